@@ -1,0 +1,195 @@
+#pragma once
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "weft/core/error.hpp"
+
+namespace weft {
+
+/// Bytes of tensor data and kernel workspace, over all threads.
+struct MemoryStats {
+  std::size_t live_bytes;
+  /// The most that was live since the start, or since reset_peak_memory().
+  std::size_t peak_bytes;
+  /// Freed, and kept for reuse.
+  std::size_t cached_bytes;
+  /// How many blocks were asked of the system rather than found in the cache.
+  std::size_t system_allocations;
+};
+
+namespace detail {
+
+/// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
+class Allocator {
+ public:
+  static constexpr std::size_t alignment = 64;
+  static constexpr std::size_t default_cache_limit = std::size_t{1} << 30;
+
+  /// Never destroyed, so that global tensors can outlive main.
+  [[gnu::noinline]] static Allocator& instance() {
+    static auto* const allocator = new Allocator;
+    return *allocator;
+  }
+
+  [[gnu::noinline]] void* allocate(std::size_t bytes) {
+    if (bytes > largest_block) fail_allocation(bytes);
+    const SizeClass size = classify(bytes);
+    {
+      const std::lock_guard lock(mutex_);
+      if (free_[size.index] != nullptr) {
+        count_live(bytes);
+        return pop(size.index);
+      }
+    }
+    void* block = from_system(size.bytes);
+    if (block == nullptr) {
+      empty_cache();
+      block = from_system(size.bytes);
+    }
+    if (block == nullptr) fail_allocation(bytes);
+    const std::lock_guard lock(mutex_);
+    ++stats_.system_allocations;
+    count_live(bytes);
+    return block;
+  }
+
+  [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
+    const SizeClass size = classify(bytes);
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes -= bytes;
+    if (!caching || size.bytes > cache_limit_) return std::free(block);
+    shrink_to(cache_limit_ - size.bytes);
+    free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
+    stats_.cached_bytes += size.bytes;
+  }
+
+  [[gnu::cold]] void empty_cache() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
+  void set_cache_limit(std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    shrink_to(cache_limit_ = bytes);
+  }
+
+  MemoryStats stats() {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock(mutex_);
+    stats_.peak_bytes = stats_.live_bytes;
+  }
+
+ private:
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool caching = false;  // a cached block would hide a use after free
+#else
+  static constexpr bool caching = true;
+#endif
+  static constexpr int largest_exponent = 46;
+  static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
+  static constexpr int class_count = 4 * (largest_exponent + 1);
+
+  struct FreeBlock {
+    FreeBlock* next;
+    std::size_t bytes;
+  };
+  struct SizeClass {
+    int index;
+    std::size_t bytes;
+  };
+
+  Allocator() {
+    // A child must not inherit the lock from a thread that it does not have.
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  /// Multiples of 64 up to 256 bytes, then four classes to each doubling: 320, 384, 448, 512, 640...
+  static SizeClass classify(std::size_t bytes) {
+    const std::size_t last = bytes == 0 ? 0 : bytes - 1;
+    const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
+    const std::size_t steps = last >> shift;
+    return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
+  }
+
+  static void* from_system(std::size_t bytes) {
+    void* const block = std::aligned_alloc(alignment, bytes);
+#ifdef MADV_HUGEPAGE
+    constexpr std::size_t page = 4096, huge_page = std::size_t{2} << 20;
+    if (block != nullptr && bytes >= huge_page) {
+      const std::size_t lead = -reinterpret_cast<std::uintptr_t>(block) % page;
+      madvise(static_cast<std::byte*>(block) + lead, (bytes - lead) / page * page, MADV_HUGEPAGE);
+    }
+#endif
+    return block;
+  }
+
+  [[noreturn, gnu::cold]] static void fail_allocation(std::size_t bytes) {
+    fail("allocate", {"out of memory: could not get ", bytes, " bytes."});
+  }
+
+  void count_live(std::size_t bytes) {
+    stats_.live_bytes += bytes;
+    if (stats_.live_bytes > stats_.peak_bytes) stats_.peak_bytes = stats_.live_bytes;
+  }
+
+  void* pop(int index) {
+    stats_.cached_bytes -= free_[index]->bytes;
+    return std::exchange(free_[index], free_[index]->next);
+  }
+
+  // Takes from each class in turn, so that sizes which are no longer asked for do not stay for ever.
+  void shrink_to(std::size_t bytes) {
+    for (; stats_.cached_bytes > bytes; next_victim_ = (next_victim_ + 1) % class_count) {
+      if (free_[next_victim_] != nullptr) std::free(pop(next_victim_));
+    }
+  }
+
+  std::mutex mutex_;
+  FreeBlock* free_[class_count] = {};
+  MemoryStats stats_{};
+  std::size_t cache_limit_ = default_cache_limit;
+  int next_victim_ = 0;
+};
+
+/// Uninitialised, 64-byte aligned workspace for a kernel.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(std::int64_t count)
+      : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
+        data_(static_cast<T*>(Allocator::instance().allocate(bytes_))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { Allocator::instance().deallocate(data_, bytes_); }
+
+  T* data() const { return data_; }
+  T& operator[](std::int64_t index) const { return data_[index]; }
+
+ private:
+  std::size_t bytes_;
+  T* data_;
+};
+
+}  // namespace detail
+
+inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
+inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
+/// Hands all cached blocks back to the system.
+inline void empty_cache() { detail::Allocator::instance().empty_cache(); }
+/// The most freed memory that is kept for reuse: 1 GiB unless set.
+inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().set_cache_limit(bytes); }
+
+}  // namespace weft

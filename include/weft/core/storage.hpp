@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "weft/core/allocator.hpp"
+#include "weft/core/device.hpp"
+#include "weft/core/ref.hpp"
+
+namespace weft::detail {
+
+/// A block of elements, shared by a tensor and its views.
+class Storage : public Counted {
+ public:
+  explicit Storage(std::size_t bytes) : data_(Allocator::instance().allocate(bytes)), bytes_(bytes), owned_(true) {}
+  /// Memory that belongs to the caller.
+  Storage(void* data, std::size_t bytes) : data_(data), bytes_(bytes), owned_(false) {}
+  ~Storage() override {
+    if (owned_) Allocator::instance().deallocate(data_, bytes_);
+  }
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::size_t bytes() const { return bytes_; }
+  bool owned() const { return owned_; }
+  Device device() const { return device_; }
+
+  /// Counts in-place writes, so that backward can tell that what it saved has changed.
+  std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  void* data_;
+  std::size_t bytes_;
+  bool owned_;
+  Device device_;
+  std::atomic<std::uint64_t> version_{0};
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "weft/core/element.hpp"
+#include "weft/cpu/isa.hpp"
+
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+template <class T, int N>
+struct NativeVector {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));  // NOLINT(modernize-use-using): g++ needs the typedef
+};
+/// The compiler's vector of N values of T.
+template <class T, int N>
+using Native = typename NativeVector<T, N>::type;
+
+/// The signed integer as wide as T.
+template <class T>
+using SameWidthInt = std::conditional_t<
+    sizeof(T) == 8, std::int64_t,
+    std::conditional_t<sizeof(T) == 4, std::int32_t, std::conditional_t<sizeof(T) == 2, std::int16_t, std::int8_t>>>;
+
+/// How many elements of T are worked on at once. The 16-bit types count as float.
+template <class T>
+inline constexpr int lanes = vector_bytes / static_cast<int>(sizeof(Compute<T>));
+
+/// N numbers that behave like one. A comparison gives a Mask, whose lanes are all ones or all zeros.
+template <class T, int N = lanes<T>>
+struct Vec {
+  using Lane = T;
+  using Mask = Vec<SameWidthInt<T>, N>;
+  static constexpr int size = N;
+
+  Vec() = default;
+  [[gnu::always_inline]] Vec(Native<T, N> value) : raw(value) {}
+  /// Every lane holds `value`. Subtracting zero, unlike adding it, keeps the sign of -0.
+  template <class S>
+  requires std::is_arithmetic_v<S>
+  [[gnu::always_inline]] Vec(S value) : raw(static_cast<T>(value) - Native<T, N>{}) {}
+
+  [[gnu::always_inline]] T operator[](int lane) const { return raw[lane]; }
+
+  [[gnu::always_inline]] friend Vec operator-(Vec a) { return -a.raw; }
+  [[gnu::always_inline]] friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
+  [[gnu::always_inline]] friend Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
+  [[gnu::always_inline]] friend Vec operator*(Vec a, Vec b) { return a.raw * b.raw; }
+  [[gnu::always_inline]] friend Vec operator/(Vec a, Vec b) { return a.raw / b.raw; }
+  [[gnu::always_inline]] Vec& operator+=(Vec b) { return *this = *this + b; }
+  [[gnu::always_inline]] Vec& operator-=(Vec b) { return *this = *this - b; }
+  [[gnu::always_inline]] Vec& operator*=(Vec b) { return *this = *this * b; }
+
+  [[gnu::always_inline]] friend Vec operator~(Vec a) { return ~a.raw; }
+  [[gnu::always_inline]] friend Vec operator&(Vec a, Vec b) { return a.raw & b.raw; }
+  [[gnu::always_inline]] friend Vec operator|(Vec a, Vec b) { return a.raw | b.raw; }
+  [[gnu::always_inline]] friend Vec operator^(Vec a, Vec b) { return a.raw ^ b.raw; }
+  [[gnu::always_inline]] friend Vec operator<<(Vec a, int bits) { return a.raw << bits; }
+  [[gnu::always_inline]] friend Vec operator>>(Vec a, int bits) { return a.raw >> bits; }
+
+  [[gnu::always_inline]] friend Mask operator==(Vec a, Vec b) { return RawMask(a.raw == b.raw); }
+  [[gnu::always_inline]] friend Mask operator!=(Vec a, Vec b) { return RawMask(a.raw != b.raw); }
+  [[gnu::always_inline]] friend Mask operator<(Vec a, Vec b) { return RawMask(a.raw < b.raw); }
+  [[gnu::always_inline]] friend Mask operator<=(Vec a, Vec b) { return RawMask(a.raw <= b.raw); }
+  [[gnu::always_inline]] friend Mask operator>(Vec a, Vec b) { return RawMask(a.raw > b.raw); }
+  [[gnu::always_inline]] friend Mask operator>=(Vec a, Vec b) { return RawMask(a.raw >= b.raw); }
+
+  /// a * b + c, in one expression so that the compiler may fuse it.
+  [[gnu::always_inline]] friend Vec fma(Vec a, Vec b, Vec c) { return a.raw * b.raw + c.raw; }
+  [[gnu::always_inline]] friend Vec where(Mask mask, Vec a, Vec b) { return mask.raw != 0 ? a.raw : b.raw; }
+  /// One instruction each, and `b` if either is NaN.
+  [[gnu::always_inline]] friend Vec min(Vec a, Vec b) { return a.raw < b.raw ? a.raw : b.raw; }
+  [[gnu::always_inline]] friend Vec max(Vec a, Vec b) { return a.raw > b.raw ? a.raw : b.raw; }
+
+  Native<T, N> raw;
+
+ private:
+  using RawMask = Native<SameWidthInt<T>, N>;
+};
+
+/// Each lane converted, as by static_cast.
+template <class U, class T, int N>
+[[gnu::always_inline]] inline Vec<U, N> convert(Vec<T, N> x) {
+  return __builtin_convertvector(x.raw, Native<U, N>);
+}
+
+/// Each lane's bits read as a U.
+template <class U, class T, int N>
+[[gnu::always_inline]] inline Vec<U, N> reinterpret(Vec<T, N> x) {
+  return __builtin_bit_cast(Native<U, N>, x.raw);
+}
+
+/// 0, 1, 2...
+template <class T, int N = lanes<T>>
+[[gnu::always_inline]] inline Vec<T, N> iota() {
+  return []<int... lane>(std::integer_sequence<int, lane...>) { return Native<T, N>{static_cast<T>(lane)...}; }
+  (std::make_integer_sequence<int, N>{});
+}
+
+/// Lanes [first, first + N / 2) of `x`.
+template <int first, class T, int N, int... lane>
+[[gnu::always_inline]] inline Vec<T, N / 2> half_of(Vec<T, N> x, std::integer_sequence<int, lane...> /*lanes*/) {
+  return __builtin_shufflevector(x.raw, x.raw, (first + lane)...);
+}
+template <class T, int N>
+[[gnu::always_inline]] inline Vec<T, N / 2> low_half(Vec<T, N> x) {
+  return half_of<0>(x, std::make_integer_sequence<int, N / 2>{});
+}
+template <class T, int N>
+[[gnu::always_inline]] inline Vec<T, N / 2> high_half(Vec<T, N> x) {
+  return half_of<N / 2>(x, std::make_integer_sequence<int, N / 2>{});
+}
+
+/// Combines all lanes in a tree. `combine` takes two Vecs of any width.
+template <class T, int N, class Combine>
+[[gnu::always_inline]] inline T fold_lanes(Vec<T, N> x, Combine combine) {
+  if constexpr (N == 1) {
+    return x[0];
+  } else {
+    return fold_lanes(combine(low_half(x), high_half(x)), combine);
+  }
+}
+template <class T, int N>
+[[gnu::always_inline]] inline T sum_lanes(Vec<T, N> x) {
+  return fold_lanes(x, [](auto a, auto b) { return a + b; });
+}
+template <class T, int N>
+[[gnu::always_inline]] inline T max_lanes(Vec<T, N> x) {
+  return fold_lanes(x, [](auto a, auto b) { return max(a, b); });
+}
+/// Whether any lane of a mask is set.
+template <class T, int N>
+[[gnu::always_inline]] inline bool any_lane(Vec<T, N> mask) {
+  return fold_lanes(mask, [](auto a, auto b) { return a | b; }) != 0;
+}
+
+/// Lanes taken in turn from `a` and `b`, starting at lane `first` of each.
+template <int first, class T, int N, int... lane>
+[[gnu::always_inline]] inline Vec<T, N> interleave(Vec<T, N> a, Vec<T, N> b,
+                                                   std::integer_sequence<int, lane...> /*lanes*/) {
+  return __builtin_shufflevector(a.raw, b.raw, (first + lane / 2 + lane % 2 * N)...);
+}
+
+/// Transposes an N by N block in registers, by log2(N) perfect shuffles.
+template <class T, int N>
+[[gnu::always_inline]] inline void transpose(Vec<T, N> (&rows)[N]) {
+  constexpr std::make_integer_sequence<int, N> each_lane;
+#pragma GCC unroll 8
+  for (int round = 1; round < N; round *= 2) {
+    Vec<T, N> mixed[N];
+#pragma GCC unroll 32
+    for (int row = 0; row < N / 2; ++row) {
+      mixed[2 * row] = interleave<0>(rows[row], rows[row + N / 2], each_lane);
+      mixed[2 * row + 1] = interleave<N / 2>(rows[row], rows[row + N / 2], each_lane);
+    }
+#pragma GCC unroll 64
+    for (int row = 0; row < N; ++row) rows[row] = mixed[row];
+  }
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
