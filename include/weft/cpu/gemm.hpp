@@ -1,0 +1,252 @@
+#pragma once
+
+#include "weft/core/allocator.hpp"
+#include "weft/core/shape.hpp"
+#include "weft/cpu/matrix.hpp"
+#include "weft/cpu/thread_pool.hpp"
+#include "weft/cpu/tile.hpp"
+
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// result (rows, columns) = a (rows, depth) * b (depth, columns) + addend. Each matrix is written
+/// `{pointer, row_stride, column_stride}` and has its own element type, so bf16 operands can give float sums.
+template <class Real>
+struct Gemm {
+  Index rows, columns, depth;
+  OutputMatrix<Real> result;
+  InputMatrix<Real> a, b;
+  /// Optional. A bias is `{bias, 0, 1}`; the result's own pointer and strides accumulate into it.
+  InputMatrix<Real> addend = {};
+
+  Gemm transposed() const {
+    return {columns, rows, depth, result.transposed(), b.transposed(), a.transposed(), addend.transposed()};
+  }
+  /// At most `most_rows` by `most_columns` of the result, from (row, column).
+  Gemm part(Index row, Index column, Index most_rows, Index most_columns) const {
+    return {smaller(most_rows, rows - row),
+            smaller(most_columns, columns - column),
+            depth,
+            result.from(row, column),
+            a.from(row, 0),
+            b.from(0, column),
+            addend ? addend.from(row, column) : addend};
+  }
+};
+
+/// The leading axes of a batched product. The results follow one another, `result_stride` apart.
+struct GemmBatch {
+  Shape shape = {};
+  Strides a_strides = {}, b_strides = {};
+  Index result_stride = 0;
+};
+
+/// One thread's packing space. Keep it across calls of gemm_serial, and they allocate nothing.
+template <class Real>
+struct GemmWorkspace {
+  LazyScratch<Real> a, b, result;
+};
+
+namespace gemm_parts {
+
+// A block of b stays in L2 while rows of a pass through L1.
+inline constexpr Index block_depth = 384, block_rows = 1536, strip_rows = 48;
+inline constexpr Index block_vectors = 16;
+
+/// A product that is turned the way it runs fastest. The choice is made before any split, as it fixes the sums' order.
+template <class Real>
+struct Plan {
+  Gemm<Real> product;
+  bool turned, dots;
+};
+
+/// Rough cycles for product tiles: the multiplies, then packing b, then transposing the result.
+template <class Real>
+Index tile_cost(const Gemm<Real>& p) {
+  const Index packing = p.b.column_stride == 1 ? 1 : 4, unpacking = p.result.column_stride == 1 ? 0 : 4;
+  return ceil_div(p.columns, lanes<Real>) * (p.rows * p.depth / 2 + packing * p.depth + unpacking * p.rows);
+}
+
+template <class Real>
+[[gnu::noinline]] Plan<Real> plan(const Gemm<Real>& product) {
+  Gemm<Real> ways[] = {product, product.transposed()};
+  for (Gemm<Real>& p : ways) {
+    if (p.columns == 1) p.b.column_stride = p.result.column_stride = p.addend.column_stride = 1;
+    if (suits_dot_tile<Real>(p.columns, p.depth) && p.columns <= p.rows && p.a.column_stride == 1)
+      return {p, &p != ways, true};
+  }
+  const Index cost = tile_cost(ways[0]);
+  const bool turned = tile_cost(ways[1]) < cost - cost / 8;
+  return {ways[turned ? 1 : 0], turned, false};
+}
+
+/// Up to block_vectors of b, ready for tiles.
+template <class Real>
+struct Panels {
+  Index width, count;
+  const Real* first[block_vectors];
+  Index step[block_vectors];
+};
+
+template <class Real>
+void pack_panels(const Gemm<Real>& p, bool dots, LazyScratch<Real>& scratch, Panels<Real>& panels) {
+  panels.count = 0;
+  if (dots) {
+    const bool in_place = p.b.native() && p.b.row_stride == 1;
+    if (!in_place) p.b.transposed().read(scratch.reserve(p.columns * p.depth), p.depth, p.columns, p.depth);
+    panels.first[0] = in_place ? p.b.native() : scratch.reserve(0);
+    panels.step[panels.count++] = in_place ? p.b.column_stride : p.depth;
+    return;
+  }
+  // Rows that lie far apart fall into few cache sets, which matters only if they are read again and again.
+  const bool in_place =
+      p.b.native() && p.b.column_stride == 1 && (p.rows <= 2 * max_tile_rows || p.b.row_stride <= 2 * panels.width);
+  for (Index column = 0; column < p.columns; column += panels.width, ++panels.count) {
+    const Index columns = smaller(panels.width, p.columns - column);
+    if (in_place && columns % lanes<Real> == 0) {
+      panels.first[panels.count] = p.b.native() + column;
+      panels.step[panels.count] = p.b.row_stride;
+    } else {
+      Real* const packed = scratch.reserve(round_up(p.columns, panels.width) * p.depth) + column * p.depth;
+      p.b.from(0, column).read(packed, panels.width, p.depth, columns, true);
+      panels.first[panels.count] = packed;
+      panels.step[panels.count] = panels.width;
+    }
+  }
+}
+
+/// One block of depth, into sums whose rows lie `pitch` apart.
+template <class Real>
+void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, const Real* start, bool accumulate,
+                     GemmWorkspace<Real>& workspace) {
+  Panels<Real> panels;
+  panels.width = panel_width<Real>(p.columns);
+  pack_panels(p, dots, workspace.b, panels);
+  const TileFamily<Real>& widest = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles<Real>(panels.width);
+  const bool a_in_place = p.a.native() && (p.a.column_stride <= block_vectors * lanes<Real> / 2 || panels.count == 1);
+  const Segment segment{0, 0, p.depth};
+  Tile<Real> tile;
+  tile.segments = &segment;
+  tile.segment_count = p.depth > 0 ? 1 : 0;
+  tile.accumulate = accumulate;
+  tile.a_step = a_in_place ? p.a.column_stride : 1;
+  for (Index strip = 0; strip < p.rows; strip += strip_rows) {
+    const Index rows = smaller(strip_rows, p.rows - strip), a_pitch = a_in_place ? p.a.row_stride : p.depth;
+    if (!a_in_place) p.a.from(strip, 0).read(workspace.a.reserve(rows * p.depth), p.depth, rows, p.depth);
+    const Real* const a = a_in_place ? p.a.from(strip, 0).native() : workspace.a.reserve(0);
+    for (Index row = 0; row < rows; row += tile.rows) {
+      tile.rows = widest.next_rows(rows - row);
+      for (Index panel = 0, column = 0; panel < panels.count; ++panel, column += panels.width) {
+        for (Index line = 0; line < tile.rows; ++line) {
+          tile.a[line] = a + (row + line) * a_pitch;
+          tile.c[line] = sums + (strip + row + line) * pitch + column;
+        }
+        tile.b = panels.first[panel];
+        tile.b_step = panels.step[panel];
+        tile.columns = smaller(panels.width, p.columns - column);
+        tile.start = start ? start + column : nullptr;
+        (dots ? widest : product_tiles<Real>(tile.columns))(tile);
+      }
+    }
+  }
+}
+
+template <class Real>
+void multiply_block(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspace) {
+  const bool in_place = p.result.native() && p.result.column_stride == 1;
+  const Index pitch = in_place ? p.result.row_stride : p.columns;
+  Real* const sums = in_place ? p.result.native() : workspace.result.reserve(p.rows * pitch);
+  const bool has_bias = p.addend && p.addend.row_stride == 0, prefilled = p.addend && !has_bias;
+  Real bias[block_vectors * lanes<Real>];
+  if (has_bias) p.addend.read(bias, 0, 1, p.columns, true);
+  if (prefilled && p.addend.native() != sums) p.addend.read(sums, pitch, p.rows, p.columns);
+
+  const Index depth = dots ? block_depth * lanes<Real> : even_part(p.depth, block_depth);
+  for (Index k = 0; k == 0 || k < p.depth; k += depth) {
+    const Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), {}, p.a.from(0, k), p.b.from(k, 0)};
+    multiply_panels(slice, dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
+  }
+  if (!in_place) p.result.write(sums, pitch, p.rows, p.columns);
+}
+
+template <class Real>
+[[gnu::noinline]] void multiply(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspace) {
+  constexpr Index widest = max_tile_vectors * lanes<Real>;
+  const Index rows = even_part(p.rows, block_rows);
+  const Index columns = round_up(even_part(p.columns, block_vectors * lanes<Real>), widest);
+  for (Index column = 0; column < p.columns; column += columns) {
+    for (Index row = 0; row < p.rows; row += rows) multiply_block(p.part(row, column, rows, columns), dots, workspace);
+  }
+}
+
+/// How many slices the depth is cut into, for a result too small to share among threads.
+constexpr Index depth_slices(Index results, Index depth) {
+  constexpr Index least_depth = 1024, most_slices = 64, most_partial_sums = Index{1} << 16;
+  return larger(1, smaller(smaller(depth / least_depth, most_slices), most_partial_sums / results));
+}
+
+}  // namespace gemm_parts
+
+/// One product on the calling thread, for a kernel that is already running in parallel.
+template <class Real>
+void gemm_serial(const Gemm<Real>& product, GemmWorkspace<Real>& workspace) {
+  const auto plan = gemm_parts::plan(product);
+  gemm_parts::multiply(plan.product, plan.dots, workspace);
+}
+
+/// One product for each position in `batch`, on all threads. They share the addend.
+template <class Real>
+[[gnu::noinline]] void gemm(const Gemm<Real>& product, const GemmBatch& batch = {}) {
+  using namespace gemm_parts;
+  const Index count = batch.shape.numel(), area = product.rows * product.columns;
+  if (count * area == 0) return;
+  const Plan<Real> planned = plan(product);
+  const Gemm<Real>& p = planned.product;
+  const Index slices = depth_slices(count * area, p.depth), slice_depth = ceil_div(p.depth, slices);
+  LazyScratch<Real> scratch;
+  Real* const partial_sums = slices > 1 ? scratch.reserve(count * slices * area) : nullptr;
+
+  // Each part packs its own columns of b, so rows are split only while they far outnumber the columns.
+  const Index threads = get_num_threads(), panel = panel_width<Real>(p.columns);
+  const Index work = p.rows * round_up(p.columns, lanes<Real>) * (slice_depth + lanes<Real>);
+  const Index wanted = threads == 1 ? 1 : smaller(ceil_div(4 * threads, count * slices), work / multiply_grain);
+  Index rows = p.rows, columns = p.columns;
+  while (ceil_div(p.rows, rows) * ceil_div(p.columns, columns) < wanted) {
+    if (columns > panel && rows < 4 * columns) {
+      columns = round_up(columns / 2, panel);
+    } else if (rows > 2 * max_tile_rows) {
+      rows = ceil_div(rows, 2);
+    } else {
+      break;
+    }
+  }
+  const Index across = ceil_div(p.columns, columns), parts = ceil_div(p.rows, rows) * across;
+
+  parallel_for(count * slices * parts, multiply_grain / (work / parts), [&](Index begin, Index end) {
+    GemmWorkspace<Real> workspace;
+    for (Index task = begin; task < end; ++task) {
+      const Index part = task % parts, slice = task / parts % slices, item = task / parts / slices;
+      Index a_offset = 0, b_offset = 0;
+      for (Index axis = batch.shape.rank() - 1, rest = item; axis >= 0; rest /= batch.shape[axis--]) {
+        a_offset += rest % batch.shape[axis] * batch.a_strides[axis];
+        b_offset += rest % batch.shape[axis] * batch.b_strides[axis];
+      }
+      Gemm<Real> mine = p;
+      mine.depth = smaller(slice_depth, p.depth - slice * slice_depth);
+      mine.a = p.a.shifted(planned.turned ? b_offset : a_offset).from(0, slice * slice_depth);
+      mine.b = p.b.shifted(planned.turned ? a_offset : b_offset).from(slice * slice_depth, 0);
+      mine.result = p.result.shifted(item * batch.result_stride);
+      if (slices > 1) mine.result = {partial_sums + (item * slices + slice) * area, p.columns, 1};
+      if (slice > 0) mine.addend = {};
+      multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned.dots, workspace);
+    }
+  });
+  for (Index item = 0; slices > 1 && item < count; ++item) {
+    add_partial_sums(partial_sums + item * slices * area, area, slices, area);
+    p.result.shifted(item * batch.result_stride)
+        .write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
+  }
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels

@@ -1,0 +1,231 @@
+#pragma once
+
+#include <utility>
+
+#include "weft/core/shape.hpp"
+#include "weft/cpu/isa.hpp"
+#include "weft/cpu/load_store.hpp"
+#include "weft/cpu/simd.hpp"
+
+// The innermost routines of matmul and convolution. A tile's rows are any pointers and its sum runs over any list of
+// segments, so a convolution passes pixels and the taps that lie inside the image, and needs no im2col buffer.
+
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+inline constexpr int max_tile_rows = 8;
+inline constexpr int max_tile_vectors = vector_registers / 8;
+
+/// `depth` terms of a tile's sum, which start at these offsets from its `a` and `b`.
+struct Segment {
+  Index a, b, depth;
+};
+
+template <class Real>
+struct Tile {
+  const Real* a[max_tile_rows];
+  Real* c[max_tile_rows];
+  const Real* b;
+  Index a_step, b_step;
+  const Segment* segments;
+  Index segment_count;
+  Index rows, columns;
+  /// One value for each column that the sums start from, or null for zeros.
+  const Real* start;
+  /// Adds to `c` rather than overwriting it.
+  bool accumulate;
+};
+
+template <class Real>
+using TileRoutine = void (*)(const Tile<Real>&);
+
+/// Fused wherever the instruction exists. Left to itself g++ splits some, and then a sum's bits would depend on the
+/// size of the tile that it fell in.
+template <class Real>
+[[gnu::always_inline]] inline Vec<Real> multiply_add(Vec<Real> a, Vec<Real> b, Vec<Real> c) {
+#if WEFT_VECTOR_BYTES == 64
+  constexpr int current_rounding = 4;
+  if constexpr (sizeof(Real) == 4) {
+    return __builtin_ia32_vfmaddps512_mask(a.raw, b.raw, c.raw, -1, current_rounding);
+  } else {
+    return __builtin_ia32_vfmaddpd512_mask(a.raw, b.raw, c.raw, -1, current_rounding);
+  }
+#elif WEFT_VECTOR_BYTES == 32
+  if constexpr (sizeof(Real) == 4) {
+    return __builtin_ia32_vfmaddps256(a.raw, b.raw, c.raw);
+  } else {
+    return __builtin_ia32_vfmaddpd256(a.raw, b.raw, c.raw);
+  }
+#else
+  return fma(a, b, c);
+#endif
+}
+
+/// Kept out of the tiles, where it would be compiled once for every register.
+template <class Real>
+[[gnu::noinline]] void store_ragged_tile(const Tile<Real>& tile, const Vec<Real>* sums) {
+  for (Index row = 0; row < tile.rows; ++row) {
+    for (Index column = 0; column < tile.columns; column += lanes<Real>, ++sums) {
+      Real* const c = tile.c[row] + column;
+      store(c, tile.accumulate ? *sums + load(c, tile.columns - column) : *sums, tile.columns - column);
+    }
+  }
+}
+
+/// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
+template <class Real, int rows, int vectors>
+void product_tile(const Tile<Real>& tile) {
+  constexpr int width = lanes<Real>;
+  Vec<Real> sums[rows * vectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < vectors; ++v) sums[v] = tile.start ? load(tile.start + v * width) : Vec<Real>(0);
+#pragma GCC unroll 32
+  for (int at = vectors; at < rows * vectors; ++at) sums[at] = sums[at % vectors];
+
+  for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+    const Real* b = tile.b + segment->b;
+    Index a = segment->a, left = segment->depth;
+    do {
+      Vec<Real> line[vectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) line[v] = load(b + v * width);
+#pragma GCC unroll 32
+      for (int at = 0; at < rows * vectors; ++at) {
+        sums[at] = multiply_add<Real>(tile.a[at / vectors][a], line[at % vectors], sums[at]);
+      }
+      a += tile.a_step;
+      b += tile.b_step;
+    } while (--left != 0);
+  }
+
+  if (tile.columns != vectors * width) {
+    Vec<Real> spilled[rows * vectors];
+#pragma GCC unroll 32
+    for (int at = 0; at < rows * vectors; ++at) spilled[at] = sums[at];
+    return store_ragged_tile(tile, spilled);
+  }
+  Real* c[rows];
+#pragma GCC unroll 8
+  for (int row = 0; row < rows; ++row) c[row] = tile.c[row];
+  if (tile.accumulate) {
+#pragma GCC unroll 32
+    for (int at = 0; at < rows * vectors; ++at) sums[at] += load(c[at / vectors] + at % vectors * width);
+  }
+#pragma GCC unroll 32
+  for (int at = 0; at < rows * vectors; ++at) store(c[at / vectors] + at % vectors * width, sums[at]);
+}
+
+/// For too few columns to fill a vector: c[row][column] = sum of a[row][k] * b[column * b_step + k].
+template <class Real>
+void dot_tile(const Tile<Real>& tile) {
+  const Real* a[max_tile_rows];
+  for (int row = 0; row < max_tile_rows; ++row) a[row] = tile.a[row < tile.rows ? row : 0];
+  for (Index column = 0; column < tile.columns; ++column) {
+    Vec<Real> sums[max_tile_rows];
+#pragma GCC unroll 8
+    for (int row = 0; row < max_tile_rows; ++row) sums[row] = 0;
+    for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+      const Real* const b = tile.b + column * tile.b_step + segment->b;
+      for (Index k = 0; k < segment->depth; k += lanes<Real>) {
+        const Index left = segment->depth - k;
+        const Vec<Real> line = load(b + k, left);
+#pragma GCC unroll 8
+        for (int row = 0; row < max_tile_rows; ++row) {
+          sums[row] = multiply_add(load(a[row] + segment->a + k, left), line, sums[row]);
+        }
+      }
+    }
+    Real totals[max_tile_rows];
+#pragma GCC unroll 8
+    for (int row = 0; row < max_tile_rows; ++row) totals[row] = sum_lanes(sums[row]);
+    const Real start = tile.start ? tile.start[column] : 0;
+    for (Index row = 0; row < tile.rows; ++row) {
+      tile.c[row][column] = totals[row] + start + (tile.accumulate ? tile.c[row][column] : 0);
+    }
+  }
+}
+
+/// For depthwise convolution: c[row][column] = sum of a[row][k * a_step + column] * b[k * b_step + column]. Reads `a`,
+/// `b` and `start` in whole vectors.
+template <class Real>
+void depthwise_tile(const Tile<Real>& tile) {
+  const Real* a[max_tile_rows];
+  for (int row = 0; row < max_tile_rows; ++row) a[row] = tile.a[row < tile.rows ? row : 0];
+  for (Index column = 0; column < tile.columns; column += lanes<Real>) {
+    Vec<Real> sums[max_tile_rows];
+#pragma GCC unroll 8
+    for (int row = 0; row < max_tile_rows; ++row) sums[row] = tile.start ? load(tile.start + column) : Vec<Real>(0);
+    for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+      for (Index k = 0; k < segment->depth; ++k) {
+        const Vec<Real> line = load(tile.b + segment->b + k * tile.b_step + column);
+        const Index at = segment->a + k * tile.a_step + column;
+#pragma GCC unroll 8
+        for (int row = 0; row < max_tile_rows; ++row) sums[row] = multiply_add(load(a[row] + at), line, sums[row]);
+      }
+    }
+    const Index left = tile.columns - column;
+#pragma GCC unroll 8
+    for (int row = 0; row < max_tile_rows; ++row) {
+      if (row >= tile.rows) break;
+      Real* const c = tile.c[row] + column;
+      store(c, tile.accumulate ? sums[row] + load(c, left) : sums[row], left);
+    }
+  }
+}
+
+/// The most rows whose sums fit in registers, beside a line of `b` and one value of `a`.
+constexpr Index tile_rows_for(Index vectors) {
+  return smaller(max_tile_rows, (vector_registers - vectors - 1) / vectors);
+}
+
+/// The routine for each number of rows, at one width.
+template <class Real>
+struct TileFamily {
+  Index most_rows;
+  TileRoutine<Real> routines[max_tile_rows];
+
+  /// How many of `left` rows the next tile takes. The last two share theirs, as a tile of one row cannot hide latency.
+  Index next_rows(Index left) const { return left >= 2 * most_rows ? most_rows : left > most_rows ? left / 2 : left; }
+  void operator()(const Tile<Real>& tile) const { routines[tile.rows - 1](tile); }
+};
+
+template <class Real, int vectors, int... row>
+constexpr TileFamily<Real> product_family(std::integer_sequence<int, row...> /*rows*/) {
+  return {sizeof...(row), {product_tile<Real, row + 1, vectors>...}};
+}
+
+template <class Real, int... v>
+const TileFamily<Real>& product_family_of(Index vectors, std::integer_sequence<int, v...> /*widths*/) {
+  static constexpr TileFamily<Real> families[] = {
+      product_family<Real, v + 1>(std::make_integer_sequence<int, tile_rows_for(v + 1)>{})...};
+  return families[vectors - 1];
+}
+
+/// The product tiles for a panel of `columns`, which is at most max_tile_vectors vectors.
+template <class Real>
+const TileFamily<Real>& product_tiles(Index columns) {
+  return product_family_of<Real>(ceil_div(columns, lanes<Real>), std::make_integer_sequence<int, max_tile_vectors>{});
+}
+
+template <class Real, TileRoutine<Real> any_rows>
+inline constexpr TileFamily<Real> uniform_tiles = {
+    max_tile_rows, {any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows}};
+
+/// The width of the panels that `columns` is cut into, in whole vectors: with 16 lanes, 96 gives 48 and 128 gives 64.
+template <class Real>
+constexpr Index panel_width(Index columns) {
+  const Index vectors = larger(ceil_div(columns, lanes<Real>), 1);
+  return ceil_div(vectors, ceil_div(vectors, max_tile_vectors)) * lanes<Real>;
+}
+
+/// Whether dot_tile beats product_tile, most of whose lanes would be idle.
+template <class Real>
+constexpr bool suits_dot_tile(Index columns, Index depth) {
+  return columns * 4 <= larger(lanes<Real>, 4) && depth >= columns * lanes<Real>;
+}
+
+/// About how many multiply-adds make a second thread worth its cost.
+inline constexpr Index multiply_grain = Index{vector_bytes} << 11;
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
