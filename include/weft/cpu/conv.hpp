@@ -1,0 +1,215 @@
+#pragma once
+
+#include <vector>
+
+#include "weft/core/allocator.hpp"
+#include "weft/core/shape.hpp"
+#include "weft/cpu/conv_geometry.hpp"
+#include "weft/cpu/conv_operand.hpp"
+#include "weft/cpu/matrix.hpp"
+#include "weft/cpu/thread_pool.hpp"
+#include "weft/cpu/tile.hpp"
+
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// Convolution and its input gradient. A tile's rows are target pixels and its columns target channels; its sum runs
+/// over taps and source channels, which are its depth.
+template <class Real>
+class Correlation {
+ public:
+  Correlation(const ConvShape& shape, bool backward, const ConvInput<Real>& source, const ConvOutput<Real>& target)
+      : stencil_(shape, backward ? Stencil::Kind::backward : Stencil::Kind::forward),
+        backward_(backward),
+        depthwise_(shape.depthwise()),
+        source_channels_(backward ? shape.out_channels : shape.in_channels),
+        target_channels_(backward ? shape.in_channels : shape.out_channels),
+        groups_(depthwise_ ? 1 : shape.groups),
+        taps_(shape.taps()),
+        depth_(source_channels_ / shape.groups),
+        columns_(target_channels_ / groups_),
+        dots_(!depthwise_ && suits_dot_tile<Real>(columns_, depth_)),
+        width_(dots_ ? columns_ : panel_width<Real>(columns_)),
+        panels_(ceil_div(columns_, width_)),
+        sources_(source, stencil_.sources(), source_channels_),
+        targets_(target, stencil_.targets(), target_channels_),
+        packed_(groups_ * panels_ * panel_size()) {}
+
+  [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
+    pack(weight, bias);
+    const Index pixels = stencil_.targets().pixels(), panels = groups_ * panels_;
+    const Index work = pixels * panels * round_up(width_, lanes<Real>) * (taps_ * depth_ + lanes<Real>);
+    const Index wanted = larger(1, smaller(Index{8} * get_num_threads(), work / multiply_grain));
+    // Each box reads all of its panels, so rather than make boxes small, tasks share out the panels.
+    const Index shared = larger(pixels / wanted, smaller(ample_pixels, pixels * panels / wanted));
+    const Index footprint = target_channels_ + source_channels_ * stencil_.sources().pixels() / pixels;
+    const Index cached = larger(box_capacity<Real> / footprint, ample_pixels);
+    const BoxGrid boxes(stencil_.targets(), larger(smaller(shared, cached), max_tile_rows));
+    const Index parts = smaller(panels, ceil_div(wanted, boxes.count())), tasks = boxes.count() * parts;
+    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+      Workspace workspace;
+      for (Index task = begin; task < end; ++task) {
+        const Index part = task % parts;
+        run_box(boxes[task / parts], panels * part / parts, panels * (part + 1) / parts, workspace);
+      }
+    });
+  }
+
+ private:
+  static constexpr Index ample_pixels = 200;
+  /// The most lines of a panel that are used at once, so that they stay in L2.
+  static constexpr Index block_lines = 1280;
+
+  struct Workspace {
+    LazyScratch<Real> sources, targets;
+    LazyScratch<Segment> segments;
+    std::vector<Region> regions;
+  };
+
+  /// A panel holds a line of biases, then the weights as (taps, depth, width), or (width, taps, depth) for dot_tile.
+  Index bias_size() const { return round_up(width_, lanes<Real>); }
+  Index panel_size() const { return bias_size() + taps_ * depth_ * width_; }
+  Index first_column(Index panel) const { return panel / panels_ * columns_ + panel % panels_ * width_; }
+  Index columns_of(Index panel) const { return smaller(width_, columns_ - panel % panels_ * width_); }
+
+  void pack(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
+    const bool swapped = backward_ && !depthwise_;
+    const Index inputs = swapped ? columns_ : depth_;
+    const InputMatrix<Real> filter = weight.item(taps_, inputs);
+    const Index depth_stride = swapped ? inputs * taps_ : filter.column_stride;
+    const Index column_stride = swapped ? filter.column_stride : inputs * taps_;
+    const Index blocks = larger(ceil_div(depth_, lanes<Real>), 1);
+    has_bias_ = static_cast<bool>(bias.elements);
+
+    parallel_for(groups_ * panels_ * blocks, grain_for(taps_ * lanes<Real> * width_), [&](Index begin, Index end) {
+      for (Index task = begin; task < end; ++task) {
+        const Index panel = task / blocks, first = task % blocks * lanes<Real>;
+        const Index columns = columns_of(panel), depth = smaller(lanes<Real>, depth_ - first);
+        Real* to = packed_.data() + panel * panel_size();
+        if (first == 0 && has_bias_) bias.elements.from(0, first_column(panel)).read(to, 0, 1, columns, true);
+        if (depth == 0) continue;
+        const auto from = filter.shifted(panel / panels_ * columns_ * depth_ * taps_ +
+                                         panel % panels_ * width_ * column_stride + first * depth_stride);
+        const Index line = dots_ ? 1 : width_, tap_pitch = (backward_ ? -depth_ : depth_) * line;
+        to += bias_size() + ((backward_ ? taps_ - 1 : 0) * depth_ + first) * line;
+        if (dots_) {
+          for (Index column = 0; column < columns; ++column) {
+            const auto slice = from.shifted(column * column_stride).with_strides(filter.row_stride, depth_stride);
+            slice.read(to + column * taps_ * depth_, tap_pitch, taps_, depth);
+          }
+        } else if (filter.row_stride == 1 && taps_ > 1) {
+          for (Index k = 0; k < depth; ++k) {
+            const auto slice = from.shifted(k * depth_stride).with_strides(1, column_stride);
+            slice.read(to + k * width_, tap_pitch, taps_, columns, true);
+          }
+        } else {
+          for (Index tap = 0; tap < taps_; ++tap) {
+            const auto slice = from.from(tap, 0).with_strides(depth_stride, column_stride);
+            slice.read(to + tap * tap_pitch, width_, depth, columns, true);
+          }
+        }
+      }
+    });
+  }
+
+  void run_box(const Box& box, Index first_panel, Index last_panel, Workspace& workspace) const {
+    const Index column = first_column(first_panel), columns = first_column(last_panel) - column;
+    const auto first_source = [&](Index panel) { return depthwise_ ? first_column(panel) : panel / panels_ * depth_; };
+    const Index channel = first_source(first_panel);
+    const Index channels = depthwise_ ? columns : first_source(last_panel - 1) + depth_ - channel;
+    const auto sources = sources_.open(stencil_.sources_of(box), channel, channels, depthwise_, workspace.sources);
+    const auto targets = targets_.open(box, column, columns, false, workspace.targets);
+    stencil_.find_regions(box, workspace.regions);
+    Segment* const segments = workspace.segments.reserve(taps_);
+    const Index block = even_part(depth_, larger(block_lines / taps_, 4 * lanes<Real>));
+
+    Tile<Real> tile;
+    tile.segments = segments;
+    tile.a_step = 1;
+    tile.b_step = dots_ ? taps_ * depth_ : width_;
+    for (Index panel = first_panel; panel < last_panel; ++panel) {
+      const Real* const packed = packed_.data() + panel * panel_size();
+      tile.b = packed + bias_size();
+      tile.columns = columns_of(panel);
+      const TileFamily<Real>& family = depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>>
+                                       : dots_    ? uniform_tiles<Real, dot_tile<Real>>
+                                                  : product_tiles<Real>(tile.columns);
+      for (Index k = 0; k == 0 || k < depth_; k += block) {
+        tile.start = has_bias_ && k == 0 ? packed : nullptr;
+        tile.accumulate = k > 0;
+        for (const Region& region : workspace.regions) {
+          tile.segment_count = list_segments(region, sources.map, k, smaller(block, depth_ - k), segments);
+          PixelWalk walk(stencil_, region, box, sources.map, targets.map);
+          run_tiles(family, tile, walk, sources.data + (first_source(panel) - channel),
+                    targets.data + (first_column(panel) - column));
+        }
+      }
+    }
+    targets_.close(targets, box, column, columns);
+  }
+
+  /// Source channels [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
+  Index list_segments(const Region& region, const PixelMap& sources, Index k, Index depth, Segment* segments) const {
+    const Index line = dots_ ? 1 : width_;
+    // A dot tile's sums depend on where segments end, and whether taps are neighbours depends on the box.
+    const bool may_merge = !dots_ && !depthwise_;
+    Index count = 0;
+    if (depth == 0) return count;
+    stencil_.for_each_tap(region, sources.strides, [&](Index tap, Index offset) {
+      const Segment next{offset + k, (tap * depth_ + k) * line, depth};
+      Segment* const last = count > 0 && may_merge ? &segments[count - 1] : nullptr;
+      if (last && last->a + last->depth == next.a && last->b + last->depth * line == next.b) {
+        last->depth += depth;
+      } else {
+        segments[count++] = next;
+      }
+    });
+    return count;
+  }
+
+  static void run_tiles(const TileFamily<Real>& family, Tile<Real>& tile, PixelWalk& walk, const Real* sources,
+                        Real* targets) {
+    const PixelWalk::Axis line = walk.line;
+    Index along = 0;
+    for (Index left = walk.lines() * line.count; left > 0; left -= tile.rows) {
+      tile.rows = family.next_rows(left);
+      for (Index row = 0; row < tile.rows; ++row) {
+        tile.a[row] = sources + (walk.source + along * line.source_step);
+        tile.c[row] = targets + (walk.target + along * line.target_step);
+        if (++along < line.count) continue;
+        along = 0;
+        walk.next_line();
+      }
+      family(tile);
+    }
+  }
+
+  Stencil stencil_;
+  bool backward_, depthwise_, has_bias_ = false;
+  Index source_channels_, target_channels_, groups_, taps_, depth_, columns_;
+  bool dots_;
+  Index width_, panels_;
+  Images<Real, false> sources_;
+  Images<Real, true> targets_;
+  Scratch<Real> packed_;
+};
+
+/// output (batch, out_channels, ...) from input (batch, in_channels, ...), weight (out_channels, in_channels / groups,
+/// kernel...) and bias (out_channels), which may be `{}`.
+template <class Real>
+void conv_forward(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& weight,
+                  const ConvInput<Real>& bias, const ConvOutput<Real>& output) {
+  if (shape.batch * shape.out_channels * shape.output_pixels() == 0) return;
+  Correlation<Real>(shape, false, input, output).run(weight, bias);
+}
+
+/// With a bias (in_channels), this is a transposed convolution.
+template <class Real>
+void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_output, const ConvInput<Real>& weight,
+                         const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input) {
+  if (shape.batch * shape.in_channels * shape.input_pixels() == 0) return;
+  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "weft/core/allocator.hpp"
+#include "weft/core/shape.hpp"
+#include "weft/cpu/conv_geometry.hpp"
+#include "weft/cpu/conv_operand.hpp"
+#include "weft/cpu/matrix.hpp"
+#include "weft/cpu/thread_pool.hpp"
+#include "weft/cpu/tile.hpp"
+
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// A tile's rows are taps of input channels and its columns output channels; its sum runs over pixels. With too few
+/// output channels to fill a vector, inputs and outputs swap roles. The pixels are cut into chunks by the shapes alone,
+/// and each chunk has sums of its own, which are added in order at the end.
+template <class Real>
+class WeightGradient {
+ public:
+  WeightGradient(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& grad_output,
+                 const ConvOutput<Real>& grad_weight)
+      : depthwise_(shape.depthwise()),
+        groups_(depthwise_ ? 1 : shape.groups),
+        taps_(shape.taps()),
+        inputs_(shape.in_channels / shape.groups),
+        outputs_(shape.out_channels / groups_),
+        swapped_(2 * outputs_ <= lanes<Real> && inputs_ >= 2 * outputs_),
+        rows_(swapped_ ? outputs_ : inputs_),
+        columns_(swapped_ ? inputs_ : outputs_),
+        width_(panel_width<Real>(columns_)),
+        panels_(ceil_div(columns_, width_)),
+        // Too few channels to fill a tile's rows take several taps at once.
+        stencil_(shape, swapped_ || rows_ > max_tile_rows / 2 ? Stencil::Kind::forward_by_tap : Stencil::Kind::forward),
+        input_(input, stencil_.sources(), shape.in_channels),
+        grad_output_(grad_output, stencil_.targets(), shape.out_channels),
+        filter_(grad_weight.item(taps_, inputs_)) {}
+
+  [[gnu::noinline]] void run(const ConvOutput<Real>& grad_bias) {
+    const Index pixels = stencil_.targets().pixels(), panels = groups_ * panels_;
+    const Index finest = panels * larger(ceil_div(rows_, max_tile_rows), 1);
+    const Index most_chunks = larger(1, smaller(pixels / least_chunk_pixels, ceil_div(ample_tasks, finest)));
+    const Index spread = ceil_div(stencil_.sources().pixels(), pixels);
+    const Index footprint = width_ + smaller(depthwise_ ? width_ : inputs_, block_rows) * spread;
+    const BoxGrid boxes(stencil_.targets(), smaller(ceil_div(pixels, most_chunks), box_capacity<Real> / footprint));
+    const Index chunks = smaller(most_chunks, boxes.count());
+
+    const Index work = pixels * panels * width_ * (rows_ * taps_ + lanes<Real>);
+    const Index wanted = larger(1, smaller(Index{2} * get_num_threads(), work / multiply_grain));
+    const Index split = round_up(ceil_div(rows_, ceil_div(wanted, chunks * panels)), max_tile_rows);
+    const Index block = even_part(rows_, smaller(split, block_rows)), blocks = larger(ceil_div(rows_, block), 1);
+    const Scratch<Real> sums(chunks * chunk_size());
+    has_bias_ = static_cast<bool>(grad_bias.elements);
+
+    const Index tasks = chunks * panels * blocks;
+    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+      Workspace workspace;
+      for (Index task = begin; task < end; ++task) {
+        const Index chunk = task / blocks / panels, panel = task / blocks % panels, row = task % blocks * block;
+        const Index column = panel % panels_ * width_;
+        const Part part{sums.data() + chunk * chunk_size(), panel / panels_, row,
+                        smaller(block, rows_ - row),        column,          smaller(width_, columns_ - column)};
+        clear(part);
+        for (Index box = boxes.count() * chunk / chunks; box < boxes.count() * (chunk + 1) / chunks; ++box) {
+          add_box(part, boxes[box], workspace);
+        }
+      }
+    });
+    store_sums(sums.data(), chunks, grad_bias);
+  }
+
+ private:
+  static constexpr Index least_chunk_pixels = 384, ample_tasks = 64, block_rows = 72;
+
+  struct Workspace {
+    LazyScratch<Real> input, grad_output;
+    LazyScratch<Segment> segments;
+    std::vector<Region> regions;
+  };
+
+  /// What one task adds to a chunk's sums.
+  struct Part {
+    Real* sums;
+    Index group, row, rows, column, columns;
+  };
+
+  // A chunk's sums are a line of columns for each group, row and tap, in the weight's order, and then the biases.
+  Index pitch() const { return round_up(columns_, lanes<Real>); }
+  Index lines() const { return groups_ * rows_ * taps_; }
+  Index chunk_size() const { return lines() * pitch() + round_up(groups_ * outputs_, lanes<Real>); }
+  Real* line_of(const Part& part, Index row, Index tap) const {
+    const Index line = swapped_ || filter_.row_stride == 1 ? row * taps_ + tap : tap * rows_ + row;
+    return part.sums + (part.group * rows_ * taps_ + line) * pitch() + part.column;
+  }
+
+  Index first_output(const Part& part) const { return part.group * outputs_ + (swapped_ ? part.row : part.column); }
+  Index outputs_of(const Part& part) const { return swapped_ ? part.rows : part.columns; }
+  /// Null unless it falls to this part to sum its outputs' biases.
+  Real* biases_of(const Part& part) const {
+    const bool first = (swapped_ ? part.column : part.row) == 0;
+    return has_bias_ && first ? part.sums + lines() * pitch() + first_output(part) : nullptr;
+  }
+
+  void clear(const Part& part) const {
+    const auto zero = [](Real* to, Index count) {
+      __builtin_memset(to, 0, static_cast<std::size_t>(count) * sizeof(Real));
+    };
+    for (Index row = part.row; row < part.row + part.rows; ++row) {
+      for (Index tap = 0; tap < taps_; ++tap) zero(line_of(part, row, tap), round_up(part.columns, lanes<Real>));
+    }
+    if (Real* const biases = biases_of(part)) zero(biases, outputs_of(part));
+  }
+
+  /// Sets the tile's sum to run over the walk's pixels, with the input as `a` unless `input_is_b`.
+  static void sum_over(PixelWalk walk, bool input_is_b, Tile<Real>& tile, LazyScratch<Segment>& scratch) {
+    Segment* const segments = scratch.reserve(walk.lines());
+    tile.segments = segments;
+    tile.segment_count = walk.lines();
+    tile.a_step = input_is_b ? walk.line.target_step : walk.line.source_step;
+    tile.b_step = input_is_b ? walk.line.source_step : walk.line.target_step;
+    for (Index line = 0; line < tile.segment_count; ++line, walk.next_line()) {
+      segments[line] = {walk.source, walk.target, walk.line.count};
+      if (input_is_b) std::swap(segments[line].a, segments[line].b);
+    }
+  }
+
+  void add_box(const Part& part, const Box& box, Workspace& workspace) const {
+    const bool input_in_vectors = swapped_ || depthwise_;
+    const auto input =
+        input_.open(stencil_.sources_of(box), part.group * inputs_ + (input_in_vectors ? part.column : part.row),
+                    input_in_vectors ? part.columns : part.rows, input_in_vectors, workspace.input);
+    const auto grad = grad_output_.open(box, first_output(part), outputs_of(part), true, workspace.grad_output);
+    const Real* const a = swapped_ ? grad.data : input.data;
+    const TileFamily<Real>& family =
+        depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>> : product_tiles<Real>(part.columns);
+    Tile<Real> tile;
+    tile.b = swapped_ ? input.data : grad.data;
+    tile.columns = round_up(part.columns, lanes<Real>);
+    tile.start = nullptr;
+    tile.accumulate = true;
+
+    stencil_.find_regions(box, workspace.regions);
+    for (const Region& region : workspace.regions) {
+      sum_over(PixelWalk(stencil_, region, box, input.map, grad.map), swapped_, tile, workspace.segments);
+      Index left = region.taps() * part.rows;
+      tile.rows = 0;
+      stencil_.for_each_tap(region, input.map.strides, [&](Index tap, Index offset) {
+        for (Index row = 0; row < part.rows; ++row) {
+          tile.a[tile.rows] = a + offset + row;
+          tile.c[tile.rows] = line_of(part, part.row + row, tap);
+          if (++tile.rows < family.next_rows(left)) continue;
+          family(tile);
+          left -= std::exchange(tile.rows, 0);
+        }
+      });
+    }
+    if (Real* const biases = biases_of(part)) add_pixels(grad.data, grad.map, box, biases, outputs_of(part));
+  }
+
+  /// A box's pixels are consecutive, even where they lie in the tensor.
+  static void add_pixels(const Real* data, const PixelMap& map, const Box& box, Real* sums, Index channels) {
+    Index first = map.origin;
+    for (int axis = 0; axis < 4; ++axis) first += box.first[axis] * map.strides[axis];
+    const Real one = 1;
+    const Segment pixels{0, first, box.pixels()};
+    product_tiles<Real>(channels)({{&one}, {sums}, data, 0, map.strides[3], &pixels, 1, 1, channels, nullptr, true});
+  }
+
+  void store_sums(Real* sums, Index chunks, const ConvOutput<Real>& grad_bias) const {
+    // The gradient is a run of matrices with a row for each line.
+    const Index rows = swapped_ ? taps_ : rows_ * taps_, blocks = ceil_div(rows, lanes<Real>);
+    const OutputMatrix<Real> first = swapped_ ? filter_ : filter_.with_strides(1, rows);
+    const Index matrices = swapped_ ? groups_ * rows_ : groups_;
+    parallel_for(matrices * blocks, grain_for(chunks * lanes<Real> * pitch()), [&](Index begin, Index end) {
+      for (Index task = begin; task < end; ++task) {
+        const Index matrix = task / blocks, row = task % blocks * lanes<Real>, count = smaller(lanes<Real>, rows - row);
+        Real* const block = sums + (matrix * rows + row) * pitch();
+        add_partial_sums(block, count * pitch(), chunks, chunk_size());
+        first.shifted(matrix * rows * columns_).from(row, 0).write(block, pitch(), count, columns_);
+      }
+    });
+    if (!has_bias_) return;
+    add_partial_sums(sums + lines() * pitch(), groups_ * outputs_, chunks, chunk_size());
+    grad_bias.elements.write(sums + lines() * pitch(), 0, 1, groups_ * outputs_);
+  }
+
+  bool depthwise_, has_bias_ = false;
+  Index groups_, taps_, inputs_, outputs_;
+  bool swapped_;
+  Index rows_, columns_, width_, panels_;
+  Stencil stencil_;
+  Images<Real, false> input_, grad_output_;
+  OutputMatrix<Real> filter_;
+};
+
+/// The gradients of the weight and, unless it is `{}`, of the bias, which comes almost free with it.
+template <class Real>
+void conv_weight_gradient(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& grad_output,
+                          const ConvOutput<Real>& grad_weight, const ConvOutput<Real>& grad_bias) {
+  if (shape.out_channels == 0) return;
+  if (shape.batch * shape.output_pixels() != 0) {
+    return WeightGradient<Real>(shape, input, grad_output, grad_weight).run(grad_bias);
+  }
+  const Real zero = 0;
+  const Index weights = shape.out_channels * (shape.in_channels / shape.groups) * shape.taps();
+  grad_weight.elements.transposed().write(&zero, 0, weights, 1);
+  if (grad_bias.elements) grad_bias.elements.transposed().write(&zero, 0, shape.out_channels, 1);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
