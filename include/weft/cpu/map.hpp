@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "weft/cpu/copy.hpp"
+#include "weft/cpu/load_store.hpp"
+#include "weft/cpu/tiling.hpp"
+
+// Pointwise kernels. Each function compiles to one loop, over rows that are dense or one repeated element; anything
+// else is brought into that form through a buffer.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+using TileKernel = void (*)(const void* function, const Tile& tile);
+
+[[gnu::noinline]] inline void map_tiles(const Shape& shape, const StridedData* operands, int count, TileKernel kernel,
+                                        const void* function) {
+  for_each_tile(shape, operands, count, [&](Tile& tile) {
+    alignas(64) std::byte buffers[max_operands][staged_tile_size * sizeof(double)];
+    const Patch output = tile.patch[0];
+    for (int k = 0; k < count; ++k) {
+      if (!tile.patch[k].scattered()) continue;
+      const Patch staged{buffers[k], tile.columns, 1};
+      if (k > 0) copy_patch(staged, tile.patch[k], tile.rows, tile.columns, operands[k].item_size);
+      tile.patch[k] = staged;
+    }
+    kernel(function, tile);
+    if (output.scattered()) copy_patch(output, tile.patch[0], tile.rows, tile.columns, operands[0].item_size);
+  });
+}
+
+/// Reads one operand of a tile as vectors of N lanes. A bool arrives as a mask, fit to select among such vectors.
+template <class T, int N>
+struct PatchReader {
+  const T* row;
+  Index row_stride;
+  bool repeated;
+
+  explicit PatchReader(const Patch& patch)
+      : row(reinterpret_cast<const T*>(patch.data)), row_stride(patch.row_stride), repeated(patch.column_stride == 0) {}
+
+  [[gnu::always_inline]] auto read(Index at, Index count) const {
+    const auto value = repeated ? Vec<LaneOf<T>, N>(static_cast<LaneOf<T>>(*row)) : load<T, N>(row + at, count);
+    if constexpr (std::same_as<T, bool>) {
+      return convert<SameWidthInt<char[vector_bytes / N]>>(value) != 0;
+    } else {
+      return value;
+    }
+  }
+};
+
+template <class Out, int N, class F, class... In>
+[[gnu::always_inline]] inline void map_rows(const F function, const Tile& tile, PatchReader<In, N>... in) {
+  auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
+  const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
+  for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
+    for (Index at = 0; at < columns; at += N) {
+      const auto value = function(in.read(at, columns - at)...);
+      if constexpr (std::same_as<Out, bool>) {
+        store(out + at, convert<std::uint8_t>(value & 1), columns - at);
+      } else {
+        store(out + at, value, columns - at);
+      }
+    }
+  }
+}
+
+template <class... T>
+inline constexpr int common_lanes = [] {
+  Index fewest = vector_bytes;
+  ((fewest = smaller(fewest, lanes<T>)), ...);
+  return static_cast<int>(fewest);
+}();
+
+template <class Positions, class F, class Out, class... In>
+struct MapKernel;
+template <std::size_t... k, class F, class Out, class... In>
+struct MapKernel<std::index_sequence<k...>, F, Out, In...> {
+  [[gnu::flatten]] static void run(const void* function, const Tile& tile) {
+    constexpr int width = common_lanes<Out, In...>;
+    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1])...);
+  }
+};
+
+/// The kernel for out = f(in...), where `f` takes and gives Vecs. The output may be an input, but may not overlap one.
+template <class F, class Out, class... In>
+inline constexpr TileKernel map_kernel = MapKernel<std::index_sequence_for<In...>, F, Out, In...>::run;
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels

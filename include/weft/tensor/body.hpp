@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "weft/core/element.hpp"
+#include "weft/core/layout.hpp"
+#include "weft/core/ref.hpp"
+#include "weft/core/shape.hpp"
+#include "weft/core/storage.hpp"
+
+namespace weft::detail {
+
+class Node;
+struct Tangent;
+
+/// Where a gradient goes: to one output of a node.
+struct Edge {
+  Ref<Node> node;
+  int output = 0;
+};
+
+/// A leaf's hold on its gradient. Letting go breaks the cycle from a leaf, through a recorded gradient, back to the
+/// leaf.
+class LeafOwner : public Counted {};
+
+/// What the handles of one tensor share. Its element type and layout never change.
+struct Body : Counted {
+  Ref<Storage> storage;
+  /// The element at index 0, 0...
+  std::byte* data = nullptr;
+  Shape shape;
+  Strides strides;
+  DType dtype = DType::f32;
+  /// Said by whoever made the tensor, never guessed from the strides.
+  LayoutKind layout = LayoutKind::contiguous;
+
+  bool requires_grad = false;
+  Edge edge;
+  Ref<LeafOwner> leaf_owner;
+  /// For a view: the nearest tensor behind it that requires grad, or else the one that is no view.
+  Ref<Body> base;
+  /// Forward-mode derivatives, innermost jvp first.
+  Ref<Tangent> tangents;
+};
+
+/// Uninitialised elements at `strides`, which have no gap.
+[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout,
+                                            const Strides& strides) {
+  Ref<Body> body(new Body);
+  body->storage = Ref(new Storage(static_cast<std::size_t>(shape.numel() * size_of(dtype))));
+  body->data = body->storage->data();
+  body->shape = shape;
+  body->strides = strides;
+  body->dtype = dtype;
+  body->layout = layout;
+  return body;
+}
+
+/// Uninitialised elements: channels-last if `layout` is, else contiguous.
+[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout) {
+  check_sizes("empty", shape);
+  return allocate(dtype, shape, dense_kind(layout), dense_strides(layout, shape));
+}
+
+/// The same elements, with no tie to the graph.
+[[gnu::noinline]] inline Ref<Body> detached(const Body& source) {
+  Ref<Body> body(new Body);
+  body->storage = source.storage;
+  body->data = source.data;
+  body->shape = source.shape;
+  body->strides = source.strides;
+  body->dtype = source.dtype;
+  body->layout = source.layout;
+  return body;
+}
+
+/// A view that starts `offset` elements after `source` does. The caller has checked that it stays inside.
+[[gnu::noinline]] inline Ref<Body> view_of(Body& source, const Shape& shape, const Strides& strides, LayoutKind layout,
+                                           Index offset = 0) {
+  Ref<Body> body = detached(source);
+  if (shape.numel() != 0) body->data += offset * size_of(source.dtype);
+  body->shape = shape;
+  body->strides = strides;
+  body->layout = layout;
+  body->base = source.requires_grad || !source.base ? Ref<Body>::share(&source) : source.base;
+  return body;
+}
+
+/// Whether the elements lie as they would in a dense tensor of `layout`, whatever the tensor is labelled.
+inline bool lies_as(const Body& body, LayoutKind layout) {
+  return body.layout == layout || same_addresses(body.shape, body.strides, dense_strides(layout, body.shape));
+}
+
+/// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.
+[[gnu::noinline]] inline bool is_exclusive(const Body& body) {
+  const Storage& storage = *body.storage;
+  const bool alone = body.base ? body.base->use_count() == 1 && storage.use_count() == 2 : storage.use_count() == 1;
+  return body.use_count() == 1 && alone && storage.owned() && body.layout != LayoutKind::strided &&
+         storage.bytes() == static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "weft/cpu/copy.hpp"
+#include "weft/cpu/map.hpp"
+#include "weft/tensor/tensor_base.hpp"
+
+// From bodies to kernels, below the doorway: nothing here is recorded.
+namespace weft::detail {
+
+inline kernels::StridedData strided_data(const Body& body) {
+  return {body.data, body.strides.begin(), size_of(body.dtype)};
+}
+
+/// to = from, for tensors of one shape and element type that do not overlap.
+[[gnu::noinline]] inline void copy_elements(const Body& to, const Body& from) {
+  kernels::copy(to.shape, strided_data(to), strided_data(from));
+}
+
+/// Sets every element to the one at `value`.
+[[gnu::noinline]] inline void fill_elements(const Body& to, const void* value) {
+  constexpr Strides nowhere;
+  kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
+}
+
+[[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout) {
+  constexpr std::uint64_t zero = 0;
+  Ref<Body> result = allocate(dtype, shape, layout);
+  fill_elements(*result, &zero);
+  return result;
+}
+
+[[gnu::noinline]] inline Ref<Body> dense_copy(const Body& source, LayoutKind layout) {
+  Ref<Body> result = allocate(source.dtype, source.shape, layout);
+  copy_elements(*result, source);
+  return result;
+}
+
+inline constinit thread_local std::uint64_t layout_copy_count = 0;
+
+/// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.
+[[gnu::noinline]] inline Ref<Body> lying_as(const TensorBase& tensor, LayoutKind layout) {
+  if (lies_as(body(tensor), layout)) return handle(tensor);
+  ++layout_copy_count;
+  return dense_copy(body(tensor), layout);
+}
+
+[[gnu::noinline]] inline void run_map(kernels::TileKernel kernel, const void* function, const Body& out,
+                                      std::initializer_list<const TensorBase*> inputs) {
+  kernels::StridedData operands[kernels::max_operands] = {strided_data(out)};
+  int count = 1;
+  for (const TensorBase* input : inputs) {
+    check_shape("map", "input", input->shape(), out.shape);
+    operands[count++] = strided_data(body(*input));
+  }
+  kernels::map_tiles(out.shape, operands, count, kernel, function);
+}
+
+/// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors.
+template <class Out, class F, class... In>
+void map_into(const Out& out, const F& f, const In&... inputs) {
+  static_assert(sizeof...(In) < kernels::max_operands);
+  run_map(kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>, &f, body(out), {&inputs...});
+}
+
+}  // namespace weft::detail
+
+namespace weft {
+
+/// How many times this thread has copied a tensor only to change its layout.
+inline std::uint64_t layout_copies() { return detail::layout_copy_count; }
+
+}  // namespace weft

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "weft/tensor/node.hpp"
+
+namespace weft {
+namespace detail {
+
+/// Where the gradients of a leaf tensor add up.
+class Leaf final : public Node {
+ public:
+  Leaf(const Body& tensor, const GradientOps* ops)
+      : strides_(tensor.layout == LayoutKind::custom ? tensor.strides : dense_strides(tensor.layout, tensor.shape)) {
+    name = "leaf";
+    is_leaf = true;
+    order = next_order(0);
+    outputs = Array<Slot>(1);
+    outputs[0].shape = tensor.shape;
+    outputs[0].layout = tensor.layout == LayoutKind::strided ? LayoutKind::contiguous : tensor.layout;
+    outputs[0].ops = ops;
+  }
+
+  void backward(InputGrads& /*result*/, const AnyTensor* /*gradients*/, const AnyTensor* /*tensors*/) const override {}
+
+  [[gnu::noinline]] AnyTensor gradient() const {
+    const std::lock_guard lock(mutex);
+    return gradient_;
+  }
+
+  /// Keeps `gradient`, in the leaf's layout, in place of any other.
+  [[gnu::noinline]] void replace(AnyTensor gradient) {
+    if (gradient.defined()) gradient = in_own_layout(gradient, false);
+    const std::lock_guard lock(mutex);
+    std::swap(gradient_, gradient);
+  }
+
+  [[gnu::noinline]] void accumulate(const AnyTensor& term) {
+    const std::lock_guard lock(mutex);
+    if (released) return;
+    if (!gradient_.defined()) {
+      // Later terms are added in place, so the first is kept only if nothing else can see it.
+      gradient_ = in_own_layout(term, !is_exclusive(body(term)));
+    } else {
+      outputs[0].ops->accumulate(gradient_, term, !is_differentiating() && !gradient_.requires_grad());
+      gradient_ = in_own_layout(gradient_, false);
+    }
+  }
+
+  /// The tensor is gone, so nobody can ask for its gradient.
+  void abandon() {
+    AnyTensor dropped;
+    const std::lock_guard lock(mutex);
+    released = true;
+    std::swap(gradient_, dropped);
+  }
+
+ private:
+  AnyTensor in_own_layout(const AnyTensor& gradient, bool copy) const {
+    return outputs[0].ops->to_layout(gradient, outputs[0].layout, strides_, copy);
+  }
+
+  Strides strides_;
+  AnyTensor gradient_;
+};
+
+class LeafTie final : public LeafOwner {
+ public:
+  explicit LeafTie(Ref<Node> leaf) : leaf_(std::move(leaf)) {}
+  ~LeafTie() override { static_cast<Leaf&>(*leaf_).abandon(); }
+
+ private:
+  Ref<Node> leaf_;
+};
+
+/// Null unless the tensor is a leaf that requires grad, or once did.
+inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Leaf*>(body.edge.node.get()) : nullptr; }
+
+[[gnu::noinline]] inline void set_requires_grad(Body& body, bool required, const GradientOps* ops) {
+  if (body.requires_grad == required) return;
+  if (body.requires_grad && !body.leaf_owner) {
+    fail("requires_grad_",
+         {"the tensor is the result of '", body.edge.node->name, "', expected a leaf.\nUse detach()."});
+  }
+  if (!body.leaf_owner) {
+    const Ref<Node> leaf(new Leaf(body, ops));
+    body.leaf_owner = Ref<LeafOwner>(new LeafTie(leaf));
+    body.edge = {leaf, 0};
+  }
+  body.requires_grad = required;
+}
+
+[[gnu::noinline]] inline AnyTensor gradient_or_undefined(const TensorBase& tensor) {
+  const Leaf* leaf = leaf_of(body(tensor));
+  return leaf != nullptr ? leaf->gradient() : AnyTensor();
+}
+
+[[gnu::noinline]] inline AnyTensor gradient_of(const TensorBase& tensor) {
+  AnyTensor gradient = gradient_or_undefined(tensor);
+  if (gradient.defined()) return gradient;
+  fail("grad",
+       {"the tensor has no gradient, as ",
+        !tensor.is_leaf()        ? "it is not a leaf.\nUse grad(output, tensor) or a hook."
+        : tensor.requires_grad() ? "no backward has reached it.\nAsk has_grad() first."
+                                 : "it does not require grad.\nCall requires_grad_() before the forward pass."});
+}
+
+/// An undefined `gradient` drops the one that is there.
+[[gnu::noinline]] inline void set_gradient(const TensorBase& tensor, const AnyTensor& gradient) {
+  Leaf* leaf = leaf_of(body(tensor));
+  if (leaf == nullptr && !gradient.defined()) return;
+  if (leaf == nullptr) fail("set_grad", {"the tensor keeps no gradient, expected a leaf that requires grad."});
+  leaf->replace(gradient.defined() ? accept_gradient("set_grad", "gradient", leaf->outputs[0], gradient) : gradient);
+}
+
+}  // namespace detail
+
+inline bool AnyTensor::has_grad() const { return detail::gradient_or_undefined(*this).defined(); }
+inline AnyTensor AnyTensor::grad() const { return detail::gradient_of(*this); }
+inline void AnyTensor::zero_grad() const { detail::set_gradient(*this, {}); }
+
+}  // namespace weft

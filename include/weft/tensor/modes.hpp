@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string_view>
+
+namespace weft {
+namespace detail {
+
+class ForwardLevel;
+class Inspector;
+class Stash;
+
+/// What the doorway does on this thread. The optional features are interfaces, so only programs that use one compile
+/// it.
+struct Modes {
+  bool grad_enabled = true;
+  /// The innermost jvp that is running.
+  ForwardLevel* forward = nullptr;
+  /// Anomaly detection.
+  const Inspector* inspector = nullptr;
+  /// Takes saved tensors off the graph's hands, for checkpointing.
+  Stash* stash = nullptr;
+  /// The name of the op whose backward is running.
+  std::string_view backward_of;
+};
+
+inline constinit thread_local Modes modes;
+
+/// Puts the thread's modes back as they were.
+class ModeScope {
+ public:
+  ModeScope() : previous_(modes) {}
+  ModeScope(const ModeScope&) = delete;
+  ModeScope& operator=(const ModeScope&) = delete;
+  ~ModeScope() { modes = previous_; }
+
+ private:
+  Modes previous_;
+};
+
+}  // namespace detail
+
+/// Turns the recording of gradients on or off, on this thread, until the end of the scope.
+class GradMode {
+ public:
+  [[nodiscard]] explicit GradMode(bool enabled) : previous_(detail::modes.grad_enabled) {
+    detail::modes.grad_enabled = enabled;
+  }
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
+  ~GradMode() { detail::modes.grad_enabled = previous_; }
+
+ private:
+  bool previous_;
+};
+
+/// `NoGrad inference;` records nothing until the end of the scope.
+class NoGrad : GradMode {
+ public:
+  [[nodiscard]] NoGrad() : GradMode(false) {}
+};
+
+inline bool is_grad_enabled() { return detail::modes.grad_enabled; }
+
+/// Whether derivatives are being taken of what runs now. A backward must then be made of ops; otherwise it may call a
+/// kernel directly.
+inline bool is_differentiating() { return detail::modes.grad_enabled || detail::modes.forward != nullptr; }
+
+}  // namespace weft

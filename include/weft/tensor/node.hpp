@@ -1,0 +1,165 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "weft/core/array.hpp"
+#include "weft/tensor/any_tensor.hpp"
+
+namespace weft {
+
+class InputGrads;
+
+namespace detail {
+
+/// The ops that the engine, which knows no element type, applies to gradients of one type. They pass the doorway.
+struct GradientOps {
+  DType dtype;
+  /// total += term, in place if `in_place` and else by a new tensor.
+  void (*accumulate)(AnyTensor& total, const AnyTensor& term, bool in_place);
+  /// `gradient` in `layout`, whose strides are `strides`. It is copied if it must be, or if `copy`.
+  AnyTensor (*to_layout)(const AnyTensor& gradient, LayoutKind layout, const Strides& strides, bool copy);
+};
+
+/// Defined in gradient_ops.hpp, after the ops that it names.
+template <Floating T>
+const GradientOps* gradient_ops();
+
+class Hook : public Counted {
+ public:
+  /// The gradient to go on with.
+  virtual AnyTensor operator()(const AnyTensor& gradient) = 0;
+
+  Ref<Hook> next;
+};
+
+/// What the graph knows of a tensor that can receive a gradient.
+struct Slot {
+  Shape shape;
+  LayoutKind layout = LayoutKind::contiguous;
+  /// Null for an output that has no gradient.
+  const GradientOps* ops = nullptr;
+  Ref<Hook> hooks;
+};
+
+/// Keeps tensors for backward in place of the graph, and may make them again when they are asked for.
+class Stash : public Counted {
+ public:
+  virtual Index put(const AnyTensor& tensor) = 0;
+  virtual AnyTensor take(Index ticket) = 0;
+};
+
+/// A detached tensor that backward will need. Its tie to the graph is restored from the node, so there is no cycle.
+struct Saved {
+  AnyTensor value;
+  std::uint64_t version = 0;
+  Ref<Stash> stash;
+  Index ticket = 0;
+};
+
+/// One recorded call of an op, or a leaf.
+class Node : public Counted {
+ public:
+  /// `tensors` has the operands and then the outputs, undefined where they were not saved.
+  virtual void backward(InputGrads& result, const AnyTensor* gradients, const AnyTensor* tensors) const = 0;
+  /// Fills in the outputs' tangents, if `has_jvp`.
+  virtual void jvp(AnyTensor* /*result*/, const AnyTensor* /*tangents*/, const AnyTensor* /*operands*/) const {}
+
+  std::string_view name;
+  bool is_leaf = false;
+  bool has_jvp = false;
+  /// Greater than that of every node that feeds this one, and of every node that this thread made earlier.
+  std::uint64_t order = 0;
+  /// One for each operand, empty for those that need no gradient.
+  Array<Edge> edges;
+  Array<Slot> outputs;
+  /// Where forward ran, under DetectAnomaly.
+  Ref<Counted> trace;
+
+  /// Guards what follows, and the outputs' hooks.
+  mutable std::mutex mutex;
+  Array<Saved> saved;
+  bool released = false;
+};
+
+inline Slot& slot_of(const Edge& edge) { return edge.node->outputs[edge.output]; }
+
+/// A Lamport clock: it orders the graph without a counter that threads would have to share.
+inline std::uint64_t next_order(std::uint64_t after) {
+  static constinit thread_local std::uint64_t clock = 0;
+  return clock = (clock < after ? after : clock) + 1;
+}
+
+/// What anomaly detection plugs into the doorway and the engine.
+class Inspector {
+ public:
+  virtual Ref<Counted> trace() const = 0;
+  /// Throws if `gradient`, which `node` made for `operand`, is unsound.
+  virtual void check(const Node& node, Index operand, const AnyTensor& gradient) const = 0;
+  /// Called while an exception from the backward of `node` is being handled. Throws it on, with what is known added.
+  [[noreturn]] virtual void rethrow(const Node& node) const = 0;
+
+ protected:
+  ~Inspector() = default;
+};
+
+/// `gradient` as it may travel along an edge: in either dense layout, and in that of `slot` if it has to be copied.
+[[gnu::noinline]] inline AnyTensor dense_gradient(const Slot& slot, const AnyTensor& gradient) {
+  if (is_dense(gradient.layout())) return gradient;
+  const LayoutKind preferred = dense_kind(slot.layout);
+  const LayoutKind other = preferred == LayoutKind::contiguous ? LayoutKind::channels_last : LayoutKind::contiguous;
+  const LayoutKind layout = !lies_as(body(gradient), preferred) && lies_as(body(gradient), other) ? other : preferred;
+  return slot.ops->to_layout(gradient, layout, dense_strides(layout, slot.shape), false);
+}
+
+/// Checks a gradient that came from outside the engine, and makes it dense.
+[[gnu::noinline]] inline AnyTensor accept_gradient(std::string_view op, std::string_view what, const Slot& slot,
+                                                   const TensorBase& gradient) {
+  if (gradient.dtype() != slot.ops->dtype) {
+    fail(op, {"'", what, "' holds ", gradient.dtype(), ", expected ", slot.ops->dtype, "."});
+  }
+  check_shape(op, what, gradient.shape(), slot.shape);
+  return dense_gradient(slot, gradient);
+}
+
+}  // namespace detail
+
+/// Where an op's backward leaves the gradients of its operands, which are numbered as in its forward.
+class InputGrads {
+ public:
+  struct Entry {
+    const detail::Slot* slot = nullptr;
+    AnyTensor gradient;
+  };
+
+  InputGrads(std::string_view op, const detail::Array<Entry>& entries) : op_(op), entries_(entries) {}
+
+  /// Whether anything will use this operand's gradient.
+  bool needs(Index operand) const { return operand >= 0 && operand < entries_.size() && entries_[operand].slot; }
+
+  /// The shape and layout that an operand had, if its gradient is needed.
+  const Shape& shape(Index operand) const { return slot(operand).shape; }
+  LayoutKind layout(Index operand) const { return slot(operand).layout; }
+
+  /// `gradient` has the operand's shape and element type, in any layout. One that is not needed is dropped, and one
+  /// that is never set counts as zero.
+  [[gnu::noinline]] void set(Index operand, const TensorBase& gradient) {
+    if (!needs(operand) || !gradient.defined()) return;
+    entries_[operand].gradient = detail::accept_gradient(op_, "gradient", slot(operand), gradient);
+  }
+
+ private:
+  [[gnu::noinline]] const detail::Slot& slot(Index operand) const {
+    if (!needs(operand))
+      detail::fail(op_, {"its backward asked about operand ", operand, ", which needs no gradient."});
+    return *entries_[operand].slot;
+  }
+
+  std::string_view op_;
+  const detail::Array<Entry>& entries_;
+};
+
+}  // namespace weft

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <concepts>
+#include <string_view>
+
+#include "weft/tensor/record.hpp"
+
+// All that the doorway knows about an op, it reads from static members of the op's struct. Each has a default.
+namespace weft {
+
+/// An op is a copyable struct with a name, its attributes, `forward` and usually `backward`.
+template <class O>
+concept Op = std::copy_constructible<O> && requires {
+  { O::name } -> std::convertible_to<std::string_view>;
+};
+
+namespace detail {
+
+/// `saves`: what backward receives after the gradient. The inputs, unless the op says otherwise.
+template <class O>
+inline constexpr Saves saves_of = Saves::inputs;
+template <class O>
+requires requires { O::saves; }
+inline constexpr Saves saves_of<O> = O::saves;
+
+/// `layout_sensitive`: the operands keep their static layouts, and backward is compiled for each gradient layout.
+template <class O>
+concept LayoutSensitive = O::layout_sensitive;
+
+/// `contiguous_operands`: operands and gradients arrive as contiguous tensors, copied if need be.
+template <class O>
+concept ContiguousOperands = O::contiguous_operands;
+
+/// `auxiliary_outputs`: of a tuple of outputs only the first has a gradient. The rest are statistics, indices and such.
+template <class O>
+concept AuxiliaryOutputs = O::auxiliary_outputs;
+
+/// `differentiable = false`: the outputs are constants to autograd.
+template <class O>
+concept NotDifferentiable = (O::differentiable == false);
+
+// A member is found by the clash of its name with one of these, so that a backward with a wrong signature is a compile
+// error rather than a missing derivative.
+struct DerivativeNames {
+  int backward, jvp;
+};
+template <class O>
+struct WithDerivativeNames : O, DerivativeNames {};
+
+template <class O>
+concept HasBackward = !requires {
+  &WithDerivativeNames<O>::backward;
+};
+template <class O>
+concept HasJvp = !requires {
+  &WithDerivativeNames<O>::jvp;
+};
+
+}  // namespace detail
+}  // namespace weft

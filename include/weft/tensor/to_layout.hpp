@@ -1,0 +1,105 @@
+#pragma once
+
+#include <concepts>
+#include <string_view>
+
+#include "weft/tensor/dispatch.hpp"
+
+namespace weft {
+namespace detail {
+
+struct ToLayout {
+  static constexpr std::string_view name = "to_layout";
+  static constexpr Saves saves = Saves::nothing;
+
+  LayoutKind layout;
+  Strides strides;
+  bool always_copy;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    return DynTensor<T>(rearranged(body(x)));
+  }
+
+  /// Any dense layout will do for a gradient, so it goes on as it came.
+  void backward(InputGrads& result, const auto& grad) const { result.set(0, grad); }
+
+  [[gnu::noinline]] Ref<Body> rearranged(Body& source) const {
+    const bool in_place = same_addresses(source.shape, source.strides, strides);
+    if (in_place && !always_copy) return view_of(source, source.shape, strides, layout);
+    if (!in_place && !always_copy) ++layout_copy_count;
+    Ref<Body> result = allocate(source.dtype, source.shape, layout, strides);
+    copy_elements(*result, source);
+    return result;
+  }
+};
+
+template <class T>
+[[gnu::noinline]] DynTensor<T> lay_out(const DynTensor<T>& x, LayoutKind layout, const Strides& strides, bool copy) {
+  if (!copy && x.layout() == layout && (is_dense(layout) || x.strides() == strides)) return x;
+  return dispatch<DynTensor<T>>(ToLayout{layout, strides, copy}, x);
+}
+
+/// to_layout with a run-time layout: channels-last if `layout` is, else contiguous.
+template <class T, class L>
+DynTensor<T> to_dense(const Tensor<T, L>& x, LayoutKind layout) {
+  return lay_out<T>(x, dense_kind(layout), dense_strides(layout, x.shape()), false);
+}
+
+/// The layout of a copy of a tensor in layout L.
+template <class L>
+using CopyOf = std::conditional_t<PackedLayout<L>, L, DenseOf<L>>;
+
+}  // namespace detail
+
+/// `x` in layout To. It is copied only if its elements lie differently.
+template <LayoutPolicy To, Element T, LayoutPolicy From>
+Tensor<T, To> to_layout(const Tensor<T, From>& x) {
+  if constexpr (std::same_as<To, From> || !PackedLayout<To>) {
+    return x;
+  } else {
+    return Tensor<T, To>(detail::lay_out<T>(x, detail::kind_of<To>, To::strides(x.shape()), false));
+  }
+}
+
+/// `x` in the layout of `like`.
+template <Element U, LayoutPolicy To, Element T, LayoutPolicy From>
+Tensor<T, To> to_layout_of([[maybe_unused]] const Tensor<U, To>& like, const Tensor<T, From>& x) {
+  if constexpr (std::same_as<To, any_layout>) {
+    return detail::to_dense(x, like.layout());
+  } else {
+    return to_layout<To>(x);
+  }
+}
+
+/// A copy with memory of its own, through which gradients flow. The copy of a strided view is contiguous.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, detail::CopyOf<Layout>> clone(const Tensor<T, Layout>& x) {
+  const LayoutKind layout = PackedLayout<Layout> ? detail::kind(x) : detail::dense_kind(detail::kind(x));
+  const Strides strides = PackedLayout<Layout> ? x.strides() : detail::dense_strides(layout, x.shape());
+  return Tensor<T, detail::CopyOf<Layout>>(detail::lay_out<T>(x, layout, strides, true));
+}
+
+/// Calls `f` with `x` as a Tensor<T, contiguous> or a Tensor<T, channels_last>, copying it if it is neither. Only the
+/// layouts that `x` can have are compiled. This is the way into a layout-sensitive op.
+template <Element T, LayoutPolicy Layout, class F>
+auto visit_dense(const Tensor<T, Layout>& x, const F& f) {
+  if constexpr (std::same_as<Layout, any_layout>) {
+    using Result = typename detail::Bundle<decltype(f(Tensor<T>()))>::template In<any_layout>;
+    if (x.layout() == LayoutKind::channels_last) return detail::retype<Result>(f(Tensor<T, channels_last>(x)));
+    return detail::retype<Result>(f(to_layout<contiguous>(x)));
+  } else {
+    return f(to_layout<detail::DenseOf<Layout>>(x));
+  }
+}
+
+template <class X>
+typename detail::Bundle<X>::template In<contiguous> detail::contiguous_bundle(const X& bundle) {
+  const Array<AnyTensor> list = flatten_bundle(bundle);
+  Index next = 0;
+  Bundle<X>::each(
+      bundle, [&](const auto& x) { list[next++] = x.defined() ? AnyTensor(to_layout<contiguous>(x)) : AnyTensor(); });
+  return read_bundle<typename Bundle<X>::template In<contiguous>>(list.begin(), list.size());
+}
+
+}  // namespace weft
