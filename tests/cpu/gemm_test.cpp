@@ -59,7 +59,7 @@ std::vector<T> checked_product(const Case& c) {
   if (c.addend == Addend::per_column) product.addend = {bias.data(), 0, 1};
   if (c.addend == Addend::per_row) product.addend = {bias.data(), 1, 0};
   if (c.addend == Addend::itself) product.addend = {result.values.data(), result.row_stride, result.column_stride};
-  gemm(product, {{c.count}, {a.stride}, {b.stride}, result.stride});
+  gemm(product, {{c.count}, {a.stride}, {b.stride}, {result.stride}});
 
   std::vector<double> expected(before.values.begin(), before.values.end());
   for (Index item = 0; item < c.count; ++item) {
@@ -105,7 +105,7 @@ TEMPLATE_TEST_CASE("gemm gives the same bits on any number of threads, across it
 TEST_CASE("gemm repeats an operand along a batch axis of stride 0", "[gemm]") {
   const float a[] = {1, 2}, b[] = {3, 5, 7};
   std::vector<float> result(6);
-  gemm<float>({1, 1, 1, {result.data(), 1, 1}, {a, 1, 1}, {b, 1, 1}}, {{2, 3}, {1, 0}, {0, 1}, 1});
+  gemm<float>({1, 1, 1, {result.data(), 1, 1}, {a, 1, 1}, {b, 1, 1}}, {{2, 3}, {1, 0}, {0, 1}, {3, 1}});
   CHECK(result == std::vector<float>{3, 5, 7, 6, 10, 14});
 }
 

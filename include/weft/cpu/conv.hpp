@@ -7,8 +7,8 @@
 #include "weft/cpu/conv_geometry.hpp"
 #include "weft/cpu/conv_operand.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
-#include "weft/cpu/tile.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -62,8 +62,8 @@ class Correlation {
 
   struct Workspace {
     LazyScratch<Real> sources, targets;
-    LazyScratch<Segment> segments;
-    std::vector<Region> regions;
+    LazyScratch<TileSegment> segments;
+    std::vector<TapRegion> regions;
   };
 
   /// A panel holds a line of biases, then the weights as (taps, depth, width), or (width, taps, depth) for dot_tile.
@@ -112,7 +112,7 @@ class Correlation {
     });
   }
 
-  void run_box(const Box& box, Index first_panel, Index last_panel, Workspace& workspace) const {
+  void run_box(const PixelBox& box, Index first_panel, Index last_panel, Workspace& workspace) const {
     const Index column = first_column(first_panel), columns = first_column(last_panel) - column;
     const auto first_source = [&](Index panel) { return depthwise_ ? first_column(panel) : panel / panels_ * depth_; };
     const Index channel = first_source(first_panel);
@@ -120,10 +120,10 @@ class Correlation {
     const auto sources = sources_.open(stencil_.sources_of(box), channel, channels, depthwise_, workspace.sources);
     const auto targets = targets_.open(box, column, columns, false, workspace.targets);
     stencil_.find_regions(box, workspace.regions);
-    Segment* const segments = workspace.segments.reserve(taps_);
+    TileSegment* const segments = workspace.segments.reserve(taps_);
     const Index block = even_part(depth_, larger(block_lines / taps_, 4 * lanes<Real>));
 
-    Tile<Real> tile;
+    RegisterTile<Real> tile;
     tile.segments = segments;
     tile.a_step = 1;
     tile.b_step = dots_ ? taps_ * depth_ : width_;
@@ -137,7 +137,7 @@ class Correlation {
       for (Index k = 0; k == 0 || k < depth_; k += block) {
         tile.start = has_bias_ && k == 0 ? packed : nullptr;
         tile.accumulate = k > 0;
-        for (const Region& region : workspace.regions) {
+        for (const TapRegion& region : workspace.regions) {
           tile.segment_count = list_segments(region, sources.map, k, smaller(block, depth_ - k), segments);
           PixelWalk walk(stencil_, region, box, sources.map, targets.map);
           run_tiles(family, tile, walk, sources.data + (first_source(panel) - channel),
@@ -149,15 +149,16 @@ class Correlation {
   }
 
   /// Source channels [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
-  Index list_segments(const Region& region, const PixelMap& sources, Index k, Index depth, Segment* segments) const {
+  Index list_segments(const TapRegion& region, const PixelMap& sources, Index k, Index depth,
+                      TileSegment* segments) const {
     const Index line = dots_ ? 1 : width_;
     // A dot tile's sums depend on where segments end, and whether taps are neighbours depends on the box.
     const bool may_merge = !dots_ && !depthwise_;
     Index count = 0;
     if (depth == 0) return count;
     stencil_.for_each_tap(region, sources.strides, [&](Index tap, Index offset) {
-      const Segment next{offset + k, (tap * depth_ + k) * line, depth};
-      Segment* const last = count > 0 && may_merge ? &segments[count - 1] : nullptr;
+      const TileSegment next{offset + k, (tap * depth_ + k) * line, depth};
+      TileSegment* const last = count > 0 && may_merge ? &segments[count - 1] : nullptr;
       if (last && last->a + last->depth == next.a && last->b + last->depth * line == next.b) {
         last->depth += depth;
       } else {
@@ -167,7 +168,7 @@ class Correlation {
     return count;
   }
 
-  static void run_tiles(const TileFamily<Real>& family, Tile<Real>& tile, PixelWalk& walk, const Real* sources,
+  static void run_tiles(const TileFamily<Real>& family, RegisterTile<Real>& tile, PixelWalk& walk, const Real* sources,
                         Real* targets) {
     const PixelWalk::Axis line = walk.line;
     Index along = 0;
@@ -189,8 +190,8 @@ class Correlation {
   Index source_channels_, target_channels_, groups_, taps_, depth_, columns_;
   bool dots_;
   Index width_, panels_;
-  Images<Real, false> sources_;
-  Images<Real, true> targets_;
+  ConvImages<Real, false> sources_;
+  ConvImages<Real, true> targets_;
   Scratch<Real> packed_;
 };
 

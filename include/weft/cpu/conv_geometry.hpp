@@ -26,7 +26,7 @@ namespace kernels {
 inline namespace WEFT_ISA {
 
 /// Pixels [first, first + size) along batch, depth, height and width.
-struct Box {
+struct PixelBox {
   Index first[4], size[4];
 
   Index pixels() const { return size[0] * size[1] * size[2] * size[3]; }
@@ -35,7 +35,7 @@ struct Box {
 /// Cuts a box into boxes of at most `pixels` pixels, keeping the inner axes whole.
 class BoxGrid {
  public:
-  [[gnu::noinline]] BoxGrid(const Box& whole, Index pixels) : whole_(whole) {
+  [[gnu::noinline]] BoxGrid(const PixelBox& whole, Index pixels) : whole_(whole) {
     for (int axis = 3; axis >= 0; --axis) {
       step_[axis] = ceil_div(whole.size[axis], ceil_div(whole.size[axis], larger(pixels, 1)));
       pixels /= whole.size[axis];
@@ -45,8 +45,8 @@ class BoxGrid {
 
   Index count() const { return count_; }
 
-  [[gnu::noinline]] Box operator[](Index index) const {
-    Box box;
+  [[gnu::noinline]] PixelBox operator[](Index index) const {
+    PixelBox box;
     for (int axis = 3; axis >= 0; --axis) {
       const Index parts = ceil_div(whole_.size[axis], step_[axis]);
       box.first[axis] = index % parts * step_[axis];
@@ -57,12 +57,12 @@ class BoxGrid {
   }
 
  private:
-  Box whole_;
+  PixelBox whole_;
   Index step_[4] = {}, count_ = 1;
 };
 
 /// `count` targets along one axis, which all use the same `taps` taps. The first reads `source` with the tap `tap`.
-struct Span {
+struct TapSpan {
   Index target, count, source, tap, taps;
 };
 
@@ -88,8 +88,8 @@ struct Sweep {
   }
 
   /// Every target once. 5 targets with 3 taps and padding 1 give target 0, targets 1 to 3, and target 4.
-  [[gnu::noinline]] std::vector<Span> spans_by_target() const {
-    std::vector<Span> spans;
+  [[gnu::noinline]] std::vector<TapSpan> spans_by_target() const {
+    std::vector<TapSpan> spans;
     for (Index phase = 0; phase < smaller(spread, targets); ++phase) {
       Index tap = 0;
       while (tap < kernel && (phase * stride - padding + tap * dilation) % spread != 0) ++tap;
@@ -98,7 +98,7 @@ struct Sweep {
         const Index source = (target * stride - padding + tap * dilation) / spread;
         const Index first = ceil_div(larger(-source, 0), source_step);
         const Index last = smaller(taps, ceil_div(larger(sources - source, 0), source_step));
-        Span span{target, 1, source + first * source_step, tap + first * tap_step, larger(last - first, 0)};
+        TapSpan span{target, 1, source + first * source_step, tap + first * tap_step, larger(last - first, 0)};
         if (span.taps == taps) {
           const Index room = taps == 0 ? targets : ceil_div(sources - source - (taps - 1) * source_step, stride);
           span.count = smaller(room, ceil_div(targets - target, spread));
@@ -115,19 +115,19 @@ struct Sweep {
   }
 
   /// Every tap once, with the targets that use it. For a spread of 1.
-  [[gnu::noinline]] std::vector<Span> spans_by_tap() const {
-    std::vector<Span> spans;
+  [[gnu::noinline]] std::vector<TapSpan> spans_by_tap() const {
+    std::vector<TapSpan> spans;
     for (Index tap = 0; tap < kernel; ++tap) {
       const Index source = tap * dilation - padding, first = ceil_div(larger(-source, 0), stride);
       const Index last = smaller(targets, ceil_div(larger(sources - source, 0), stride));
-      const Span span{first, last - first, source + first * stride, tap, 1};
+      const TapSpan span{first, last - first, source + first * stride, tap, 1};
       if (span.count > 0) spans.push_back(span);
     }
     return spans;
   }
 
   /// The part of `span` among targets [first, first + size). Its count may be 0 or less.
-  Span clip(Span span, Index first, Index size) const {
+  TapSpan clip(TapSpan span, Index first, Index size) const {
     const Index skipped = ceil_div(larger(first - span.target, 0), spread);
     span.count = smaller(span.count, ceil_div(larger(first + size - span.target, 0), spread)) - skipped;
     span.target += skipped * spread;
@@ -137,8 +137,8 @@ struct Sweep {
 };
 
 /// A span on each axis: pixels that all use the same taps, so that no tile multiplies padding.
-struct Region {
-  Span spans[3];
+struct TapRegion {
+  TapSpan spans[3];
 
   Index taps() const { return spans[0].taps * spans[1].taps * spans[2].taps; }
 };
@@ -156,11 +156,11 @@ class Stencil {
   }
 
   const Sweep& operator[](int axis) const { return sweeps_[axis]; }
-  Box targets() const { return {{}, {batch_, sweeps_[0].targets, sweeps_[1].targets, sweeps_[2].targets}}; }
-  Box sources() const { return {{}, {batch_, sweeps_[0].sources, sweeps_[1].sources, sweeps_[2].sources}}; }
+  PixelBox targets() const { return {{}, {batch_, sweeps_[0].targets, sweeps_[1].targets, sweeps_[2].targets}}; }
+  PixelBox sources() const { return {{}, {batch_, sweeps_[0].sources, sweeps_[1].sources, sweeps_[2].sources}}; }
 
   /// The sources that the targets in `box` read. An axis that is whole stays whole.
-  [[gnu::noinline]] Box sources_of(Box box) const {
+  [[gnu::noinline]] PixelBox sources_of(PixelBox box) const {
     for (int axis = 0; axis < 3; ++axis) {
       const Sweep& sweep = sweeps_[axis];
       Index &first = box.first[axis + 1], &size = box.size[axis + 1];
@@ -174,18 +174,18 @@ class Stencil {
   }
 
   /// Replaces `regions` by those that meet `box`, clipped to it.
-  [[gnu::noinline]] void find_regions(const Box& box, std::vector<Region>& regions) const {
+  [[gnu::noinline]] void find_regions(const PixelBox& box, std::vector<TapRegion>& regions) const {
     regions.clear();
-    Region region;
-    const auto meets = [&](int axis, const Span& span) {
+    TapRegion region;
+    const auto meets = [&](int axis, const TapSpan& span) {
       region.spans[axis] = sweeps_[axis].clip(span, box.first[axis + 1], box.size[axis + 1]);
       return region.spans[axis].count > 0;
     };
-    for (const Span& depth : spans_[0]) {
+    for (const TapSpan& depth : spans_[0]) {
       if (!meets(0, depth)) continue;
-      for (const Span& height : spans_[1]) {
+      for (const TapSpan& height : spans_[1]) {
         if (!meets(1, height)) continue;
-        for (const Span& width : spans_[2]) {
+        for (const TapSpan& width : spans_[2]) {
           if (meets(2, width)) regions.push_back(region);
         }
       }
@@ -194,7 +194,7 @@ class Stencil {
 
   /// Calls `f(tap, offset)` for each of a region's taps, with its offset from the first among sources of `strides`.
   template <class F>
-  void for_each_tap(const Region& region, const Index (&strides)[4], const F& f) const {
+  void for_each_tap(const TapRegion& region, const Index (&strides)[4], const F& f) const {
     const auto tap = [&](int axis, Index step) { return region.spans[axis].tap + step * sweeps_[axis].tap_step; };
     const auto offset = [&](int axis, Index step) { return step * sweeps_[axis].source_step * strides[axis + 1]; };
     for (Index d = 0; d < region.spans[0].taps; ++d) {
@@ -210,7 +210,7 @@ class Stencil {
  private:
   Index batch_;
   Sweep sweeps_[3] = {};
-  std::vector<Span> spans_[3];
+  std::vector<TapSpan> spans_[3];
 };
 
 /// Where the pixels of a box lie in a channels-last buffer.
@@ -218,7 +218,7 @@ struct PixelMap {
   Index origin = 0, strides[4] = {};
 
   PixelMap() = default;
-  PixelMap(const Box& box, Index pitch) {
+  PixelMap(const PixelBox& box, Index pitch) {
     for (int axis = 3; axis >= 0; pitch *= box.size[axis--]) {
       strides[axis] = pitch;
       origin -= box.first[axis] * pitch;
@@ -233,13 +233,13 @@ class PixelWalk {
     Index count, source_step, target_step;
   };
 
-  [[gnu::noinline]] PixelWalk(const Stencil& stencil, const Region& region, const Box& box, const PixelMap& sources,
-                              const PixelMap& targets)
+  [[gnu::noinline]] PixelWalk(const Stencil& stencil, const TapRegion& region, const PixelBox& box,
+                              const PixelMap& sources, const PixelMap& targets)
       : source(sources.origin + box.first[0] * sources.strides[0]),
         target(targets.origin + box.first[0] * targets.strides[0]) {
     Axis outer{box.size[0], sources.strides[0], targets.strides[0]};
     for (int axis = 0; axis < 3; ++axis) {
-      const Span& span = region.spans[axis];
+      const TapSpan& span = region.spans[axis];
       const Index source_stride = sources.strides[axis + 1], target_stride = targets.strides[axis + 1];
       source += span.source * source_stride;
       target += span.target * target_stride;

@@ -33,7 +33,7 @@ using ConvOutput = ConvOperand<Real, true>;
 
 /// A batch of images. Tiles work on channels-last Reals, so other forms are staged a box at a time, within the cache.
 template <class Real, bool writable>
-class Images {
+class ConvImages {
  public:
   using Pointer = decltype(MatrixView<Real, writable>().native());
 
@@ -43,7 +43,7 @@ class Images {
     PixelMap map;
   };
 
-  Images(const ConvOperand<Real, writable>& operand, const Box& whole, Index channels)
+  ConvImages(const ConvOperand<Real, writable>& operand, const PixelBox& whole, Index channels)
       : whole_(whole),
         channels_(channels),
         area_(whole.size[1] * whole.size[2] * whole.size[3]),
@@ -52,7 +52,7 @@ class Images {
   bool in_place() const { return image_.native() && image_.column_stride == 1; }
 
   /// With `pad`, the channels can be read in whole vectors.
-  [[gnu::noinline]] Window open(const Box& box, Index channel, Index channels, bool pad,
+  [[gnu::noinline]] Window open(const PixelBox& box, Index channel, Index channels, bool pad,
                                 LazyScratch<Real>& scratch) const {
     const Index pitch = pad ? round_up(channels, lanes<Real>) : channels;
     if (in_place() && pitch == channels) return {image_.native() + channel, {whole_, channels_}};
@@ -66,7 +66,7 @@ class Images {
   }
 
   /// Stores a window that was opened without padding.
-  void close(const Window& window, const Box& box, Index channel, Index channels) const requires writable {
+  void close(const Window& window, const PixelBox& box, Index channel, Index channels) const requires writable {
     if (in_place()) return;
     for_each_run(box, [&](const auto& run, Index at, Index pixels) {
       run.from(0, channel).write(window.data + at * channels, channels, pixels, channels);
@@ -76,7 +76,7 @@ class Images {
  private:
   /// Calls `f(matrix, index within the box, count)` for each run of consecutive pixels.
   template <class F>
-  void for_each_run(const Box& box, const F& f) const {
+  void for_each_run(const PixelBox& box, const F& f) const {
     const Index height = whole_.size[2], width = whole_.size[3];
     const Index lines = box.size[3] == width ? box.size[2] : 1;
     const Index planes = lines == height && box.size[3] == width ? box.size[1] : 1;
@@ -88,7 +88,7 @@ class Images {
     }
   }
 
-  Box whole_;
+  PixelBox whole_;
   Index channels_, area_;
   MatrixView<Real, writable> image_;
 };

@@ -9,8 +9,8 @@
 #include "weft/cpu/conv_geometry.hpp"
 #include "weft/cpu/conv_operand.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
-#include "weft/cpu/tile.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -77,8 +77,8 @@ class WeightGradient {
 
   struct Workspace {
     LazyScratch<Real> input, grad_output;
-    LazyScratch<Segment> segments;
-    std::vector<Region> regions;
+    LazyScratch<TileSegment> segments;
+    std::vector<TapRegion> regions;
   };
 
   /// What one task adds to a chunk's sums.
@@ -115,8 +115,8 @@ class WeightGradient {
   }
 
   /// Sets the tile's sum to run over the walk's pixels, with the input as `a` unless `input_is_b`.
-  static void sum_over(PixelWalk walk, bool input_is_b, Tile<Real>& tile, LazyScratch<Segment>& scratch) {
-    Segment* const segments = scratch.reserve(walk.lines());
+  static void sum_over(PixelWalk walk, bool input_is_b, RegisterTile<Real>& tile, LazyScratch<TileSegment>& scratch) {
+    TileSegment* const segments = scratch.reserve(walk.lines());
     tile.segments = segments;
     tile.segment_count = walk.lines();
     tile.a_step = input_is_b ? walk.line.target_step : walk.line.source_step;
@@ -127,23 +127,24 @@ class WeightGradient {
     }
   }
 
-  void add_box(const Part& part, const Box& box, Workspace& workspace) const {
+  void add_box(const Part& part, const PixelBox& box, Workspace& workspace) const {
     const bool input_in_vectors = swapped_ || depthwise_;
     const auto input =
         input_.open(stencil_.sources_of(box), part.group * inputs_ + (input_in_vectors ? part.column : part.row),
                     input_in_vectors ? part.columns : part.rows, input_in_vectors, workspace.input);
     const auto grad = grad_output_.open(box, first_output(part), outputs_of(part), true, workspace.grad_output);
+    if (Real* const biases = biases_of(part)) add_pixels(grad.data, grad.map, box, biases, outputs_of(part));
     const Real* const a = swapped_ ? grad.data : input.data;
     const TileFamily<Real>& family =
         depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>> : product_tiles<Real>(part.columns);
-    Tile<Real> tile;
+    RegisterTile<Real> tile;
     tile.b = swapped_ ? input.data : grad.data;
     tile.columns = round_up(part.columns, lanes<Real>);
     tile.start = nullptr;
     tile.accumulate = true;
 
     stencil_.find_regions(box, workspace.regions);
-    for (const Region& region : workspace.regions) {
+    for (const TapRegion& region : workspace.regions) {
       sum_over(PixelWalk(stencil_, region, box, input.map, grad.map), swapped_, tile, workspace.segments);
       Index left = region.taps() * part.rows;
       tile.rows = 0;
@@ -157,15 +158,14 @@ class WeightGradient {
         }
       });
     }
-    if (Real* const biases = biases_of(part)) add_pixels(grad.data, grad.map, box, biases, outputs_of(part));
   }
 
   /// A box's pixels are consecutive, even where they lie in the tensor.
-  static void add_pixels(const Real* data, const PixelMap& map, const Box& box, Real* sums, Index channels) {
+  static void add_pixels(const Real* data, const PixelMap& map, const PixelBox& box, Real* sums, Index channels) {
     Index first = map.origin;
     for (int axis = 0; axis < 4; ++axis) first += box.first[axis] * map.strides[axis];
     const Real one = 1;
-    const Segment pixels{0, first, box.pixels()};
+    const TileSegment pixels{0, first, box.pixels()};
     product_tiles<Real>(channels)({{&one}, {sums}, data, 0, map.strides[3], &pixels, 1, 1, channels, nullptr, true});
   }
 
@@ -192,7 +192,7 @@ class WeightGradient {
   bool swapped_;
   Index rows_, columns_, width_, panels_;
   Stencil stencil_;
-  Images<Real, false> input_, grad_output_;
+  ConvImages<Real, false> input_, grad_output_;
   OutputMatrix<Real> filter_;
 };
 

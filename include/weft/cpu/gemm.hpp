@@ -3,8 +3,8 @@
 #include "weft/core/allocator.hpp"
 #include "weft/core/shape.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
-#include "weft/cpu/tile.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -34,11 +34,24 @@ struct Gemm {
   }
 };
 
-/// The leading axes of a batched product. The results follow one another, `result_stride` apart.
+/// The leading axes of a batched product.
 struct GemmBatch {
+  struct Offsets {
+    Index a = 0, b = 0, result = 0;
+  };
+
   Shape shape = {};
-  Strides a_strides = {}, b_strides = {};
-  Index result_stride = 0;
+  Strides a_strides = {}, b_strides = {}, result_strides = {};
+
+  Offsets offsets(Index item) const {
+    Offsets at;
+    for (int axis = shape.rank() - 1; axis >= 0; item /= shape[axis--]) {
+      at.a += item % shape[axis] * a_strides[axis];
+      at.b += item % shape[axis] * b_strides[axis];
+      at.result += item % shape[axis] * result_strides[axis];
+    }
+    return at;
+  }
 };
 
 /// One thread's packing space. Keep it across calls of gemm_serial, and they allocate nothing.
@@ -124,8 +137,8 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
   pack_panels(p, dots, workspace.b, panels);
   const TileFamily<Real>& widest = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles<Real>(panels.width);
   const bool a_in_place = p.a.native() && (p.a.column_stride <= block_vectors * lanes<Real> / 2 || panels.count == 1);
-  const Segment segment{0, 0, p.depth};
-  Tile<Real> tile;
+  const TileSegment segment{0, 0, p.depth};
+  RegisterTile<Real> tile;
   tile.segments = &segment;
   tile.segment_count = p.depth > 0 ? 1 : 0;
   tile.accumulate = accumulate;
@@ -226,16 +239,12 @@ template <class Real>
     GemmWorkspace<Real> workspace;
     for (Index task = begin; task < end; ++task) {
       const Index part = task % parts, slice = task / parts % slices, item = task / parts / slices;
-      Index a_offset = 0, b_offset = 0;
-      for (Index axis = batch.shape.rank() - 1, rest = item; axis >= 0; rest /= batch.shape[axis--]) {
-        a_offset += rest % batch.shape[axis] * batch.a_strides[axis];
-        b_offset += rest % batch.shape[axis] * batch.b_strides[axis];
-      }
+      const GemmBatch::Offsets at = batch.offsets(item);
       Gemm<Real> mine = p;
       mine.depth = smaller(slice_depth, p.depth - slice * slice_depth);
-      mine.a = p.a.shifted(planned.turned ? b_offset : a_offset).from(0, slice * slice_depth);
-      mine.b = p.b.shifted(planned.turned ? a_offset : b_offset).from(slice * slice_depth, 0);
-      mine.result = p.result.shifted(item * batch.result_stride);
+      mine.a = p.a.shifted(planned.turned ? at.b : at.a).from(0, slice * slice_depth);
+      mine.b = p.b.shifted(planned.turned ? at.a : at.b).from(slice * slice_depth, 0);
+      mine.result = p.result.shifted(at.result);
       if (slices > 1) mine.result = {partial_sums + (item * slices + slice) * area, p.columns, 1};
       if (slice > 0) mine.addend = {};
       multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned.dots, workspace);
@@ -243,7 +252,7 @@ template <class Real>
   });
   for (Index item = 0; slices > 1 && item < count; ++item) {
     add_partial_sums(partial_sums + item * slices * area, area, slices, area);
-    p.result.shifted(item * batch.result_stride)
+    p.result.shifted(batch.offsets(item).result)
         .write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
   }
 }

@@ -29,8 +29,11 @@ template <class From, class To>
   constexpr int width = lanes<From>;
   using Vector = Vec<Compute<From>>;
   Vector edge[width];
-  for (Index row = 0; row < copy.rows; row += width) {
-    for (Index column = 0; column < copy.columns; column += width) {
+  // The inner loop runs along the side whose lines lie further apart, so that few of them are open at once.
+  const bool downwards = copy.from_column_stride > copy.to_row_stride;
+  for (Index outer = 0; outer < (downwards ? copy.columns : copy.rows); outer += width) {
+    for (Index inner = 0; inner < (downwards ? copy.rows : copy.columns); inner += width) {
+      const Index row = downwards ? inner : outer, column = downwards ? outer : inner;
       const From* const source = from + row + column * copy.from_column_stride;
       To* const target = to + row * copy.to_row_stride + column;
       const Index rows = smaller(width, copy.rows - row), columns = smaller(width, copy.columns - column);

@@ -17,17 +17,17 @@ inline constexpr int max_tile_rows = 8;
 inline constexpr int max_tile_vectors = vector_registers / 8;
 
 /// `depth` terms of a tile's sum, which start at these offsets from its `a` and `b`.
-struct Segment {
+struct TileSegment {
   Index a, b, depth;
 };
 
 template <class Real>
-struct Tile {
+struct RegisterTile {
   const Real* a[max_tile_rows];
   Real* c[max_tile_rows];
   const Real* b;
   Index a_step, b_step;
-  const Segment* segments;
+  const TileSegment* segments;
   Index segment_count;
   Index rows, columns;
   /// One value for each column that the sums start from, or null for zeros.
@@ -37,7 +37,7 @@ struct Tile {
 };
 
 template <class Real>
-using TileRoutine = void (*)(const Tile<Real>&);
+using TileRoutine = void (*)(const RegisterTile<Real>&);
 
 /// Fused wherever the instruction exists. Left to itself g++ splits some, and then a sum's bits would depend on the
 /// size of the tile that it fell in.
@@ -63,7 +63,7 @@ template <class Real>
 
 /// Kept out of the tiles, where it would be compiled once for every register.
 template <class Real>
-[[gnu::noinline]] void store_ragged_tile(const Tile<Real>& tile, const Vec<Real>* sums) {
+[[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, const Vec<Real>* sums) {
   for (Index row = 0; row < tile.rows; ++row) {
     for (Index column = 0; column < tile.columns; column += lanes<Real>, ++sums) {
       Real* const c = tile.c[row] + column;
@@ -74,7 +74,7 @@ template <class Real>
 
 /// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
 template <class Real, int rows, int vectors>
-void product_tile(const Tile<Real>& tile) {
+void product_tile(const RegisterTile<Real>& tile) {
   constexpr int width = lanes<Real>;
   Vec<Real> sums[rows * vectors];
 #pragma GCC unroll 4
@@ -82,7 +82,7 @@ void product_tile(const Tile<Real>& tile) {
 #pragma GCC unroll 32
   for (int at = vectors; at < rows * vectors; ++at) sums[at] = sums[at % vectors];
 
-  for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+  for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
     const Real* b = tile.b + segment->b;
     Index a = segment->a, left = segment->depth;
     do {
@@ -117,14 +117,14 @@ void product_tile(const Tile<Real>& tile) {
 
 /// For too few columns to fill a vector: c[row][column] = sum of a[row][k] * b[column * b_step + k].
 template <class Real>
-void dot_tile(const Tile<Real>& tile) {
+void dot_tile(const RegisterTile<Real>& tile) {
   const Real* a[max_tile_rows];
   for (int row = 0; row < max_tile_rows; ++row) a[row] = tile.a[row < tile.rows ? row : 0];
   for (Index column = 0; column < tile.columns; ++column) {
     Vec<Real> sums[max_tile_rows];
 #pragma GCC unroll 8
     for (int row = 0; row < max_tile_rows; ++row) sums[row] = 0;
-    for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+    for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
       const Real* const b = tile.b + column * tile.b_step + segment->b;
       for (Index k = 0; k < segment->depth; k += lanes<Real>) {
         const Index left = segment->depth - k;
@@ -148,14 +148,14 @@ void dot_tile(const Tile<Real>& tile) {
 /// For depthwise convolution: c[row][column] = sum of a[row][k * a_step + column] * b[k * b_step + column]. Reads `a`,
 /// `b` and `start` in whole vectors.
 template <class Real>
-void depthwise_tile(const Tile<Real>& tile) {
+void depthwise_tile(const RegisterTile<Real>& tile) {
   const Real* a[max_tile_rows];
   for (int row = 0; row < max_tile_rows; ++row) a[row] = tile.a[row < tile.rows ? row : 0];
   for (Index column = 0; column < tile.columns; column += lanes<Real>) {
     Vec<Real> sums[max_tile_rows];
 #pragma GCC unroll 8
     for (int row = 0; row < max_tile_rows; ++row) sums[row] = tile.start ? load(tile.start + column) : Vec<Real>(0);
-    for (const Segment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
+    for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
       for (Index k = 0; k < segment->depth; ++k) {
         const Vec<Real> line = load(tile.b + segment->b + k * tile.b_step + column);
         const Index at = segment->a + k * tile.a_step + column;
@@ -186,7 +186,7 @@ struct TileFamily {
 
   /// How many of `left` rows the next tile takes. The last two share theirs, as a tile of one row cannot hide latency.
   Index next_rows(Index left) const { return left >= 2 * most_rows ? most_rows : left > most_rows ? left / 2 : left; }
-  void operator()(const Tile<Real>& tile) const { routines[tile.rows - 1](tile); }
+  void operator()(const RegisterTile<Real>& tile) const { routines[tile.rows - 1](tile); }
 };
 
 template <class Real, int vectors, int... row>

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/cpu/conv.hpp"
+#include "weft/cpu/conv_weight_gradient.hpp"
+#include "weft/ops/broadcast.hpp"
+#include "weft/tensor/op.hpp"
+
+// Convolution ties together an input, a weight and an output, and each of these three ops finds one from the other two.
+// So each one's gradients are the other two ops. The kernels take every mix of dense layouts as run-time values.
+namespace weft::detail {
+
+/// A convolution with `rank` spatial axes.
+struct ConvSizes {
+  ConvShape shape;
+  int rank;
+
+  Shape input() const { return sizes(shape.batch, shape.in_channels, &ConvAxis::input); }
+  Shape output() const { return sizes(shape.batch, shape.out_channels, &ConvAxis::output); }
+  Shape weight() const { return sizes(shape.out_channels, shape.in_channels / shape.groups, &ConvAxis::kernel); }
+
+ private:
+  [[gnu::noinline]] Shape sizes(Index items, Index channels, Index ConvAxis::*size) const {
+    Shape result{items, channels};
+    for (int axis = 3 - rank; axis < 3; ++axis) result.push_back(shape.axes[axis].*size);
+    return result;
+  }
+};
+
+/// Holds a tensor for a kernel to read, copied only if it lies as neither dense layout. It may be undefined.
+template <class T>
+class DenseOperand {
+ public:
+  [[gnu::noinline]] explicit DenseOperand(const DynTensor<T>& x) {
+    if (!x.defined()) return;
+    if (lies_as(body(x), LayoutKind::channels_last)) layout_ = LayoutKind::channels_last;
+    body_ = lying_as(x, layout_);
+  }
+
+  operator kernels::ConvInput<Compute<T>>() const {
+    return {body_ ? reinterpret_cast<const T*>(body_->data) : nullptr, layout_};
+  }
+
+ private:
+  Ref<Body> body_;
+  LayoutKind layout_ = LayoutKind::contiguous;
+};
+
+struct ConvWeightGradient;
+
+/// The input gives the output, or when `transposed` the output gives the input.
+template <bool transposed>
+struct Convolution {
+  static constexpr std::string_view name = transposed ? "conv_transpose" : "conv";
+  static constexpr Saves saves = Saves::other_inputs;
+
+  ConvSizes sizes;
+  LayoutKind layout;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
+    DynTensor<T> result = fresh<T>(transposed ? sizes.input() : sizes.output(), layout);
+    const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
+    kernel(sizes.shape, DenseOperand(x), DenseOperand(weight), DenseOperand(bias), {result.data(), layout});
+    return result;
+  }
+
+  template <class T, class WeightGradient = ConvWeightGradient>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<T>& weight,
+                const DynTensor<T>& /*bias*/) const {
+    using X = DynTensor<T>;
+    if (result.needs(0))
+      result.set(0, dispatch<X>(Convolution<!transposed>{sizes, result.layout(0)}, grad, weight, X()));
+    const bool together = !transposed && result.needs(1) && result.needs(2) && !is_differentiating();
+    if (together) {
+      const X grad_bias = fresh<T>(result.shape(2));
+      result.set(1, WeightGradient{sizes, result.layout(1)}.forward(x, grad, grad_bias.data()));
+      return result.set(2, grad_bias);
+    }
+    if (result.needs(1)) {
+      result.set(1, dispatch<X>(WeightGradient{sizes, result.layout(1)}, transposed ? grad : x, transposed ? x : grad));
+    }
+    if (result.needs(2)) result.set(2, sum(grad, memory_order(LayoutKind::contiguous, grad.rank()).erased(1)));
+  }
+};
+
+/// The input and the output give the weight.
+struct ConvWeightGradient {
+  static constexpr std::string_view name = "conv_weight_gradient";
+  static constexpr Saves saves = Saves::other_inputs;
+
+  ConvSizes sizes;
+  LayoutKind layout;
+
+  /// The kernel can also sum the output over all but its channels, into `grad_bias`.
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& input, const DynTensor<T>& output, T* grad_bias = nullptr) const {
+    DynTensor<T> result = fresh<T>(sizes.weight(), layout);
+    kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input), DenseOperand(output),
+                                              {result.data(), layout}, grad_bias);
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& input,
+                const DynTensor<T>& output) const {
+    using X = DynTensor<T>;
+    if (result.needs(0)) result.set(0, dispatch<X>(Convolution<true>{sizes, result.layout(0)}, output, grad, X()));
+    if (result.needs(1)) result.set(1, dispatch<X>(Convolution<false>{sizes, result.layout(1)}, input, grad, X()));
+  }
+};
+
+}  // namespace weft::detail
