@@ -1,0 +1,25 @@
+# Each folder with a main.cpp is a program of that name. common/ is the library that they share.
+
+find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(WEFT_STB_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)
+add_compile_options(-O2)
+
+file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(example_common STATIC ${sources})
+set_target_properties(example_common PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(example_common PUBLIC .)
+target_include_directories(example_common SYSTEM PRIVATE "${WEFT_STB_DIR}")
+target_link_libraries(example_common PUBLIC weft_program CLI11::CLI11 ZLIB::ZLIB)
+
+file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
+add_custom_target(examples)
+foreach(main IN LISTS mains)
+  cmake_path(GET main PARENT_PATH name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE example_common)
+  add_dependencies(examples ${name})
+  # CLI11 takes four times as long to compile when it is optimised, and runs for a millisecond.
+  set_source_files_properties(${name}/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endforeach()

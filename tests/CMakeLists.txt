@@ -1,0 +1,52 @@
+# Each folder is one program and one ctest test. Its sources are joined into a few translation units, which share their
+# template instantiations, so each file keeps its contents in a namespace of its own.
+
+set(WEFT_TEST_BATCH 8 CACHE STRING "How many test sources make one translation unit")
+find_package(Catch2 REQUIRED)
+
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  add_library(catch_main ALIAS Catch2::Catch2WithMain)
+else()
+  file(CONFIGURE OUTPUT catch_main.cpp CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
+  add_library(catch_main STATIC "${CMAKE_CURRENT_BINARY_DIR}/catch_main.cpp")
+  target_compile_features(catch_main PRIVATE cxx_std_20)
+  target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+endif()
+
+add_library(test_settings INTERFACE)
+target_link_libraries(test_settings INTERFACE weft_program Catch2::Catch2)
+target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
+target_compile_definitions(test_settings INTERFACE "WEFT_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\""
+                                                   "WEFT_TEST_EXAMPLES=\"${PROJECT_BINARY_DIR}/examples\"")
+target_compile_options(test_settings INTERFACE -O1 "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>")
+
+# By default CMake marks a precompiled header as a system header, which would hide every warning in weft.
+set(CMAKE_PCH_PROLOGUE "")
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+add_library(test_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp")
+target_link_libraries(test_headers PRIVATE test_settings)
+target_precompile_headers(test_headers PRIVATE support/catch.hpp <weft/weft.hpp>)
+# Sources with or without line numbers can use a header that has them, but not the other way round.
+target_compile_options(test_headers PRIVATE -g1)
+
+weft_source_folders(folders)
+list(REMOVE_ITEM folders compile_fail support)
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(test_${folder} ${sources})
+  set_target_properties(test_${folder} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${WEFT_TEST_BATCH})
+  target_link_libraries(test_${folder} PRIVATE test_settings catch_main)
+  target_precompile_headers(test_${folder} REUSE_FROM test_headers)
+  add_test(NAME ${folder} COMMAND test_${folder})
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 600 LABELS ${folder})
+endforeach()
+
+if(TARGET test_tensor)
+  target_compile_options(test_tensor PRIVATE -g1) # anomaly detection reports line numbers
+endif()
+if(TARGET test_examples)
+  target_link_libraries(test_examples PRIVATE example_common)
+  add_dependencies(test_examples examples)
+endif()
+
+add_subdirectory(compile_fail)

@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What the scripts in tools/ and .ci/ share. Everything here prints to stderr, so that stdout stays the program's.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+builds=${WEFT_BUILD_DIR:-$root/build}
+# shellcheck disable=SC2034 # for the scripts that source this one
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
+
+build_packages=(g++ cmake ninja-build ccache libboost-dev)
+# shellcheck disable=SC2034
+example_packages=("${build_packages[@]}" libcli11-dev zlib1g-dev libstb-dev)
+
+say() { printf '%s\n' "$*" >&2; }
+die() {
+  say "$*"
+  exit 1
+}
+
+# Prints the comment at the top of the calling script.
+usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
+
+# How many compilers to run at once: one a core, while each can have 2 GB.
+job_count() {
+  local cores fit
+  cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+  fit=$(awk '/^MemAvailable/ { print int($2 / 2e6) }' /proc/meminfo 2>/dev/null || true)
+  if [[ -n $fit ]] && ((fit < cores)); then cores=$((fit > 0 ? fit : 1)); fi
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$cores}"
+}
+
+# Installs those of the given Debian packages that are missing. Fails where it cannot.
+install_packages() {
+  command -v apt-get >/dev/null || return 1
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq >&2 || true # one dead source need not stop the others
+  "${as_root[@]}" apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2
+}
+
+# configure NAME CMAKE_OPTION PACKAGE...: prepares $builds/NAME. The packages may be there by other means than apt, so
+# it is CMake that decides whether something is missing.
+configure() {
+  local folder=$builds/$1 option=$2 generator=() log
+  shift 2
+  install_packages "$@" || true
+  if [[ ! -e $folder/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
+  log=$(cmake -S "$root" -B "$folder" ${generator[@]+"${generator[@]}"} "-D$option=ON" 2>&1) ||
+    die "$log"$'\n\n'"Could not set up $folder. It needs what Debian calls: $*"$'\n'"Install those, and run this again."
+}
+
+# build NAME [TARGET...]
+build() {
+  local folder=$builds/$1
+  shift
+  cmake --build "$folder" --parallel "$(job_count)" --target "${@:-all}" >&2
+}
