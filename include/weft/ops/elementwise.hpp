@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "weft/cpu/math.hpp"
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/operands.hpp"
 
@@ -131,6 +132,20 @@ requires detail::Operands<X...>
 auto elementwise(const Rule& rule, const X&... operands) {
   return detail::apply_rule_alike(rule, detail::as_tensor<detail::ElementAmong<X...>>(Rule::name, operands)...);
 }
+
+namespace detail {
+
+/// elementwise(), for a rule that makes no sense on integers.
+template <class Rule, class... X>
+auto elementwise_floating(const Rule& rule, const X&... operands) {
+  if constexpr (require_floating<ElementAmong<X...>>()) {
+    return elementwise(rule, operands...);
+  } else {
+    return Tensor<float>();
+  }
+}
+
+}  // namespace detail
 
 /// elementwise(), written over the first operand.
 template <class Rule, Element T, LayoutPolicy Layout, detail::TensorOrScalar... X>

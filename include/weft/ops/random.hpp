@@ -1,0 +1,141 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+#include "weft/cpu/random.hpp"
+#include "weft/ops/creation.hpp"
+
+// Random tensors. Numbers are dealt out in row-major order, so a seed gives the same values in every layout.
+namespace weft {
+namespace detail {
+
+/// Overwrites `x` with what `fill(T*)` writes in row-major order.
+template <class T, class Fill>
+void fill_in_order(std::string_view op, const DynTensor<T>& x, const Fill& fill) {
+  begin_write(op, body(x));
+  if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data));
+  const DynTensor<T> ordered = fresh<T>(x.shape());
+  fill(ordered.data());
+  copy_elements(body(x), body(ordered));
+}
+
+[[gnu::noinline]] inline void check_probability(std::string_view op, double p) {
+  if (!(p >= 0 && p <= 1)) fail(op, {"'p' is ", p, ", expected a probability from 0 to 1."});
+}
+
+}  // namespace detail
+
+/// Overwrites `x` with numbers that are uniform in [low, high).
+template <Floating T, LayoutPolicy Layout>
+Tensor<T, Layout> uniform_(const Tensor<T, Layout>& x, double low = 0, double high = 1,
+                           Generator& generator = default_generator()) {
+  using Real = detail::Compute<T>;
+  if (!(low <= high) || !std::isfinite(static_cast<Real>(high) - static_cast<Real>(low))) {
+    detail::fail("uniform_",
+                 {"'low' is ", low, " and 'high' is ", high, ", expected a finite range with low <= high."});
+  }
+  detail::fill_in_order<T>("uniform_", x, [&](T* out) {
+    detail::kernels::fill_uniform(generator, out, x.numel(), static_cast<Real>(low), static_cast<Real>(high));
+  });
+  return x;
+}
+
+/// Overwrites `x` with normally distributed numbers.
+template <Floating T, LayoutPolicy Layout>
+Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double deviation = 1,
+                          Generator& generator = default_generator()) {
+  using Real = detail::Compute<T>;
+  if (!(deviation >= 0)) detail::fail("normal_", {"'deviation' is ", deviation, ", expected 0 or more."});
+  detail::fill_in_order<T>("normal_", x, [&](T* out) {
+    detail::kernels::fill_normal(generator, out, x.numel(), static_cast<Real>(mean), static_cast<Real>(deviation));
+  });
+  return x;
+}
+
+/// Overwrites `x` with 1 at probability `p`, and else 0.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generator& generator = default_generator()) {
+  detail::check_probability("bernoulli_", p);
+  detail::fill_in_order<T>("bernoulli_", x, [&](T* out) {
+    if constexpr (std::same_as<T, bool>) {
+      detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
+    } else {
+      detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
+                       bernoulli_(empty<bool>(x.shape()), p, generator));
+    }
+  });
+  return x;
+}
+
+/// Uniform in [0, 1).
+template <Floating T = float, PackedLayout Layout = contiguous>
+Tensor<T, Layout> rand(const Shape& shape, Generator& generator = default_generator()) {
+  return uniform_(empty<T, Layout>(shape), 0, 1, generator);
+}
+
+/// Standard normal.
+template <Floating T = float, PackedLayout Layout = contiguous>
+Tensor<T, Layout> randn(const Shape& shape, Generator& generator = default_generator()) {
+  return normal_(empty<T, Layout>(shape), 0, 1, generator);
+}
+
+auto rand_like(const TensorLike auto& x, Generator& generator = default_generator()) {
+  return uniform_(empty_like(x), 0, 1, generator);
+}
+auto randn_like(const TensorLike auto& x, Generator& generator = default_generator()) {
+  return normal_(empty_like(x), 0, 1, generator);
+}
+
+/// Integers that are uniform in [low, high).
+template <Numeric T = i64>
+Tensor<T> randint(Index low, Index high, const Shape& shape, Generator& generator = default_generator()) {
+  if (low >= high) detail::fail("randint", {"'high' is ", high, ", expected more than 'low', ", low, "."});
+  detail::scalar_as<T>("randint", low);
+  detail::scalar_as<T>("randint", high - 1);
+  Tensor<T> result = empty<T>(shape);
+  const auto start = static_cast<std::uint64_t>(low), range = static_cast<std::uint64_t>(high) - start;
+  detail::kernels::draw_words<std::uint64_t>(
+      generator, result.numel(), [=, out = result.data()](const std::uint64_t* words, Index first, Index size) {
+        for (Index k = 0; k < size; ++k) {
+          out[first + k] = static_cast<T>(static_cast<Index>(start + detail::kernels::below(range, words[k])));
+        }
+      });
+  return result;
+}
+
+/// Integers that are uniform in [0, high).
+template <Numeric T = i64>
+Tensor<T> randint(Index high, const Shape& shape, Generator& generator = default_generator()) {
+  return randint<T>(0, high, shape, generator);
+}
+
+auto randint_like(const TensorLike auto& x, Index low, Index high, Generator& generator = default_generator()) {
+  using T = typename std::remove_cvref_t<decltype(x)>::value_type;
+  return empty_like(x).copy_(randint<T>(low, high, x.shape(), generator));
+}
+
+/// 0 to count - 1 in a random order.
+template <Integer T = i64>
+Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
+  if (count < 0) detail::fail("randperm", {"'count' is ", count, ", expected 0 or more."});
+  detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
+  Tensor<T> result = empty<T>({count});
+  T* const out = result.data();
+  detail::kernels::draw_words<std::uint64_t>(
+      generator, count, [=](const std::uint64_t* words, Index first, Index size) {
+        for (Index k = 0; k < size; ++k)
+          out[first + k] = static_cast<T>(detail::kernels::below(first + k + 1, words[k]));
+      });
+  // Fisher and Yates, inside out: each place holds the earlier place to trade with.
+  for (Index k = 0; k < count; ++k) {
+    const T other = out[k];
+    out[k] = out[other];
+    out[other] = static_cast<T>(k);
+  }
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+
+#include "weft/ops/broadcast.hpp"
+#include "weft/ops/creation.hpp"
+
+// Tensors whose elements follow from their position.
+namespace weft {
+namespace detail {
+
+template <class T, class F>
+Tensor<T> tabulate(Index count, const F& value_at) {
+  Tensor<T> result = empty<T>({count});
+  parallel_for(count, parallel_grain, [&, out = result.data()](Index begin, Index end) {
+    for (Index k = begin; k < end; ++k) out[k] = static_cast<T>(value_at(k));
+  });
+  return result;
+}
+
+/// T, or if that is left out, int64_t for integers and else float.
+template <class T, class... Numbers>
+using RangeElement =
+    std::conditional_t<!std::is_void_v<T>, T, std::conditional_t<(std::integral<Numbers> && ...), i64, float>>;
+
+}  // namespace detail
+
+/// start, start + step... short of `stop`. Unless T is given, integers make int64_t and other numbers float.
+template <class T = void, Scalar Start, Scalar Stop, Scalar Step = int>
+auto arange(Start start, Stop stop, Step step = 1) {
+  using Result = detail::RangeElement<T, Start, Stop, Step>;
+  using Number =
+      std::conditional_t<std::integral<Start> && std::integral<Stop> && std::integral<Step>, __int128_t, double>;
+  const auto first = static_cast<Number>(start), stride = static_cast<Number>(step);
+  const Number span = static_cast<Number>(stop) - first;
+  if (stride == 0 || !(span / stride >= 0 && span / stride < Number{Index{1} << 59}) ||
+      (span != 0 && (span < 0) != (stride < 0))) {
+    detail::fail("arange",
+                 {"'step' is ", static_cast<double>(step), ", expected one that leads from ",
+                  static_cast<double>(start), " to ", static_cast<double>(stop), " in fewer than 2^59 steps."});
+  }
+  if constexpr (std::same_as<Number, double>) {
+    static_assert(Floating<Result>, "weft::arange: an integer tensor needs integer bounds and step.");
+    const auto count = static_cast<Index>(std::ceil(span / stride));
+    return detail::tabulate<Result>(count, [=](Index k) { return first + static_cast<double>(k) * stride; });
+  } else {
+    const auto count = static_cast<Index>(span / stride + (span % stride != 0 ? 1 : 0));
+    const auto value_at = [=](Index k) { return static_cast<Index>(first + k * stride); };
+    detail::scalar_as<Result>("arange", value_at(0));
+    detail::scalar_as<Result>("arange", value_at(detail::larger(count - 1, 0)));
+    return detail::tabulate<Result>(count, value_at);
+  }
+}
+
+/// 0, 1... short of `stop`.
+template <class T = void, Scalar Stop>
+auto arange(Stop stop) {
+  return arange<T>(0, stop);
+}
+
+/// `count` evenly spaced numbers from `start` to `stop`, both included.
+template <Numeric T = float>
+Tensor<T> linspace(double start, double stop, Index count) {
+  if (count < 0) detail::fail("linspace", {"'count' is ", count, ", expected 0 or more."});
+  const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
+  // Measuring from the nearer end makes both ends exact.
+  return detail::tabulate<T>(count, [=](Index k) {
+    return 2 * k < count ? start + static_cast<double>(k) * step : stop - static_cast<double>(count - 1 - k) * step;
+  });
+}
+
+/// Ones on the diagonal and zeros elsewhere.
+template <Element T = float>
+Tensor<T> eye(Index rows, Index columns) {
+  Tensor<T> result = zeros<T>({rows, columns});
+  T* const out = result.data();
+  for (Index k = 0; k < detail::smaller(rows, columns); ++k) out[k * columns + k] = static_cast<T>(1);
+  return result;
+}
+template <Element T = float>
+Tensor<T> eye(Index size) {
+  return eye<T>(size, size);
+}
+
+/// `auto [y, x] = meshgrid(ys, xs);` gives views of shape (ys, xs), as PyTorch's indexing="ij" does.
+template <Element T, LayoutPolicy... Layouts>
+auto meshgrid(const Tensor<T, Layouts>&... axes) {
+  const Shape shape{axes.numel()...};
+  int axis = 0;
+  const auto spread = [&](const DynTensor<T>& values) {
+    if (values.rank() > 1)
+      detail::fail("meshgrid", {"tensor ", axis, " has shape ", values.shape(), ", expected one axis."});
+    const Shape kept = Shape::filled(shape.rank(), 1).with(axis++, values.numel());
+    return dispatch<DynTensor<T>>(detail::Expand{kept, shape}, values);
+  };
+  detail::check_sizes("meshgrid", shape);
+  return std::array<Tensor<T, detail::StaticOr<strided, Layouts...>>, sizeof...(Layouts)>{spread(axes)...};
+}
+
+}  // namespace weft
