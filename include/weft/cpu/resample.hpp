@@ -1,0 +1,198 @@
+#pragma once
+
+#include "weft/core/function_ref.hpp"
+#include "weft/cpu/matrix.hpp"
+#include "weft/cpu/thread_pool.hpp"
+
+// Interpolation, average pooling and their gradients are one thing: a sparse linear map along each spatial axis.
+// Every output element is gathered by one thread, so there is nothing to clear and no order to agree on.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+template <class Real>
+struct Tap {
+  Index source;
+  Real weight;
+};
+
+/// Receives the entries of one axis's map: (output position, input position, weight).
+using TapSink = FunctionRef<void(Index, Index, double)>;
+
+/// For each output position along one axis, the input positions that it mixes.
+template <class Real>
+class Taps {
+ public:
+  /// `list` gives the entries of a map from `from` positions to `to`. It is called twice.
+  [[gnu::noinline]] void build(Index from, Index to, bool transposed, FunctionRef<void(TapSink)> list) {
+    inputs = transposed ? to : from;
+    outputs = transposed ? from : to;
+    first_ = first_space_.reserve(outputs + 2);
+    for (Index at = 0; at < outputs + 2; ++at) first_[at] = 0;
+    list([&](Index output, Index input, double weight) {
+      ++first_[(transposed ? input : output) + 2];
+      copies = copies && weight == 1;
+    });
+    for (Index at = 2; at < outputs + 2; ++at) {
+      most = larger(most, first_[at]);
+      copies = copies && first_[at] == 1;
+      first_[at] += first_[at - 1];
+    }
+    taps_ = tap_space_.reserve(first_[outputs + 1]);
+    list([&](Index output, Index input, double weight) {
+      taps_[first_[(transposed ? input : output) + 1]++] = {transposed ? output : input, static_cast<Real>(weight)};
+    });
+  }
+
+  const Tap<Real>* begin(Index output) const { return taps_ + first_[output]; }
+  const Tap<Real>* end(Index output) const { return taps_ + first_[output + 1]; }
+
+  Index inputs = 0, outputs = 0, most = 0;
+  /// Whether each output is one input, unscaled.
+  bool copies = true;
+
+ private:
+  LazyScratch<Index> first_space_;
+  LazyScratch<Tap<Real>> tap_space_;
+  Index* first_ = nullptr;
+  Tap<Real>* taps_ = nullptr;
+};
+
+/// Data of (images, depth, height, width, channels). A contiguous tensor has an image for each plane, and one channel.
+template <class Real>
+struct Resampling {
+  Index images = 0, channels = 0;
+  Taps<Real> axes[3];
+
+  Index lines() const { return images * axes[0].outputs * axes[1].outputs; }
+
+  /// Lists the input lines that output line `line` mixes, as offsets in elements, and returns the end of the list.
+  [[gnu::noinline]] Tap<Real>* sources(Index line, Tap<Real>* list) const {
+    const auto& [depth, height, width] = axes;
+    const Index y = line % height.outputs, slab = line / height.outputs;
+    const Index z = slab % depth.outputs, image = slab / depth.outputs;
+    for (const Tap<Real>* a = depth.begin(z); a != depth.end(z); ++a) {
+      for (const Tap<Real>* b = height.begin(y); b != height.end(y); ++b) {
+        const Index source = (image * depth.inputs + a->source) * height.inputs + b->source;
+        *list++ = {source * width.inputs * channels, a->weight * b->weight};
+      }
+    }
+    return list;
+  }
+};
+
+namespace resample_parts {
+
+inline constexpr Index piece = 256;
+
+template <class Real>
+struct TapList {
+  const Tap<Real>*first, *last;
+};
+
+/// `count` channels of one pixel, in as many `vectors`. Each line is summed apart, so a large window loses few digits.
+template <int vectors, class T, class Real>
+[[gnu::always_inline]] inline void mix(const T* from, TapList<Real> lines, TapList<Real> columns, Index step, T* to,
+                                       Index count) {
+  Vec<Real> total[vectors] = {};
+  for (const Tap<Real>* line = lines.first; line != lines.last; ++line) {
+    Vec<Real> part[vectors] = {};
+    for (const Tap<Real>* column = columns.first; column != columns.last; ++column) {
+      const T* const pixel = from + line->source + column->source * step;
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) part[v] = fma(load(pixel + v * lanes<T>, count), column->weight, part[v]);
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) total[v] = fma(part[v], line->weight, total[v]);
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < vectors; ++v) store(to + v * lanes<T>, total[v], count);
+}
+
+/// Vectors run along the channels. A task is a piece of a line's pixels and channels.
+template <class T, class Real>
+void across_channels(const Resampling<Real>& r, const T* input, T* output) {
+  const Taps<Real>& width = r.axes[2];
+  const bool copies = r.axes[0].copies && r.axes[1].copies && width.copies;
+  const Index channels = r.channels, most_lines = r.axes[0].most * r.axes[1].most;
+  const Index runs = ceil_div(width.outputs, piece), bands = ceil_div(channels, piece);
+  const Index work = smaller(width.outputs, piece) * round_up(smaller(channels, piece), lanes<T>);
+  parallel_for(r.lines() * runs * bands, grain_for(work * most_lines * width.most), [&](Index begin, Index end) {
+    const Scratch<Tap<Real>> list(most_lines);
+    for (Index task = begin; task < end; ++task) {
+      const Index line = task / (runs * bands), left = task / bands % runs * piece, low = task % bands * piece;
+      const Index right = smaller(left + piece, width.outputs), high = smaller(low + piece, channels);
+      const TapList<Real> lines{list.data(), r.sources(line, list.data())};
+      T* to = output + (line * width.outputs + left) * channels;
+      for (Index x = left; x < right; ++x, to += channels) {
+        const TapList<Real> columns{width.begin(x), width.end(x)};
+        Index at = low;
+        if (copies) {
+          const T* const from = input + lines.first->source + columns.first->source * channels;
+          for (; at < high; at += lanes<T>) store(to + at, load(from + at, high - at), high - at);
+        }
+        for (; at + 4 * lanes<T> <= high; at += 4 * lanes<T>) {
+          mix<4>(input + at, lines, columns, channels, to + at, lanes<T>);
+        }
+        for (; at < high; at += lanes<T>) mix<1>(input + at, lines, columns, channels, to + at, high - at);
+      }
+    }
+  });
+}
+
+/// With one channel, lines are first mixed as they lie. A vector's worth of them is then transposed, so that the mixing
+/// along the width has a line in each lane.
+template <class T, class Real>
+void across_lines(const Resampling<Real>& r, const T* input, T* output) {
+  constexpr Index group = lanes<T>;
+  const Taps<Real>& width = r.axes[2];
+  const Index most_lines = r.axes[0].most * r.axes[1].most, runs = ceil_div(width.outputs, piece);
+  const Index work = group * (width.inputs * most_lines + width.outputs * width.most) / runs;
+  parallel_for(ceil_div(r.lines(), group) * runs, grain_for(work), [&](Index begin, Index end) {
+    const Scratch<Tap<Real>> list(most_lines);
+    LazyScratch<Real> space;
+    for (Index task = begin; task < end; ++task) {
+      const Index top = task / runs * group, count = smaller(group, r.lines() - top);
+      const Index left = task % runs * piece, right = smaller(left + piece, width.outputs);
+      Index low = width.inputs, high = 0;
+      for (const Tap<Real>* tap = width.begin(left); tap != width.begin(right); ++tap) {
+        low = smaller(low, tap->source);
+        high = larger(high, tap->source + 1);
+      }
+      const Index span = larger(high - low, 0), pitch = round_up(span, group);
+      Real* const rows = space.reserve(group * (2 * pitch + piece));
+      Real *const turned = rows + group * pitch, *const mixed = turned + group * pitch;
+      for (Index k = 0; k < group; ++k) {
+        const Tap<Real>* const last = k < count ? r.sources(top + k, list.data()) : list.data();
+        for (Index at = 0; at < span; at += group) {
+          Vec<Real> total = last == list.data() ? 0.0 : -0.0;  // adding to -0 keeps the sign of a zero that is copied
+          for (const Tap<Real>* line = list.data(); line != last; ++line) {
+            total = fma(load(input + line->source + low + at, span - at), line->weight, total);
+          }
+          store(rows + k * pitch + at, total);
+        }
+      }
+      InputMatrix<Real>(rows, 1, pitch).read(turned, group, pitch, group);
+      for (Index x = left; x < right; ++x) {
+        Vec<Real> total = width.copies ? -0.0 : 0.0;
+        for (const Tap<Real>* tap = width.begin(x); tap != width.end(x); ++tap) {
+          total = fma(load(turned + (tap->source - low) * group), tap->weight, total);
+        }
+        store(mixed + (x - left) * group, total);
+      }
+      OutputMatrix<Real>(output + top * width.outputs + left, 1, width.outputs)
+          .write(mixed, group, right - left, count);
+    }
+  });
+}
+
+}  // namespace resample_parts
+
+/// The output must not be empty.
+template <class T>
+[[gnu::noinline]] void resample(const Resampling<Compute<T>>& resampling, const T* input, T* output) {
+  if (resampling.channels == 1) return resample_parts::across_lines(resampling, input, output);
+  resample_parts::across_channels(resampling, input, output);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "weft/core/allocator.hpp"
+#include "weft/cpu/load_store.hpp"
+#include "weft/cpu/thread_pool.hpp"
+
+// Whole slices picked by a list of ids, and added back.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// A dense table of (outer, length, inner) elements, and the (outer, count, inner) of them that `ids` pick.
+struct Selection {
+  Index outer, length, inner;
+  const i64* ids;
+  Index count;
+  /// An id that stands for a slice of zeros, or -1.
+  Index skipped;
+};
+
+/// The smallest and the largest of `count` ids, which is 1 or more.
+struct IdRange {
+  Index least, most;
+
+  [[gnu::noinline]] IdRange(const i64* ids, Index count) : least(*ids), most(*ids) {
+    Vec<i64> low = least, high = most;
+    Index at = 0;
+    for (; at + lanes<i64> <= count; at += lanes<i64>) {
+      low = min(low, load(ids + at));
+      high = max(high, load(ids + at));
+    }
+    least = fold_lanes(low, [](auto a, auto b) { return min(a, b); });
+    most = max_lanes(high);
+    for (; at < count; ++at) {
+      least = smaller(least, ids[at]);
+      most = larger(most, ids[at]);
+    }
+  }
+};
+
+template <class T>
+[[gnu::noinline]] void select_slices(const Selection& s, const T* table, T* picked) {
+  if (s.inner == 0) return;
+  parallel_for(s.outer * s.count, grain_for(s.inner + 4), [=](Index begin, Index end) {
+    const auto bytes = static_cast<std::size_t>(s.inner) * sizeof(T);
+    for (Index at = begin, outer = begin / s.count, k = begin % s.count; at < end; ++at) {
+      const T* const from = table + (outer * s.length + s.ids[k]) * s.inner;
+      if (s.ids[k] == s.skipped) {
+        __builtin_memset(static_cast<void*>(picked + at * s.inner), 0, bytes);
+      } else if (s.inner == 1) {
+        picked[at] = *from;
+      } else {
+        __builtin_memcpy(picked + at * s.inner, from, bytes);
+      }
+      if (++k == s.count) k = 0, ++outer;
+    }
+  });
+}
+
+/// The places in a list of ids, sorted by id: those of id n are places[first[n]] up to places[first[n + 1]], in order.
+struct PlacesById {
+  Scratch<Index> first, places;
+
+  [[gnu::noinline]] explicit PlacesById(const Selection& s) : first(s.length + 2), places(s.count) {
+    for (Index id = 0; id < s.length + 2; ++id) first[id] = 0;
+    for (Index k = 0; k < s.count; ++k) first[s.ids[k] + 2] += s.ids[k] != s.skipped ? 1 : 0;
+    for (Index id = 2; id < s.length + 2; ++id) first[id] += first[id - 1];
+    for (Index k = 0; k < s.count; ++k) {
+      if (s.ids[k] != s.skipped) places[first[s.ids[k] + 1]++] = k;
+    }
+  }
+};
+
+/// table = start (or zeros, if null) + the picked slices. One thread sums each slice of the table, in the list's order.
+template <class T>
+[[gnu::noinline]] void add_slices(const Selection& s, const T* start, const T* picked, T* table) {
+  if (s.outer * s.length * s.inner == 0) return;
+  constexpr Index piece = 1024;
+  const PlacesById sorted(s);
+  const Index pieces = ceil_div(s.inner, piece), work = (smaller(s.inner, piece) + 8) * (1 + s.count / s.length);
+  parallel_for(s.outer * s.length * pieces, grain_for(work), [&](Index begin, Index end) {
+    Index part = begin % pieces, id = begin / pieces % s.length, outer = begin / pieces / s.length;
+    for (Index task = begin; task < end; ++task) {
+      const Index *const first = &sorted.places[sorted.first[id]], *const last = &sorted.places[sorted.first[id + 1]];
+      const Index row = (outer * s.length + id) * s.inner, inner = s.inner, stop = smaller(inner, (part + 1) * piece);
+      const T* const source = picked + outer * s.count * inner;
+      for (Index at = part * piece; at < stop; at += lanes<T>) {
+        Vec<LaneOf<T>> total = start ? load(start + row + at, stop - at) : Vec<LaneOf<T>>(0);
+        for (const Index* place = first; place != last; ++place) total += load(source + *place * inner + at, stop - at);
+        store(table + row + at, total, stop - at);
+      }
+      if (++part < pieces) continue;
+      part = 0;
+      if (++id == s.length) id = 0, ++outer;
+    }
+  });
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "weft/ops/index_select.hpp"
+
+namespace weft {
+
+struct EmbeddingOptions {
+  /// A row that gets no gradient. A negative one counts from the end.
+  std::optional<Index> padding_idx = {};
+};
+
+namespace detail {
+
+struct Embedding : IndexSelect {
+  static constexpr std::string_view name = "embedding";
+
+  /// The padding row is read like any other, and skipped only on the way back.
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& weight, const DynTensor<i64>& ids) const {
+    IndexSelect every_row{slices};
+    every_row.slices.skipped = -1;
+    return every_row.forward(weight, ids);
+  }
+};
+
+[[gnu::noinline]] inline Embedding checked_embedding(const TensorBase& ids, const Shape& weight,
+                                                     const EmbeddingOptions& options) {
+  if (weight.rank() != 2) fail("embedding", {"'weight' has shape ", weight, ", expected [rows, features]."});
+  Slices slices{weight, Slices::shape_for(weight, 0, ids.shape())};
+  if (options.padding_idx) {
+    const Index row = *options.padding_idx;
+    if (row < -weight[0] || row >= weight[0]) {
+      fail("embedding", {"'padding_idx' is ", row, ", expected one of the ", weight[0], " rows of 'weight'."});
+    }
+    slices.skipped = row < 0 ? row + weight[0] : row;
+  }
+  check_ids("embedding", "ids", *lying_as(ids, LayoutKind::contiguous), 0, weight[0]);
+  return {{slices}};
+}
+
+}  // namespace detail
+
+/// The rows of `weight` (rows, features) that `ids` name: ids of shape (...) give (..., features).
+template <Element I, LayoutPolicy IdLayout, Element T, LayoutPolicy Layout>
+Tensor<T> embedding(const Tensor<I, IdLayout>& ids, const Tensor<T, Layout>& weight,
+                    const EmbeddingOptions& options = {}) {
+  if constexpr (detail::require_index<I>()) {
+    return dispatch<Tensor<T>>(detail::checked_embedding(ids, weight.shape(), options), weight, ids);
+  } else {
+    return {};
+  }
+}
+
+/// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class.
+template <Element T = i64, Element I, LayoutPolicy Layout>
+Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
+  detail::require_index<I>();
+  const DynTensor<I> list = detail::packed(ids);
+  const auto* const id = reinterpret_cast<const i64*>(list.data());
+  if (num_classes < -1 || (num_classes == -1 && ids.numel() == 0)) {
+    detail::fail("one_hot", {"'num_classes' is ", num_classes, ", expected a count, or -1 if there are any 'ids'."});
+  }
+  if (num_classes == -1) {
+    num_classes = detail::smaller(detail::kernels::IdRange(id, ids.numel()).most, INT64_MAX - 1) + 1;
+  }
+  detail::check_ids("one_hot", "ids", detail::body(list), 0, num_classes);
+  const Tensor<T> result(detail::fresh_zeros<T>(ids.shape().inserted(ids.rank(), num_classes)));
+  T* const rows = result.data();
+  for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = static_cast<T>(1);
+  return result;
+}
+
+}  // namespace weft

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/cpu/select.hpp"
+#include "weft/ops/affine.hpp"
+#include "weft/ops/operands.hpp"
+
+// Picking slices along an axis and adding them back, which are each other's derivative.
+namespace weft {
+namespace detail {
+
+template <class I>
+constexpr bool require_index() {
+  static_assert(std::same_as<I, i64>, "weft: an index tensor holds int64_t. Convert it with cast<int64_t>(x).");
+  return std::same_as<I, i64>;
+}
+
+/// Throws unless all of a dense tensor of ids lie in [first, end).
+[[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
+                                        Index end) {
+  if (ids.shape.numel() == 0) return;
+  const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data), ids.shape.numel());
+  if (range.least >= first && range.most < end) return;
+  fail(op, {"'", argument, "' holds ", range.least < first ? range.least : range.most, ", expected values from ", first,
+            " up to but not including ", end, "."});
+}
+
+/// A dense tensor seen in memory order as (outer, the axis, inner). A scalar counts as one element.
+struct AroundAxis {
+  Index outer = 1, length = 1, inner = 1;
+
+  [[gnu::noinline]] AroundAxis(const Shape& shape, int axis, LayoutKind layout) {
+    bool passed = false;
+    for (const Index next : memory_order(layout, shape.rank())) {
+      (next == axis ? length : passed ? inner : outer) *= shape[next];
+      passed = passed || next == axis;
+    }
+  }
+};
+
+/// Slices along `axis` of a tensor of shape `table`. Ids of several axes need the contiguous layout.
+struct Slices {
+  Shape table, picked;
+  int axis = 0;
+  LayoutKind layout = LayoutKind::contiguous;
+  Index skipped = -1;
+
+  kernels::Selection selection(const DynTensor<i64>& ids) const {
+    const AroundAxis sizes(table, axis, layout);
+    return {sizes.outer, sizes.length, sizes.inner, ids.data(), ids.numel(), skipped};
+  }
+  /// The shape of `table` with those of the ids in place of `axis`.
+  [[gnu::noinline]] static Shape shape_for(const Shape& table, int axis, const Shape& ids) {
+    Shape shape = table.slice(0, axis);
+    for (const Index size : ids) shape.push_back(size);
+    for (const Index size : table.slice(axis + 1, table.rank())) shape.push_back(size);
+    return shape;
+  }
+};
+
+struct IndexAdd;
+
+struct IndexSelect {
+  static constexpr std::string_view name = "index_select";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  Slices slices;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
+    DynTensor<T> result = fresh<T>(slices.picked, slices.layout);
+    kernels::select_slices(slices.selection(packed(ids)), packed(x, slices.layout).data(), result.data());
+    return result;
+  }
+
+  template <class T, class Adjoint = IndexAdd>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids) const {
+    result.set(0, dispatch<DynTensor<T>>(Adjoint{slices}, DynTensor<T>(), ids, grad));
+  }
+};
+
+/// An undefined `x` stands for zeros.
+struct IndexAdd {
+  static constexpr std::string_view name = "index_add";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  Slices slices;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
+    DynTensor<T> result = fresh<T>(slices.table, slices.layout);
+    kernels::add_slices<T>(slices.selection(packed(ids)), x.defined() ? packed(x, slices.layout).data() : nullptr,
+                           packed(source, slices.layout).data(), result.data());
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids,
+                const auto& /*source*/) const {
+    result.set(0, grad);
+    if (result.needs(2)) result.set(2, dispatch<DynTensor<T>>(IndexSelect{slices}, grad, ids));
+  }
+};
+
+[[gnu::noinline]] inline Slices checked_slices(std::string_view op, const Shape& shape, LayoutKind layout, Index axis,
+                                               const TensorBase& index) {
+  const int along = wrap_axis(op, axis, shape.rank());
+  if (index.rank() > 1) fail(op, {"'index' has shape ", index.shape(), ", expected one axis."});
+  if (shape.empty() && index.numel() != 1) {
+    fail(op, {"'index' has shape ", index.shape(), ", expected one element, as 'x' is a scalar."});
+  }
+  check_ids(op, "index", *lying_as(index, LayoutKind::contiguous), 0, shape.empty() ? 1 : shape[along]);
+  return {shape, shape.empty() ? shape : shape.with(along, index.numel()), along, dense_kind(layout)};
+}
+
+}  // namespace detail
+
+struct IndexAddOptions {
+  double alpha = 1;
+};
+
+/// The slices of `x` along `axis` at the positions that `index` lists. Channels-last stays so.
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
+Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Index axis,
+                                                const Tensor<I, IndexLayout>& index) {
+  if constexpr (detail::require_index<I>()) {
+    const detail::IndexSelect op{detail::checked_slices("index_select", x.shape(), detail::kind(x), axis, index)};
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+  } else {
+    return {};
+  }
+}
+
+/// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in order.
+template <Numeric T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout, Element U, LayoutPolicy SourceLayout>
+Tensor<T, detail::DenseOf<Layout>> index_add(const Tensor<T, Layout>& x, Index axis,
+                                             const Tensor<I, IndexLayout>& index, const Tensor<U, SourceLayout>& source,
+                                             const IndexAddOptions& options = {}) {
+  if constexpr (detail::require_index<I>() && detail::require_same_elements<T, U>()) {
+    const detail::IndexAdd op{detail::checked_slices("index_add", x.shape(), detail::kind(x), axis, index)};
+    detail::check_shape("index_add", "source", source.shape(), op.slices.picked);
+    DynTensor<T> terms = source;
+    if (options.alpha != 1) {
+      if (Integer<T> && !(__builtin_fabs(options.alpha) < 0x1p63 && __builtin_trunc(options.alpha) == options.alpha)) {
+        detail::fail("index_add", {"'alpha' is ", options.alpha, ", expected a whole number for an integer tensor."});
+      }
+      using Number = std::conditional_t<Integer<T>, i64, double>;
+      terms = detail::affine(terms, detail::scalar_as<T>("index_add", static_cast<Number>(options.alpha)));
+    }
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index, terms);
+  } else {
+    return {};
+  }
+}
+
+}  // namespace weft
