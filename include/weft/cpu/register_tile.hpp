@@ -61,6 +61,15 @@ template <class Real>
 #endif
 }
 
+/// Stops g++ from loading a vector again for each of a few rows, which makes a tile wait on loads.
+template <class Real>
+[[gnu::always_inline]] inline Vec<Real> in_register(Vec<Real> value) {
+#if WEFT_VECTOR_BYTES >= 32 && !defined(__clang__)
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 /// Kept out of the tiles, where it would be compiled once for every register.
 template <class Real>
 [[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, const Vec<Real>* sums) {
@@ -82,13 +91,16 @@ void product_tile(const RegisterTile<Real>& tile) {
 #pragma GCC unroll 32
   for (int at = vectors; at < rows * vectors; ++at) sums[at] = sums[at % vectors];
 
-  for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
-    const Real* b = tile.b + segment->b;
+  // The rows take most integer registers. These two would otherwise be spilled to vector ones, and queue behind FMAs.
+  const Real* const volatile first_b = tile.b;
+  const TileSegment* const volatile end = tile.segments + tile.segment_count;
+  for (const TileSegment* segment = tile.segments; segment != end; ++segment) {
+    const Real* b = first_b + segment->b;
     Index a = segment->a, left = segment->depth;
     do {
       Vec<Real> line[vectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) line[v] = load(b + v * width);
+      for (int v = 0; v < vectors; ++v) line[v] = in_register(load(b + v * width));
 #pragma GCC unroll 32
       for (int at = 0; at < rows * vectors; ++at) {
         sums[at] = multiply_add<Real>(tile.a[at / vectors][a], line[at % vectors], sums[at]);
@@ -128,7 +140,7 @@ void dot_tile(const RegisterTile<Real>& tile) {
       const Real* const b = tile.b + column * tile.b_step + segment->b;
       for (Index k = 0; k < segment->depth; k += lanes<Real>) {
         const Index left = segment->depth - k;
-        const Vec<Real> line = load(b + k, left);
+        const Vec<Real> line = in_register(load(b + k, left));
 #pragma GCC unroll 8
         for (int row = 0; row < max_tile_rows; ++row) {
           sums[row] = multiply_add(load(a[row] + segment->a + k, left), line, sums[row]);
@@ -157,7 +169,7 @@ void depthwise_tile(const RegisterTile<Real>& tile) {
     for (int row = 0; row < max_tile_rows; ++row) sums[row] = tile.start ? load(tile.start + column) : Vec<Real>(0);
     for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
       for (Index k = 0; k < segment->depth; ++k) {
-        const Vec<Real> line = load(tile.b + segment->b + k * tile.b_step + column);
+        const Vec<Real> line = in_register(load(tile.b + segment->b + k * tile.b_step + column));
         const Index at = segment->a + k * tile.a_step + column;
 #pragma GCC unroll 8
         for (int row = 0; row < max_tile_rows; ++row) sums[row] = multiply_add(load(a[row] + at), line, sums[row]);
