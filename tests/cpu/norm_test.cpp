@@ -131,10 +131,11 @@ Results by_kernels(const Problem& p, bool input_last, bool grad_last) {
   const TileKernels<T> pairs[2][2] = {
       {tile_kernels<T, contiguous, contiguous>, tile_kernels<T, contiguous, channels_last>},
       {tile_kernels<T, channels_last, contiguous>, tile_kernels<T, channels_last, channels_last>}};
-  const Stored<T> x(p.x, p.sizes, input_last), grad(p.grad, p.sizes, grad_last), weight(p.weight), bias(p.bias);
+  const Stored<T> x(p.x, p.sizes, input_last), grad(p.grad, p.sizes, grad_last);
+  const Stored<detail::Compute<T>> weight(p.weight), bias(p.bias);
   const Stored<T> y(unwritten(p.sizes.numel()), p.sizes, input_last),
       dx(unwritten(p.sizes.numel()), p.sizes, input_last);
-  const Stored<T> dweight(unwritten(p.sizes.channels)), dbias(unwritten(p.sizes.channels));
+  const Stored<detail::Compute<T>> dweight(unwritten(p.sizes.channels)), dbias(unwritten(p.sizes.channels));
   std::vector<Moments> moments(p.sets());
   const bool fixed = p.kind == Kind::fixed_batch;
   for (Index set = 0; fixed && set < p.sets(); ++set) moments[set] = fixed_moments(p, set);

@@ -45,8 +45,8 @@ void batch_norm_forward(const TileKernels<T>& kernels, const NormSizes& sizes, b
 template <class T>
 void batch_norm_backward(const TileKernels<T>& kernels, const NormSizes& sizes, bool fixed,
                          const NormBackward<T>& job) {
-  const auto put = [](T* gradient, Index channel, double value) {
-    if (gradient != nullptr) gradient[channel] = static_cast<T>(value);
+  const auto put = [](Compute<T>* gradient, Index channel, double value) {
+    if (gradient != nullptr) gradient[channel] = static_cast<Compute<T>>(value);
   };
   if (sizes.numel() == 0) {
     for (Index channel = 0; channel < sizes.channels; ++channel) {

@@ -39,7 +39,7 @@ template <class T>
   // Samples with few positions share a row of partial sums, or the rows would be as large as the input.
   const Index block_size = ceil_div(32, larger(sizes.positions, 1));
   const Index blocks = sizes.numel() == 0 ? 0 : ceil_div(sizes.samples, block_size);
-  const AffineSums<T> affine(blocks, sizes.channels);
+  const AffineSums<Compute<T>> affine(blocks, sizes.channels);
   if (blocks > 0) {
     const SlabPlan plan(sizes, 1, sizes.channels / groups,
                         kernels.input_is_channels_last || kernels.grad_is_channels_last);

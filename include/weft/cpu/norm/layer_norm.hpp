@@ -35,9 +35,9 @@ template <class C, class Add>
   return {sums.first * inverse_width, sums.second * inverse_width};
 }
 
-template <class T>
-[[gnu::always_inline]] inline Vec<Compute<T>> load_or(const T* values, Index column, Index count, Compute<T> absent) {
-  return values == nullptr ? absent : load(values + column, count);
+template <class C>
+[[gnu::always_inline]] inline Vec<C> load_or(const C* values, Index column, Index count, int absent) {
+  return values == nullptr ? Vec<C>(absent) : load(values + column, count);
 }
 
 /// Sums about the row's first element, and again about the mean if that element proves to be far out.
@@ -132,7 +132,7 @@ template <class T>
   // Rows that share partial sums: a hundred or more blocks where there are rows enough, and no long sums in float.
   const Index block_size = smaller(larger(norm.rows / 128, 16), 128), blocks = ceil_div(norm.rows, block_size);
   const bool has_affine = job.grad_weight != nullptr || job.grad_bias != nullptr;
-  const AffineSums<T> affine(has_affine ? blocks : 0, norm.width);
+  const AffineSums<Compute<T>> affine(has_affine ? blocks : 0, norm.width);
   parallel_for(blocks, grain_for(block_size * norm.width), [&](Index begin, Index end) {
     for (Index block = begin; block < end; ++block) {
       if (has_affine) affine.clear(block, 0, norm.width);

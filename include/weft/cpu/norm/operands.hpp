@@ -31,7 +31,8 @@ struct Moments {
 /// `weight` and `bias` may be null.
 template <class T>
 struct NormForward {
-  const T *input, *weight, *bias;
+  const T* input;
+  const Compute<T>*weight, *bias;
   double eps;
   T* output;
   Moments* moments;
@@ -40,10 +41,12 @@ struct NormForward {
 /// `weight` may be null, and so may each gradient that is not wanted.
 template <class T>
 struct NormBackward {
-  const T *grad, *input, *weight;
+  const T *grad, *input;
+  const Compute<T>* weight;
   double eps;
   const Moments* moments;
-  T *grad_input, *grad_weight, *grad_bias;
+  T* grad_input;
+  Compute<T>*grad_weight, *grad_bias;
 };
 
 /// `x` with zeros from lane `count` on.

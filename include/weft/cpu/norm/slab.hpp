@@ -144,7 +144,7 @@ class Slab {
   }
 
   /// Has a group written as (input - mean) * inverse_deviation * weight + bias.
-  void set_forward(Index first, Moments moments, double eps, const T* weight, const T* bias) const {
+  void set_forward(Index first, Moments moments, double eps, const C* weight, const C* bias) const {
     const double inverse_deviation = moments.inverse_deviation(eps);
     const auto rounded_mean = static_cast<C>(moments.mean);
     for (Index channel = first; channel < first + plan_.group_size; ++channel) {
@@ -157,7 +157,7 @@ class Slab {
 
   /// After sum_tiles about the rounded mean: turns each `product` into the weight's gradient (`sum` is the bias's), and
   /// has the group written as the input's gradient. With `fixed`, the moments did not depend on the input.
-  void set_backward(Index first, Moments moments, double eps, const T* weight, bool fixed) const {
+  void set_backward(Index first, Moments moments, double eps, const C* weight, bool fixed) const {
     const double scale = moments.inverse_deviation(eps), miss = moments.mean - center(first);
     double weighted_sum = 0, weighted_product = 0;
     for (Index channel = first; channel < first + plan_.group_size; ++channel) {
@@ -186,8 +186,8 @@ class Slab {
   C* partial_sums() const { return values_.data() + coefficient_count * padded_; }
   Index bytes_touched() const { return plan_.whole.numel() * Index{sizeof(T)} * (grad_ == nullptr ? 2 : 3); }
 
-  double parameter(const T* values, Index channel, double absent) const {
-    return values == nullptr ? absent : static_cast<C>(values[first_channel_ + channel]);
+  double parameter(const C* values, Index channel, double absent) const {
+    return values == nullptr ? absent : values[first_channel_ + channel];
   }
 
   Index offset(bool is_channels_last, Index sample, Index channel, Index position) const {

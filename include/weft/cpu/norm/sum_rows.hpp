@@ -25,35 +25,35 @@ template <class C>
 
 /// Partial sums for the gradients of a weight and a bias. Each block of the batch adds to a row of its own, so the
 /// result does not depend on which thread takes which block.
-template <class T>
+template <class C>
 class AffineSums {
  public:
   AffineSums(Index blocks, Index size)
-      : blocks_(blocks), size_(size), padded_(round_up(size, lanes<T>)), rows_(2 * blocks * padded_) {}
+      : blocks_(blocks), size_(size), padded_(round_up(size, lanes<C>)), rows_(2 * blocks * padded_) {}
 
   /// Comes before the first addition, on the thread that adds. Clearing the last columns clears the padding too.
   void clear(Index block, Index first, Index count) const {
-    const auto bytes = static_cast<std::size_t>(first + count == size_ ? padded_ - first : count) * sizeof(Compute<T>);
+    const auto bytes = static_cast<std::size_t>(first + count == size_ ? padded_ - first : count) * sizeof(C);
     __builtin_memset(weight(block) + first, 0, bytes);
     __builtin_memset(bias(block) + first, 0, bytes);
   }
 
-  Compute<T>* weight(Index block) const { return rows_.data() + 2 * block * padded_; }
-  Compute<T>* bias(Index block) const { return weight(block) + padded_; }
+  C* weight(Index block) const { return rows_.data() + 2 * block * padded_; }
+  C* bias(Index block) const { return weight(block) + padded_; }
 
   /// Either gradient may be null.
-  void finish(T* grad_weight, T* grad_bias) const {
+  void finish(C* grad_weight, C* grad_bias) const {
     const Scratch<double> totals(2 * padded_);
     sum_rows(rows_.data(), blocks_, 2 * padded_, totals.data());
     for (Index i = 0; i < size_; ++i) {
-      if (grad_weight != nullptr) grad_weight[i] = static_cast<T>(totals[i]);
-      if (grad_bias != nullptr) grad_bias[i] = static_cast<T>(totals[padded_ + i]);
+      if (grad_weight != nullptr) grad_weight[i] = static_cast<C>(totals[i]);
+      if (grad_bias != nullptr) grad_bias[i] = static_cast<C>(totals[padded_ + i]);
     }
   }
 
  private:
   Index blocks_, size_, padded_;
-  Scratch<Compute<T>> rows_;
+  Scratch<C> rows_;
 };
 
 }  // namespace norms

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string_view>
+#include <tuple>
+
+#include "weft/ops/batch_norm.hpp"
+#include "weft/ops/group_norm.hpp"
+#include "weft/ops/running_statistics.hpp"
+
+namespace weft {
+
+struct InstanceNormOptions {
+  /// Whether to normalise by each sample's own statistics, and move the running ones, if any, towards their average.
+  bool use_input_stats = true;
+  /// The batch's share in that update.
+  double momentum = 0.1;
+  double eps = detail::default_norm_eps;
+};
+
+/// Normalises each channel of each sample of `x`, which is (N, C, L, ...) and keeps its layout, and then scales and
+/// shifts it. The other tensors are (C), or `{}` for none.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, detail::DenseOf<Layout>> instance_norm(const Tensor<T, Layout>& x,
+                                                 const detail::RunningStatistic& running_mean = {},
+                                                 const detail::RunningStatistic& running_var = {},
+                                                 const detail::NormParameter<T>& weight = {},
+                                                 const detail::NormParameter<T>& bias = {},
+                                                 const InstanceNormOptions& options = {}) {
+  constexpr std::string_view op = "instance_norm";
+  const detail::norms::NormSizes sizes = detail::channel_sizes(op, x.shape());
+  const detail::RunningStatistics running{running_mean, running_var};
+  running.check(op, x.shape(), options.use_input_stats, sizes.positions, options.momentum);
+  const detail::GroupNorm group_per_channel{detail::larger(sizes.channels, 1), options.eps};
+  if (!options.use_input_stats) {
+    group_per_channel.check(op, x, weight.tensor, bias.tensor);
+    return std::get<0>(detail::call_batch_norm({options.eps}, x, weight, bias, running.moments()));
+  }
+  const auto result = detail::call_group_norm(op, group_per_channel, x, weight, bias);
+  if (sizes.channels > 0) running.update(op, std::get<1>(result), sizes.positions, options.momentum);
+  return std::get<0>(result);
+}
+
+}  // namespace weft

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <concepts>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+
+#include "weft/cpu/norm/operands.hpp"
+#include "weft/ops/operands.hpp"
+
+// What the normalisations share: their optional parameters, their checks, and the way from tensors to the kernels.
+namespace weft::detail {
+
+namespace norms = kernels::norms;
+
+inline constexpr double default_norm_eps = 1e-5;
+
+/// A weight or a bias for an input that holds T: a tensor in any layout, or `{}` or an undefined one for none. A 16-bit
+/// input can have float parameters, and they are float from here on in any case.
+template <class T>
+struct OptionalParameter {
+  OptionalParameter() = default;
+  template <class U, class L>
+  OptionalParameter(const Tensor<U, L>& given) {
+    if constexpr (std::same_as<U, Compute<T>>) {
+      tensor = given;
+    } else if constexpr (require_same_elements<T, U>()) {
+      if (given.defined()) tensor = cast<Compute<T>>(given);
+    }
+  }
+
+  DynTensor<Compute<T>> tensor;
+};
+/// The input alone decides T.
+template <class T>
+using NormParameter = std::type_identity_t<OptionalParameter<T>>;
+
+[[gnu::noinline]] inline void check_norm_arguments(std::string_view op, const TensorBase& weight,
+                                                   const TensorBase& bias, const Shape& expected, double eps,
+                                                   std::string_view fix = {}) {
+  if (weight.defined()) check_shape(op, "weight", weight.shape(), expected, fix);
+  if (bias.defined()) check_shape(op, "bias", bias.shape(), expected, fix);
+  if (!(eps >= 0)) fail(op, {"'eps' is ", eps, ", expected 0 or more."});
+}
+
+[[gnu::noinline]] inline norms::NormSizes channel_sizes(std::string_view op, const Shape& shape) {
+  if (shape.rank() < 2) fail(op, {"'x' has shape ", shape, ", expected 2 axes or more: (batch, channels, ...)."});
+  return {shape[0], shape[1], shape.product(2, shape.rank())};
+}
+
+inline bool is_differentiated(const TensorBase& x) {
+  return x.defined() && ((is_grad_enabled() && x.requires_grad()) || has_live_tangent(body(x)));
+}
+
+/// The output, and the mean and biased variance of each set of elements along a last axis of size 2.
+template <class T, class Layout>
+using Normalised = std::tuple<Tensor<T, Layout>, DynTensor<double>>;
+
+inline norms::Moments* moments_data(const TensorBase& moments) {
+  return reinterpret_cast<norms::Moments*>(body(moments).data);
+}
+
+/// An optional tensor's elements in row-major order, or null.
+class OptionalElements {
+ public:
+  [[gnu::noinline]] explicit OptionalElements(const TensorBase& tensor) {
+    if (tensor.defined()) packed_ = lying_as(tensor, LayoutKind::contiguous);
+  }
+  template <class T>
+  T* as() const {
+    return packed_ ? reinterpret_cast<T*>(packed_->data) : nullptr;
+  }
+
+ private:
+  Ref<Body> packed_;
+};
+
+/// Holds the tensors that a forward kernel reads and writes. `x` is dense, and the output gets its layout.
+template <class T>
+struct ForwardCall {
+  [[gnu::noinline]] ForwardCall(const TensorBase& x, const TensorBase& given_weight, const TensorBase& given_bias,
+                                double eps, const Shape& moments_shape)
+      : weight(given_weight),
+        bias(given_bias),
+        output(allocate(dtype_of<T>, x.shape(), x.layout())),
+        moments(x.numel() == 0 ? allocate_zeros(DType::f64, moments_shape, LayoutKind::contiguous)
+                               : allocate(DType::f64, moments_shape, LayoutKind::contiguous)),
+        job{reinterpret_cast<const T*>(body(x).data), weight.as<Compute<T>>(), bias.as<Compute<T>>(), eps,
+            reinterpret_cast<T*>(output->data),       moments_data(moments)} {}
+
+  template <class Layout>
+  Normalised<T, Layout> result() const {
+    return {Tensor<T, Layout>(output), moments};
+  }
+
+  OptionalElements weight, bias;
+  Ref<Body> output;
+  DynTensor<double> moments;
+  norms::NormForward<T> job;
+};
+
+}  // namespace weft::detail
+
+namespace weft {
+
+/// Which of a normalisation's gradients to work out.
+struct NormGradientMask {
+  bool input = true, weight = true, bias = true;
+};
+
+/// Those that were not asked for are undefined. The parameters' are float when the input has 16 bits.
+template <Floating T, LayoutPolicy Layout>
+struct NormGradients {
+  Tensor<T, Layout> input;
+  Tensor<detail::Compute<T>> weight, bias;
+};
+
+namespace detail {
+
+[[gnu::noinline]] inline NormGradientMask needed_gradients(const InputGrads& result) {
+  return {result.needs(0), result.needs(1), result.needs(2)};
+}
+
+template <class T>
+[[gnu::noinline]] void set_gradients(InputGrads& result, const NormGradients<T, any_layout>& gradients) {
+  result.set(0, gradients.input);
+  result.set(1, gradients.weight);
+  result.set(2, gradients.bias);
+}
+
+/// Holds the tensors that a backward kernel reads and writes. `grad` and `x` are dense.
+template <class T>
+struct BackwardCall {
+  using C = Compute<T>;
+
+  [[gnu::noinline]] BackwardCall(const TensorBase& grad, const TensorBase& x, const TensorBase& given_weight,
+                                 double eps, const TensorBase& moments, const Shape& parameter_shape,
+                                 NormGradientMask mask)
+      : weight(given_weight),
+        job{reinterpret_cast<const T*>(body(grad).data),
+            reinterpret_cast<const T*>(body(x).data),
+            weight.as<C>(),
+            eps,
+            moments_data(moments),
+            make(mask.input, gradients.input, x.shape(), x.layout()),
+            make(mask.weight, gradients.weight, parameter_shape),
+            make(mask.bias, gradients.bias, parameter_shape)} {}
+
+  OptionalElements weight;
+  NormGradients<T, any_layout> gradients;
+  norms::NormBackward<T> job;
+
+ private:
+  template <class U, class L>
+  static U* make(bool wanted, Tensor<U, L>& gradient, const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
+    if (!wanted) return nullptr;
+    gradient = Tensor<U, L>(allocate(dtype_of<U>, shape, layout));
+    return gradient.data();
+  }
+};
+
+}  // namespace detail
+}  // namespace weft

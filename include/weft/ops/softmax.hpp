@@ -1,0 +1,79 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/cpu/norm/softmax.hpp"
+#include "weft/ops/arithmetic.hpp"
+#include "weft/ops/broadcast.hpp"
+
+namespace weft {
+namespace detail {
+
+[[gnu::noinline]] inline kernels::norms::SoftmaxSizes softmax_sizes(const Shape& shape, LayoutKind layout, int axis) {
+  kernels::norms::SoftmaxSizes sizes{1, 1, 1};
+  bool passed = false;
+  for (const Index next : memory_order(layout, shape.rank())) {
+    (next == axis ? sizes.length : passed ? sizes.inner : sizes.outer) *= shape[next];
+    passed = passed || next == axis;
+  }
+  return sizes;
+}
+
+template <bool logarithmic>
+struct Softmax {
+  static constexpr std::string_view name = logarithmic ? "log_softmax" : "softmax";
+  static constexpr Saves saves = Saves::output;
+
+  int axis;
+  LayoutKind layout;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    DynTensor<T> y = fresh<T>(x.shape(), layout);
+    kernels::norms::softmax_forward<logarithmic>(softmax_sizes(x.shape(), layout, axis), packed(x, layout).data(),
+                                                 y.data());
+    return y;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& y) const {
+    if (is_differentiating()) return result.set(0, gradient_by_ops(grad, y));
+    const DynTensor<T> gradient = fresh<T>(y.shape(), layout);
+    kernels::norms::softmax_backward<logarithmic>(softmax_sizes(y.shape(), layout, axis), packed(grad, layout).data(),
+                                                  y.data(), gradient.data());
+    result.set(0, gradient);
+  }
+
+  template <class T>
+  DynTensor<T> gradient_by_ops(const DynTensor<T>& grad, const DynTensor<T>& y) const {
+    if constexpr (logarithmic) {
+      // The softmax of y is exp(y), and keeps this pair of ops closed under differentiation.
+      return grad + dispatch<DynTensor<T>>(Softmax<false>{axis, layout}, y) * -sum(grad, {axis}, true);
+    } else {
+      return y * (grad + -sum(grad * y, {axis}, true));
+    }
+  }
+};
+
+template <bool logarithmic, class T, class Layout>
+Tensor<T, DenseOf<Layout>> call_softmax(const Tensor<T, Layout>& x, Index axis) {
+  require_floating<T>();
+  using O = Softmax<logarithmic>;
+  return dispatch<Tensor<T, DenseOf<Layout>>>(O{wrap_axis(O::name, axis, x.rank()), dense_kind(kind(x))}, x);
+}
+
+}  // namespace detail
+
+/// exp(x) / sum(exp(x)) along `axis`, without overflow. Keeps the layout of `x`.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, detail::DenseOf<Layout>> softmax(const Tensor<T, Layout>& x, Index axis) {
+  return detail::call_softmax<false>(x, axis);
+}
+
+/// log(softmax(x, axis)), which stays finite where the softmax rounds to 0.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, detail::DenseOf<Layout>> log_softmax(const Tensor<T, Layout>& x, Index axis) {
+  return detail::call_softmax<true>(x, axis);
+}
+
+}  // namespace weft
