@@ -13,6 +13,7 @@
 
 #include "weft/ops/activations.hpp"
 #include "weft/ops/arithmetic.hpp"
+#include "weft/ops/attention.hpp"
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/cat.hpp"
