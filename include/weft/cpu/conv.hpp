@@ -6,6 +6,7 @@
 #include "weft/core/shape.hpp"
 #include "weft/cpu/conv_geometry.hpp"
 #include "weft/cpu/conv_operand.hpp"
+#include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
@@ -46,12 +47,12 @@ class Correlation {
     const Index cached = larger(box_capacity<Real> / footprint, ample_pixels);
     const BoxGrid boxes(stencil_.targets(), larger(smaller(shared, cached), max_tile_rows));
     const Index parts = smaller(panels, ceil_div(wanted, boxes.count())), tasks = boxes.count() * parts;
+    const auto part_of = [&](Index task) {
+      return part(boxes[task / parts], panels * (task % parts) / parts, panels * (task % parts + 1) / parts);
+    };
     parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
       Workspace workspace;
-      for (Index task = begin; task < end; ++task) {
-        const Index part = task % parts;
-        run_box(boxes[task / parts], panels * part / parts, panels * (part + 1) / parts, workspace);
-      }
+      for (Index task = begin; task < end; ++task) run_part(part_of(task), part_of((task + 1) % tasks), workspace);
     });
   }
 
@@ -66,10 +67,17 @@ class Correlation {
     std::vector<TapRegion> regions;
   };
 
+  /// One task: some panels of a box. They write `columns` target channels and read `channels` source channels.
+  struct Part {
+    PixelBox box, source_box;
+    Index first_panel, last_panel, column, columns, channel, channels;
+  };
+
   /// A panel holds a line of biases, then the weights as (taps, depth, width), or (width, taps, depth) for dot_tile.
   Index bias_size() const { return round_up(width_, lanes<Real>); }
   Index panel_size() const { return bias_size() + taps_ * depth_ * width_; }
   Index first_column(Index panel) const { return panel / panels_ * columns_ + panel % panels_ * width_; }
+  Index first_source(Index panel) const { return depthwise_ ? first_column(panel) : panel / panels_ * depth_; }
   Index columns_of(Index panel) const { return smaller(width_, columns_ - panel % panels_ * width_); }
 
   void pack(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
@@ -112,13 +120,21 @@ class Correlation {
     });
   }
 
-  void run_box(const PixelBox& box, Index first_panel, Index last_panel, Workspace& workspace) const {
+  [[gnu::noinline]] Part part(const PixelBox& box, Index first_panel, Index last_panel) const {
     const Index column = first_column(first_panel), columns = first_column(last_panel) - column;
-    const auto first_source = [&](Index panel) { return depthwise_ ? first_column(panel) : panel / panels_ * depth_; };
     const Index channel = first_source(first_panel);
     const Index channels = depthwise_ ? columns : first_source(last_panel - 1) + depth_ - channel;
-    const auto sources = sources_.open(stencil_.sources_of(box), channel, channels, depthwise_, workspace.sources);
+    return {box, stencil_.sources_of(box), first_panel, last_panel, column, columns, channel, channels};
+  }
+
+  /// The same thread will most likely run `next` after `part`.
+  void run_part(const Part& part, const Part& next, Workspace& workspace) const {
+    const auto& [box, source_box, first_panel, last_panel, column, columns, channel, channels] = part;
+    const auto sources = sources_.open(source_box, channel, channels, depthwise_, workspace.sources);
     const auto targets = targets_.open(box, column, columns, false, workspace.targets);
+    Lookahead lookahead(sources_.memory(next.source_box, next.channel, next.channels),
+                        targets_.in_place() ? Lookahead::Range{} : targets_.memory(box, column, columns),
+                        box.pixels() * (last_panel - first_panel) / max_tile_rows);
     stencil_.find_regions(box, workspace.regions);
     TileSegment* const segments = workspace.segments.reserve(taps_);
     const Index block = even_part(depth_, larger(block_lines / taps_, 4 * lanes<Real>));
@@ -140,7 +156,7 @@ class Correlation {
         for (const TapRegion& region : workspace.regions) {
           tile.segment_count = list_segments(region, sources.map, k, smaller(block, depth_ - k), segments);
           PixelWalk walk(stencil_, region, box, sources.map, targets.map);
-          run_tiles(family, tile, walk, sources.data + (first_source(panel) - channel),
+          run_tiles(family, tile, walk, lookahead, sources.data + (first_source(panel) - channel),
                     targets.data + (first_column(panel) - column));
         }
       }
@@ -168,8 +184,8 @@ class Correlation {
     return count;
   }
 
-  static void run_tiles(const TileFamily<Real>& family, RegisterTile<Real>& tile, PixelWalk& walk, const Real* sources,
-                        Real* targets) {
+  static void run_tiles(const TileFamily<Real>& family, RegisterTile<Real>& tile, PixelWalk& walk, Lookahead& lookahead,
+                        const Real* sources, Real* targets) {
     const PixelWalk::Axis line = walk.line;
     Index along = 0;
     for (Index left = walk.lines() * line.count; left > 0; left -= tile.rows) {
@@ -181,6 +197,7 @@ class Correlation {
         along = 0;
         walk.next_line();
       }
+      lookahead.step();
       family(tile);
     }
   }

@@ -3,6 +3,7 @@
 #include "weft/core/layout.hpp"
 #include "weft/core/shape.hpp"
 #include "weft/cpu/conv_geometry.hpp"
+#include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
 
 namespace weft::detail::kernels {
@@ -71,6 +72,23 @@ class ConvImages {
     for_each_run(box, [&](const auto& run, Index at, Index pixels) {
       run.from(0, channel).write(window.data + at * channels, channels, pixels, channels);
     });
+  }
+
+  /// Where some channels of a box lie in the tensor, or nothing if they are too scattered to be worth fetching.
+  [[gnu::noinline]] Lookahead::Range memory(const PixelBox& box, Index channel, Index channels) const {
+    const PixelMap map(whole_, 1);
+    Index first = 0, span = 1;
+    for (int axis = 0; axis < 4; ++axis) {
+      first += box.first[axis] * map.strides[axis];
+      span += (box.size[axis] - 1) * map.strides[axis];
+    }
+    if (box.pixels() == 0 || span > 2 * box.pixels()) return {};
+    const auto start = image_.shifted(box.first[0] * area_ * channels_).from(first % area_, channel);
+    if (image_.column_stride == 1) {
+      return channels == channels_ ? start.memory(1, span * channels, 0) : start.memory(span, channels, channels_);
+    }
+    return span < area_ ? start.memory(channels, span, area_)
+                        : start.memory(box.size[0], channels * area_, channels_ * area_);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include "weft/core/shape.hpp"
 #include "weft/cpu/conv_geometry.hpp"
 #include "weft/cpu/conv_operand.hpp"
+#include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
@@ -56,16 +57,26 @@ class WeightGradient {
     has_bias_ = static_cast<bool>(grad_bias.elements);
 
     const Index tasks = chunks * panels * blocks;
+    const auto part_of = [&](Index task) {
+      const Index chunk = task / blocks / panels, panel = task / blocks % panels, row = task % blocks * block;
+      const Index column = panel % panels_ * width_;
+      return Part{sums.data() + chunk * chunk_size(),
+                  boxes.count() * chunk / chunks,
+                  boxes.count() * (chunk + 1) / chunks,
+                  panel / panels_,
+                  row,
+                  smaller(block, rows_ - row),
+                  column,
+                  smaller(width_, columns_ - column)};
+    };
     parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
       Workspace workspace;
       for (Index task = begin; task < end; ++task) {
-        const Index chunk = task / blocks / panels, panel = task / blocks % panels, row = task % blocks * block;
-        const Index column = panel % panels_ * width_;
-        const Part part{sums.data() + chunk * chunk_size(), panel / panels_, row,
-                        smaller(block, rows_ - row),        column,          smaller(width_, columns_ - column)};
+        const Part part = part_of(task), next = part_of((task + 1) % tasks);
         clear(part);
-        for (Index box = boxes.count() * chunk / chunks; box < boxes.count() * (chunk + 1) / chunks; ++box) {
-          add_box(part, boxes[box], workspace);
+        for (Index box = part.first_box; box < part.last_box; ++box) {
+          const bool last = box + 1 == part.last_box;
+          add_box(part, boxes[box], look_at(last ? next : part, boxes[last ? next.first_box : box + 1]), workspace);
         }
       }
     });
@@ -84,7 +95,7 @@ class WeightGradient {
   /// What one task adds to a chunk's sums.
   struct Part {
     Real* sums;
-    Index group, row, rows, column, columns;
+    Index first_box, last_box, group, row, rows, column, columns;
   };
 
   // A chunk's sums are a line of columns for each group, row and tap, in the weight's order, and then the biases.
@@ -96,6 +107,11 @@ class WeightGradient {
     return part.sums + (part.group * rows_ * taps_ + line) * pitch() + part.column;
   }
 
+  bool input_in_vectors() const { return swapped_ || depthwise_; }
+  Index first_input(const Part& part) const {
+    return part.group * inputs_ + (input_in_vectors() ? part.column : part.row);
+  }
+  Index inputs_of(const Part& part) const { return input_in_vectors() ? part.columns : part.rows; }
   Index first_output(const Part& part) const { return part.group * outputs_ + (swapped_ ? part.row : part.column); }
   Index outputs_of(const Part& part) const { return swapped_ ? part.rows : part.columns; }
   /// Null unless it falls to this part to sum its outputs' biases.
@@ -127,11 +143,14 @@ class WeightGradient {
     }
   }
 
-  void add_box(const Part& part, const PixelBox& box, Workspace& workspace) const {
-    const bool input_in_vectors = swapped_ || depthwise_;
+  Lookahead look_at(const Part& part, const PixelBox& box) const {
+    return {input_.memory(stencil_.sources_of(box), first_input(part), inputs_of(part)),
+            grad_output_.memory(box, first_output(part), outputs_of(part)), part.rows * taps_ / max_tile_rows};
+  }
+
+  void add_box(const Part& part, const PixelBox& box, Lookahead lookahead, Workspace& workspace) const {
     const auto input =
-        input_.open(stencil_.sources_of(box), part.group * inputs_ + (input_in_vectors ? part.column : part.row),
-                    input_in_vectors ? part.columns : part.rows, input_in_vectors, workspace.input);
+        input_.open(stencil_.sources_of(box), first_input(part), inputs_of(part), input_in_vectors(), workspace.input);
     const auto grad = grad_output_.open(box, first_output(part), outputs_of(part), true, workspace.grad_output);
     if (Real* const biases = biases_of(part)) add_pixels(grad.data, grad.map, box, biases, outputs_of(part));
     const Real* const a = swapped_ ? grad.data : input.data;
@@ -153,6 +172,7 @@ class WeightGradient {
           tile.a[tile.rows] = a + offset + row;
           tile.c[tile.rows] = line_of(part, part.row + row, tap);
           if (++tile.rows < family.next_rows(left)) continue;
+          lookahead.step();
           family(tile);
           left -= std::exchange(tile.rows, 0);
         }

@@ -9,6 +9,7 @@
 #include "weft/core/element.hpp"
 #include "weft/core/shape.hpp"
 #include "weft/cpu/load_store.hpp"
+#include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/simd.hpp"
 
 // Matmul and convolution see their operands through these views. A view hides its element type behind the function
@@ -118,6 +119,11 @@ class MatrixView {
   explicit operator bool() const { return data_ != nullptr; }
   /// The elements, if a kernel can use them where they lie; null if they need converting.
   Pointer<Real> native() const { return element_bytes_ == sizeof(Real) ? static_cast<Pointer<Real>>(data_) : nullptr; }
+
+  /// The memory of `runs` runs of `length` consecutive elements, which start `stride` elements apart.
+  Lookahead::Range memory(Index runs, Index length, Index stride) const {
+    return {static_cast<const std::byte*>(data_), runs, length * element_bytes_, stride * element_bytes_};
+  }
 
   MatrixView shifted(Index elements) const {
     MatrixView result = *this;
