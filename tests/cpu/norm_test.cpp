@@ -306,7 +306,7 @@ void check_softmax(SoftmaxSizes sizes) {
 TEMPLATE_TEST_CASE("softmax kernels match plain loops along any axis, on values whose exponentials overflow",
                    "[softmax]", float, bf16) {
   for (const SoftmaxSizes sizes :
-       {SoftmaxSizes{3, 1, 1}, {4, 15, 1}, {300, 32, 1}, {2, 5000, 1}, {2, 5, 3}, {3, 300, 37}}) {
+       {SoftmaxSizes{3, 1, 1}, {4, 15, 1}, {300, 32, 1}, {2, 5000, 1}, {2, 5, 3}, {3, 300, 37}, {2, 7, 530}}) {
     check_softmax<false, TestType>(sizes);
     check_softmax<true, TestType>(sizes);
   }

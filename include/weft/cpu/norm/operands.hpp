@@ -49,10 +49,10 @@ struct NormBackward {
   Compute<T>*grad_weight, *grad_bias;
 };
 
-/// `x` with zeros from lane `count` on.
+/// `x` with `fill` from lane `count` on.
 template <class C>
-[[gnu::always_inline]] inline Vec<C> first_lanes(Vec<C> x, Index count) {
-  return where(iota<SameWidthInt<C>>() < count, x, 0);
+[[gnu::always_inline]] inline Vec<C> first_lanes(Vec<C> x, Index count, C fill = 0) {
+  return where(iota<SameWidthInt<C>>() < count, x, fill);
 }
 
 }  // namespace norms
