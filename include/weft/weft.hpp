@@ -2,6 +2,7 @@
 
 // The one header that users include.
 
+#include "weft/core/fields.hpp"
 #include "weft/core/generator.hpp"
 
 #include "weft/tensor/anomaly.hpp"
@@ -9,6 +10,7 @@
 #include "weft/tensor/grad.hpp"
 #include "weft/tensor/jvp.hpp"
 #include "weft/tensor/op.hpp"
+#include "weft/tensor/parameter.hpp"
 #include "weft/tensor/print.hpp"
 
 #include "weft/ops/activations.hpp"
@@ -44,3 +46,23 @@
 #include "weft/ops/softmax.hpp"
 #include "weft/ops/split.hpp"
 #include "weft/ops/where.hpp"
+
+#include "weft/nn/clone.hpp"
+#include "weft/nn/conv.hpp"
+#include "weft/nn/dropout.hpp"
+#include "weft/nn/embedding.hpp"
+#include "weft/nn/init.hpp"
+#include "weft/nn/linear.hpp"
+#include "weft/nn/module.hpp"
+#include "weft/nn/norm.hpp"
+#include "weft/nn/state_dict.hpp"
+
+#include "weft/optim/adam.hpp"
+#include "weft/optim/average.hpp"
+#include "weft/optim/clip.hpp"
+#include "weft/optim/schedule.hpp"
+#include "weft/optim/sgd.hpp"
+
+#include "weft/io/safetensors.hpp"
+
+#include "weft/data/tensor_loader.hpp"

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <tuple>
+#include <type_traits>
+
+#include "weft/data/batch_order.hpp"
+
+namespace weft {
+namespace detail {
+
+/// Rows `picks` of a dense tensor, in which each row is one run of memory in either layout.
+[[gnu::noinline]] inline Ref<Body> pick_rows(const Body& source, const Array<Index>& picks) {
+  Ref<Body> batch = allocate(source.dtype, source.shape.with(0, picks.size()), source.layout);
+  const Index elements = source.shape.product(1, source.shape.rank()), bytes = elements * size_of(source.dtype);
+  parallel_for(bytes == 0 ? 0 : picks.size(), grain_for(elements), [&](Index begin, Index end) {
+    for (Index k = begin; k < end; ++k) {
+      std::memcpy(batch->data + k * bytes, source.data + picks[k] * bytes, static_cast<std::size_t>(bytes));
+    }
+  });
+  return batch;
+}
+
+template <class X>
+using DenseTensorOf = Tensor<typename X::value_type, DenseOf<typename X::layout_type>>;
+
+}  // namespace detail
+
+namespace data {
+
+struct TensorLoaderOptions {
+  Index batch_size = 1;
+  /// A new order for each epoch.
+  bool shuffle = false;
+  /// Leaves out an epoch's last batch if it is short.
+  bool drop_last = false;
+  /// The order depends on this alone. The thread's generator is not used.
+  std::uint64_t seed = 0;
+};
+
+/// Batches of the rows of tensors that are in memory:
+///
+///     data::TensorLoader loader(std::tuple(images, labels), {.batch_size = 32, .shuffle = true});
+///     const auto [x, y] = loader.next();
+template <class... Columns>
+class TensorLoader {
+ public:
+  using Batch = std::tuple<Columns...>;
+
+  /// The tensors have one row for each sample. Dense ones are shared, not copied.
+  template <class... X>
+  explicit TensorLoader(const std::tuple<X...>& tensors, const TensorLoaderOptions& options = {})
+      : columns_(std::apply([](const auto&... x) { return Batch(dense<Columns>(x)...); }, tensors)),
+        order_(op, count_samples(), options) {}
+
+  /// The next batch. One epoch runs on into the next.
+  Batch next() {
+    const detail::Array<Index> picks = order_.samples_of(position_);
+    Batch batch = std::apply(
+        [&](const Columns&... column) { return Batch(Columns(detail::pick_rows(detail::body(column), picks))...); },
+        columns_);
+    ++position_;
+    return batch;
+  }
+
+  /// A range-for runs to the end of the current epoch.
+  detail::EpochIterator<TensorLoader> begin() { return detail::EpochIterator<TensorLoader>(*this); }
+  detail::EpochEnd end() const { return {}; }
+
+  /// Batches in an epoch.
+  Index size() const { return order_.batches(); }
+  /// How many batches have been given, over all epochs.
+  Index position() const { return position_; }
+  void seek(Index position) {
+    order_.check_position(position);
+    position_ = position;
+  }
+
+  StateDict state_dict() const { return order_.state_at(position_); }
+  /// Takes the stored position and seed. It throws, and changes nothing, if the size or the other options differ.
+  void load_state_dict(const StateDict& state) { position_ = order_.restore(state); }
+
+ private:
+  static constexpr std::string_view op = "TensorLoader";
+
+  template <class Column>
+  static Column dense(const auto& x) {
+    if (x.rank() == 0) detail::fail(op, {"got a tensor with no axes, expected one row for each sample."});
+    return Column(detail::to_dense(x.detach(), detail::kind(x)));
+  }
+
+  Index count_samples() const {
+    const Index samples = std::get<0>(columns_).size(0);
+    const auto check = [&](const TensorBase& column) {
+      if (column.size(0) != samples) {
+        detail::fail(op, {"got a tensor of shape ", column.shape(), ", expected ", samples, " rows as in the first."});
+      }
+    };
+    std::apply([&](const Columns&... column) { (check(column), ...); }, columns_);
+    return samples;
+  }
+
+  Batch columns_;
+  detail::BatchOrder order_;
+  Index position_ = 0;
+};
+
+template <class... X>
+TensorLoader(const std::tuple<X...>&, const TensorLoaderOptions& = {})
+    -> TensorLoader<detail::DenseTensorOf<std::remove_cvref_t<X>>...>;
+
+}  // namespace data
+}  // namespace weft

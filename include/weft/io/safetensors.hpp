@@ -1,0 +1,243 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "weft/io/file.hpp"
+#include "weft/io/json.hpp"
+#include "weft/nn/state_dict.hpp"
+
+// A safetensors file is a 64-bit length, that many bytes of JSON, and the tensors' elements in row-major order.
+namespace weft {
+
+/// Text that is stored beside the tensors.
+using Metadata = std::map<std::string, std::string>;
+
+namespace detail {
+
+inline constexpr Index max_header_bytes = 100'000'000;
+inline constexpr std::string_view metadata_key = "__metadata__";
+/// By DType.
+inline constexpr std::string_view safetensors_dtypes[] = {"F32", "F64", "BF16", "F16", "I64", "I32", "U8", "BOOL"};
+
+inline Index byte_count(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
+
+inline std::string storable(std::string_view text) {
+  if (!is_utf8(text)) fail("save_safetensors", {"got the text '", text, "', expected UTF-8."});
+  return json_string(text);
+}
+
+/// Widest elements first, so that every tensor is aligned in the file.
+template <class Dict, class F>
+void in_file_order(const Dict& tensors, const F& f) {
+  for (int width = 8; width > 0; width /= 2) {
+    for (const auto& [name, tensor] : tensors) {
+      if (size_of(tensor.dtype()) == width) f(name, tensor);
+    }
+  }
+}
+
+template <class Dict, class Notes>
+std::string safetensors_header(const Dict& tensors, const Notes& metadata) {
+  std::string header = "{";
+  const auto add = [&](std::initializer_list<Piece> member) {
+    if (header.back() != '{') header += ',';
+    header += concat(member);
+  };
+  if (!metadata.empty()) {
+    add({json_string(metadata_key), ":{"});
+    for (const auto& [key, value] : metadata) add({storable(key), ":", storable(value)});
+    header += '}';
+  }
+  Index offset = 0;
+  in_file_order(tensors, [&](const std::string& name, const AnyTensor& tensor) {
+    if (name == metadata_key) fail("save_safetensors", {"a tensor is named '", name, "', which the format reserves."});
+    const Index begin = std::exchange(offset, offset + byte_count(tensor.dtype(), tensor.shape()));
+    add({storable(name), R"(:{"dtype":")", safetensors_dtypes[static_cast<int>(tensor.dtype())], R"(","shape":)",
+         tensor.shape(), R"(,"data_offsets":[)", begin, ",", offset, "]}"});
+  });
+  header += '}';
+  header.append((8 - header.size() % 8) % 8, ' ');
+  return header;
+}
+
+template <class Dict, class Notes>
+[[gnu::noinline]] void write_safetensors(const FileName& path, const Dict& tensors, const Notes& metadata) {
+  static_assert(std::endian::native == std::endian::little || never<Dict>, "weft: files need a little-endian machine.");
+  const std::string header = safetensors_header(tensors, metadata);
+  const auto length = static_cast<Index>(header.size());
+  if (length > max_header_bytes) {
+    fail("save_safetensors",
+         {"the names and metadata take ", length, " bytes, expected at most ", max_header_bytes, "."});
+  }
+  ReplacementFile file("save_safetensors", path);
+  file.write(&length, sizeof length);
+  file.write(header.data(), length);
+  in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
+    const bool row_major = lies_as(body(tensor), LayoutKind::contiguous);
+    const Ref<Body> rows = row_major ? handle(tensor) : dense_copy(body(tensor), LayoutKind::contiguous);
+    file.write(rows->data, byte_count(rows->dtype, rows->shape));
+  });
+  file.commit();
+}
+
+/// Opens a file and checks its whole header, so that the tensors are known to fit the file before any is allocated.
+template <class Notes = Metadata>
+class SafetensorsReader {
+ public:
+  SafetensorsReader(std::string_view op, const FileName& path) : file_(op, path) {
+    const std::string header = read_header();
+    const std::string context = concat({"'", path.text, "' has a damaged header"});
+    JsonReader json(op, context, header);
+    bool has_metadata = false;
+    json.object([&](const std::string& name) {
+      if (name != metadata_key) return read_entry(json, name);
+      if (std::exchange(has_metadata, true)) reject_repeat(name);
+      if (json.null()) return;
+      json.object([&](const std::string& key) {
+        if (!metadata.emplace(key, json.string()).second) reject_repeat(key);
+      });
+    });
+    json.end();
+    check_tiling();
+  }
+
+  template <class Dict>
+  Dict tensors() const {
+    Dict result;
+    for (const auto& [span, entry] : entries_) {
+      const Ref<Body> tensor = allocate(entry.dtype, entry.shape, LayoutKind::contiguous);
+      const Index bytes = span.second - span.first;
+      file_.read(tensor->data, data_start_ + span.first, bytes);
+      for (Index at = 0; entry.dtype == DType::boolean && at < bytes; ++at) {
+        if (tensor->data[at] > std::byte{1})
+          file_.reject({"has a bool in '", entry.name, "' that is neither 0 nor 1."});
+      }
+      result.emplace(entry.name, AnyTensor(tensor));
+    }
+    return result;
+  }
+
+  Notes metadata;
+
+ private:
+  struct Entry {
+    std::string name;
+    DType dtype;
+    Shape shape;
+  };
+
+  [[noreturn]] void reject_repeat(std::string_view key) const { file_.reject({"names '", key, "' twice."}); }
+
+  std::string read_header() {
+    std::uint64_t length = 0;
+    if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
+    file_.read(&length, 0, sizeof length);
+    if (length > max_header_bytes) {
+      file_.reject({"is not a safetensors file: its header would have ", length, " bytes, expected at most ",
+                    max_header_bytes, "."});
+    }
+    data_start_ = 8 + static_cast<Index>(length);
+    if (data_start_ > file_.size()) {
+      file_.reject({"is truncated, or not a safetensors file: it has ", file_.size(),
+                    " bytes, expected a header that ends at ", data_start_, "."});
+    }
+    std::string header(length, ' ');
+    file_.read(header.data(), 8, data_start_ - 8);
+    return header;
+  }
+
+  DType dtype_named(const std::string& code, const std::string& name) const {
+    for (int k = 0; k <= static_cast<int>(DType::boolean); ++k) {
+      if (code == safetensors_dtypes[k]) return static_cast<DType>(k);
+    }
+    file_.reject({"stores '", name, "' as ", code, ", expected F32, F64, BF16, F16, I64, I32, U8 or BOOL."});
+  }
+
+  Shape read_numbers(JsonReader& json, const std::string& name) const {
+    Shape numbers;
+    json.array([&] {
+      if (numbers.rank() == max_rank) file_.reject({"gives '", name, "' more than ", max_rank, " axes or offsets."});
+      numbers.push_back(json.whole_number());
+    });
+    return numbers;
+  }
+
+  void read_entry(JsonReader& json, const std::string& name) {
+    if (!names_.emplace(name, std::string()).second) reject_repeat(name);
+    Entry entry{name, {}, {}};
+    Shape offsets;
+    bool has_dtype = false, has_shape = false, has_offsets = false;
+    json.object([&](const std::string& key) {
+      if (key == "dtype" && !std::exchange(has_dtype, true)) {
+        entry.dtype = dtype_named(json.string(), name);
+      } else if (key == "shape" && !std::exchange(has_shape, true)) {
+        entry.shape = read_numbers(json, name);
+      } else if (key == "data_offsets" && !std::exchange(has_offsets, true)) {
+        offsets = read_numbers(json, name);
+      } else {
+        json.reject("'dtype', 'shape' and 'data_offsets', once each,");
+      }
+    });
+    if (!has_dtype || !has_shape || offsets.rank() != 2) json.reject("a 'dtype', a 'shape' and two 'data_offsets'");
+    Index bound = sizeof(double);
+    for (const Index size : entry.shape) {
+      if (__builtin_mul_overflow(bound, larger(size, 1), &bound)) {
+        file_.reject({"gives '", name, "' the shape ", entry.shape, ", whose size would overflow."});
+      }
+    }
+    if (offsets[1] - offsets[0] != byte_count(entry.dtype, entry.shape)) {
+      file_.reject({"gives '", name, "' the bytes ", offsets, ", expected ", byte_count(entry.dtype, entry.shape),
+                    " of them for shape ", entry.shape, "."});
+    }
+    entries_.emplace(std::pair(offsets[0], offsets[1]), std::move(entry));
+  }
+
+  void check_tiling() const {
+    Index end = 0;
+    for (const auto& [span, entry] : entries_) {
+      if (span.first != end) {
+        file_.reject(
+            {"starts '", entry.name, "' at byte ", span.first, ", expected ", end, ": no gap and no overlap."});
+      }
+      end = span.second;
+    }
+    const Index present = file_.size() - data_start_;
+    if (present != end) {
+      file_.reject({present < end ? "is truncated" : "is too long", ": it has ", present, " bytes of data, expected ",
+                    end, "."});
+    }
+  }
+
+  InputFile file_;
+  Index data_start_ = 0;
+  Notes names_;
+  /// By first and last byte.
+  std::multimap<std::pair<Index, Index>, Entry> entries_;
+};
+
+}  // namespace detail
+
+/// Stores a module, or any map of names to tensors. Whatever happens, the file at `path` is wholly old or wholly new.
+template <class M = StateDict, class Notes = Metadata>
+void save_safetensors(const detail::FileName& path, const M& tensors, const Notes& metadata = {}) {
+  detail::write_safetensors(path, detail::list_state(tensors), metadata);
+}
+
+/// The tensors in a file, each contiguous. For a module: `load_state_dict(module, load_safetensors(path))`.
+template <class Dict = StateDict>
+Dict load_safetensors(const detail::FileName& path) {
+  return detail::SafetensorsReader<>("load_safetensors", path).tensors<Dict>();
+}
+
+/// The metadata of a file, without reading its tensors.
+template <class Notes = Metadata>
+Notes load_safetensors_metadata(const detail::FileName& path) {
+  return detail::SafetensorsReader<Notes>("load_safetensors_metadata", path).metadata;
+}
+
+}  // namespace weft

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <cstring>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "weft/nn/traversal.hpp"
+
+namespace weft {
+
+/// Tensors by name.
+using StateDict = std::map<std::string, AnyTensor>;
+
+namespace detail {
+
+/// Every tensor under each of its names.
+template <class Dict = StateDict>
+struct StateLister {
+  [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
+    if (!tensors.emplace(to_string(trail), x).second) {
+      fail("state_dict", {"two tensors are named '", trail, "', expected names that differ."});
+    }
+  }
+  Dict tensors;
+};
+
+template <class M>
+StateDict list_state(const M& module) {
+  StateLister<> lister;
+  walk_module(module, lister);
+  return std::move(lister.tensors);
+}
+
+/// Whether two tensors of one shape and element type hold the same bits.
+[[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
+  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
+  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
+  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
+         0;
+}
+
+[[gnu::noinline]] inline void check_stored(std::string_view op, std::string_view name, const TensorBase& stored,
+                                           DType dtype, const Shape& shape) {
+  if (stored.dtype() != dtype) fail(op, {"'", name, "' holds ", stored.dtype(), ", expected ", dtype, "."});
+  check_shape(op, name, stored.shape(), shape);
+}
+
+/// "'a', 'b' and 7 more".
+class NameList {
+ public:
+  void add(std::string_view name) {
+    if (++count_ <= shown) text_ += concat({count_ == 1 ? "'" : ", '", name, "'"});
+  }
+  bool empty() const { return count_ == 0; }
+  friend std::string to_string(const NameList& list) {
+    if (list.empty()) return "none";
+    return list.count_ <= shown ? list.text_ : concat({list.text_, " and ", list.count_ - shown, " more"});
+  }
+
+ private:
+  static constexpr int shown = 8;
+  std::string text_;
+  Index count_ = 0;
+};
+
+template <class Dict>
+[[gnu::noinline]] void load_tensors(const Dict& targets, const Dict& state) {
+  constexpr std::string_view op = "load_state_dict";
+  std::map<Body*, typename Dict::value_type> sources;
+  std::map<const Storage*, bool> written;
+  NameList missing, unexpected;
+  for (const auto& [name, stored] : state) {
+    if (!targets.contains(name)) unexpected.add(name);
+  }
+  for (const auto& [name, target] : targets) {
+    const auto found = state.find(name);
+    if (found == state.end()) continue;
+    check_stored(op, name, found->second, target.dtype(), target.shape());
+    const auto [first, is_new] = sources.emplace(&body(target), *found);
+    if (!is_new && !same_bits(body(first->second.second), body(found->second))) {
+      fail(op, {"'", name, "' and '", first->second.first, "' differ, expected one value, as they are tied."});
+    }
+    for (int axis = 0; axis < target.rank(); ++axis) {
+      if (target.stride(axis) == 0 && target.size(axis) > 1 && target.numel() != 0) {
+        fail(op, {"'", name, "' is an expanded view in the module, expected a tensor that can be written to."});
+      }
+    }
+    written[body(target).storage.get()] = true;
+  }
+  for (const auto& [name, target] : targets) {
+    if (!sources.contains(&body(target))) missing.add(name);
+  }
+  if (!missing.empty() || !unexpected.empty()) {
+    fail(op, {"the names are not the module's.\nMissing: ", missing, ".\nUnexpected: ", unexpected, "."});
+  }
+  // What is about to be overwritten is copied first. After that, nothing can fail.
+  for (auto& [target, source] : sources) {
+    const Body& from = body(source.second);
+    if (written.contains(from.storage.get()) || may_overlap(*target, from)) {
+      source.second = AnyTensor(dense_copy(from, from.layout));
+    }
+  }
+  for (const auto& [target, source] : sources) {
+    target->storage->bump_version();
+    copy_elements(*target, body(source.second));
+  }
+}
+
+/// Reads the state of an optimizer or a loader strictly: each entry is checked, and none may be left over.
+template <class Dict = StateDict>
+class StateReader {
+ public:
+  /// The entry "<kind>.version" says what the state belongs to, and in which format it is.
+  StateReader(Dict state, std::string_view kind, i64 version) : rest_(std::move(state)) {
+    const i64 stored = count(concat({kind, ".version"}));
+    if (stored < 1 || stored > version) {
+      fail(op, {"'", kind, ".version' is ", stored, ", expected ", version, ".\nA later release of weft may read it."});
+    }
+  }
+
+  bool has(const std::string& name) const { return rest_.contains(name); }
+
+  const AnyTensor& peek(const std::string& name) const {
+    if (!has(name)) fail(op, {"'", name, "' is missing, expected what state_dict() of the same kind of object gives."});
+    return rest_.at(name);
+  }
+
+  AnyTensor tensor(const std::string& name, DType dtype, const Shape& shape) {
+    AnyTensor stored = peek(name);
+    check_stored(op, name, stored, dtype, shape);
+    rest_.erase(name);
+    return stored;
+  }
+
+  template <class T>
+  T number(const std::string& name) {
+    T value;
+    std::memcpy(&value, tensor(name, dtype_of<T>, {}).data(), sizeof value);
+    return value;
+  }
+
+  i64 count(const std::string& name) {
+    const i64 value = number<i64>(name);
+    if (value < 0 || value > i64{1} << 62) fail(op, {"'", name, "' is ", value, ", expected a count from 0 to 2^62."});
+    return value;
+  }
+
+  void finish() const {
+    NameList unexpected;
+    for (const auto& entry : rest_) unexpected.add(entry.first);
+    if (!unexpected.empty()) fail(op, {"got entries that nothing expects: ", unexpected, "."});
+  }
+
+  static constexpr std::string_view op = "load_state_dict";
+
+ private:
+  Dict rest_;
+};
+
+}  // namespace detail
+
+/// The parameters, buffers and plain tensors of `module` under their dotted names; a tied one under each. They share
+/// the module's memory, so `clone(state_dict(module))` is what takes a snapshot.
+template <class M>
+StateDict state_dict(const M& module) {
+  auto state = detail::list_state(module);
+  for (auto& entry : state) entry.second = entry.second.detach();
+  return state;
+}
+
+/// Copies `state`, which is any map of names to tensors, into `module`. Names, shapes and element types must match,
+/// except that one name will do for tied tensors; layouts need not. If it throws, nothing has changed.
+template <class M, class State = StateDict>
+void load_state_dict(const M& module, const State& state) {
+  detail::load_tensors(detail::list_state(module), detail::list_state(state));
+}
+
+/// The entries whose names start with `part` and a dot, without that start: "model.norm.bias" becomes "norm.bias".
+template <detail::MapLike Dict>
+Dict sub_dict(const Dict& state, std::string_view part) {
+  const std::string prefix = detail::concat({part, "."});
+  Dict result;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(prefix)) result.emplace(name.substr(prefix.size()), tensor);
+  }
+  return result;
+}
+
+}  // namespace weft

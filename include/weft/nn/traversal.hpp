@@ -1,0 +1,145 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "weft/core/fields.hpp"
+#include "weft/tensor/parameter.hpp"
+
+// One walk over a module and all that it holds. Containers are known by what they can do, so that their headers need
+// not be included.
+namespace weft::detail {
+
+template <class X>
+concept TensorHandle = std::derived_from<X, TensorBase>;
+
+template <class X>
+concept ParameterHandle = std::convertible_to<const X&, AnyParameter>;
+
+template <class X>
+concept HasIdentity = requires(const X& x) {
+  identity_of(x);
+};
+
+template <class X>
+concept OptionalLike = requires(X& x) {
+  typename X::value_type;
+  x.has_value();
+  *x;
+};
+
+/// std::unique_ptr or std::shared_ptr.
+template <class X>
+concept OwningPointer = requires(X& x) {
+  typename X::element_type;
+  x.get();
+  *x;
+};
+
+template <class X>
+concept TupleLike = requires {
+  std::tuple_size<std::remove_cv_t<X>>::value;
+};
+
+template <class X>
+concept MapLike = requires(X& x) {
+  typename X::mapped_type;
+  x.begin();
+};
+
+/// A vector or the like, unless it holds numbers or itself, as a string or a path does.
+template <class X>
+concept ListLike = !MapLike<X> && !TupleLike<X> && std::is_class_v<typename X::value_type> &&
+                   !std::same_as<typename X::value_type, std::remove_cv_t<X>> && requires(X & x) {
+  x.begin();
+  x.end();
+};
+
+template <class X>
+concept Traversable =
+    TensorHandle<X> || Reflected<X> || OptionalLike<X> || OwningPointer<X> || TupleLike<X> || MapLike<X> || ListLike<X>;
+
+/// Where the walk is: a list on the stack, spelled out only for those who ask.
+struct Trail {
+  const Trail* parent = nullptr;
+  std::string_view key;
+  /// Stands in for the key, in a list.
+  Index position = -1;
+};
+
+/// "blocks.0.norm.weight".
+[[gnu::noinline]] inline std::string to_string(const Trail& trail) {
+  if (trail.parent == nullptr) return {};
+  std::string name = to_string(*trail.parent);
+  if (trail.parent->parent != nullptr) name += '.';
+  return trail.position < 0 ? name.append(trail.key) : name.append(concat({trail.position}));
+}
+
+/// Calls `visitor.tensor(trail, x)` for every defined tensor, under each of its names, and `visitor.enter(x)`, if there
+/// is one, for all else.
+template <class X, class Visitor>
+void walk(X& x, const Trail& trail, Visitor& visitor) {
+  if constexpr (requires { visitor.enter(x); }) visitor.enter(x);
+  if constexpr (TensorHandle<X>) {
+    if (x.defined()) visitor.tensor(trail, x);
+  } else if constexpr (Reflected<X>) {
+    for_each_field(x, [&](std::string_view name, auto& field) { walk(field, {&trail, name}, visitor); });
+  } else if constexpr (OptionalLike<X> || OwningPointer<X>) {
+    if (x) walk(*x, trail, visitor);
+  } else if constexpr (TupleLike<X>) {
+    [&]<std::size_t... k>(std::index_sequence<k...>) {
+      using std::get;
+      (walk(get<k>(x), {&trail, {}, Index{k}}, visitor), ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<std::remove_cv_t<X>>>{});
+  } else if constexpr (MapLike<X>) {
+    if constexpr (std::is_class_v<typename X::mapped_type>) {
+      for (auto& [key, value] : x) walk(value, {&trail, concat({key})}, visitor);
+    }
+  } else if constexpr (ListLike<X>) {
+    Index position = 0;
+    for (auto& item : x) walk(item, {&trail, {}, position++}, visitor);
+  } else {
+    // Whatever holds a Parameter can be moved but not copied.
+    using Plain = std::remove_cv_t<X>;
+    constexpr bool move_only = std::is_move_constructible_v<Plain> && !std::is_copy_constructible_v<Plain>;
+    static_assert(
+        !move_only && !std::is_abstract_v<Plain> && !requires { typename X::hana_accessors_impl; },
+        "weft: this member may hold parameters that traversal cannot see. Give its type WEFT_FIELDS.");
+  }
+}
+
+template <class M, class Visitor>
+void walk_module(M& module, Visitor&& visitor) {
+  static_assert(Traversable<M> || std::is_empty_v<M>,
+                "weft: expected a module: a struct with WEFT_FIELDS or WEFT_MODULE, or a container of them.");
+  if constexpr (Traversable<M>) walk(module, {}, visitor);
+}
+
+template <class F>
+struct TensorVisitor {
+  F tensor;
+};
+
+/// Calls `f(trail, tensor)` for every defined tensor, with its own type, under each of its names.
+template <class M, class F>
+void walk_tensors(M& module, const F& f) {
+  walk_module(module, TensorVisitor<const F&>{f});
+}
+
+/// Calls `f(T{})` with the element type of `parameter`. Only for an AnyParameter does that compile every type.
+template <class X, class F>
+void visit_element_of(const X& parameter, const F& f) {
+  if constexpr (TensorLike<X>) {
+    f(typename X::value_type{});
+  } else {
+    visit_floating(parameter.dtype(), f);
+  }
+}
+
+}  // namespace weft::detail

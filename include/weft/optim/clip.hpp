@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <vector>
+
+#include "weft/cpu/dense_vector.hpp"
+#include "weft/nn/module.hpp"
+#include "weft/optim/blocks.hpp"
+
+namespace weft {
+
+struct ClipOptions {
+  /// The p of the p-norm: above 0, or infinity.
+  double norm_type = 2;
+  /// Throws, and changes nothing, if the norm is NaN or infinite.
+  bool error_if_nonfinite = false;
+};
+
+namespace detail {
+
+inline constexpr double no_limit = std::numeric_limits<double>::infinity();
+
+/// A gradient, with the kernels for its element type.
+struct Clippable {
+  template <class T>
+  static Clippable of(const AnyTensor& gradient) {
+    return {gradient, gradient.numel(),
+            [](const std::byte* data, Index begin, Index end, double power) {
+              const T* x = reinterpret_cast<const T*>(data) + begin;
+              return power == no_limit ? kernels::dense_peak(x, end - begin)
+                                       : kernels::dense_power_sum(x, end - begin, power);
+            },
+            [](std::byte* data, Index begin, Index end, double scale, double limit) {
+              kernels::dense_scale_clamp(reinterpret_cast<T*>(data) + begin, end - begin, scale, limit);
+            }};
+  }
+
+  AnyTensor gradient;
+  Index size;
+  double (*measure)(const std::byte* data, Index begin, Index end, double power);
+  void (*scale_clamp)(std::byte* data, Index begin, Index end, double scale, double limit);
+};
+
+template <class Item = Clippable>
+class GradientList {
+ public:
+  template <class M>
+  explicit GradientList(const M& module) {
+    walk_parameters(module, [&](const Trail& /*trail*/, const auto& parameter) {
+      visit_element_of(parameter, [&]<class T>(T) { add<T>(parameter); });
+    });
+    blocks_ = cut_into_blocks(items_);
+  }
+
+  [[gnu::noinline]] double norm(double power) const {
+    const Array<double> parts(static_cast<Index>(blocks_.size()));
+    for_each_block(blocks_.size(), [&](Index k) {
+      const Item& item = items_[blocks_[k].item];
+      parts[k] = item.measure(body(item.gradient).data, blocks_[k].begin, blocks_[k].end, power);
+    });
+    double total = 0;
+    for (const double part : parts) {
+      if (power != no_limit) {
+        total += part;
+      } else if (part > total || part != part) {
+        total = part;
+      }
+    }
+    return power == no_limit ? total : __builtin_pow(total, 1 / power);
+  }
+
+  [[gnu::noinline]] void scale_clamp(double scale, double limit) const {
+    for (const Item& item : items_) body(item.gradient).storage->bump_version();
+    for_each_block(blocks_.size(), [&](Index k) {
+      const Item& item = items_[blocks_[k].item];
+      item.scale_clamp(body(item.gradient).data, blocks_[k].begin, blocks_[k].end, scale, limit);
+    });
+  }
+
+ private:
+  template <class T>
+  [[gnu::noinline]] void add(const TensorBase& parameter) {
+    const AnyTensor gradient = gradient_or_undefined(parameter);
+    if (gradient.defined()) items_.push_back(Item::template of<T>(gradient));
+  }
+
+  std::vector<Item> items_;
+  decltype(cut_into_blocks(items_)) blocks_;
+};
+
+}  // namespace detail
+
+/// Scales the gradients of `module`, taken as one vector, down to a norm of `max_norm`. Returns the norm that they had.
+template <class M>
+double clip_grad_norm_(const M& module, double max_norm, const ClipOptions& options = {}) {
+  if (!(max_norm >= 0)) detail::fail("clip_grad_norm_", {"'max_norm' is ", max_norm, ", expected 0 or more."});
+  if (!(options.norm_type > 0)) {
+    detail::fail("clip_grad_norm_", {"'norm_type' is ", options.norm_type, ", expected more than 0."});
+  }
+  const detail::GradientList<> gradients(module);
+  const double norm = gradients.norm(options.norm_type);
+  if (options.error_if_nonfinite && !(norm < detail::no_limit)) {
+    detail::fail("clip_grad_norm_", {"the gradients' norm is ", norm, ", expected a finite one."});
+  }
+  const double scale = max_norm / (norm + 1e-6);
+  if (!(scale >= 1)) gradients.scale_clamp(scale, detail::no_limit);
+  return norm;
+}
+
+/// Clamps each element of the gradients of `module` to [-clip_value, clip_value].
+template <class M>
+void clip_grad_value_(const M& module, double clip_value) {
+  if (!(clip_value >= 0)) detail::fail("clip_grad_value_", {"'clip_value' is ", clip_value, ", expected 0 or more."});
+  detail::GradientList<>(module).scale_clamp(1, clip_value);
+}
+
+}  // namespace weft
