@@ -20,6 +20,6 @@ foreach(main IN LISTS mains)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE example_common)
   add_dependencies(examples ${name})
-  # CLI11 takes four times as long to compile when it is optimised, and runs for a millisecond.
+  # CLI11 is slow to optimise, and runs only once.
   set_source_files_properties(${name}/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "common/error.hpp"
+#include "common/messages.hpp"
 
 namespace examples {
 

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "common/error.hpp"
+#include "common/messages.hpp"
 
 namespace examples {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/error.hpp"
 #include "common/files.hpp"
+#include "common/messages.hpp"
 
 #define STB_IMAGE_WRITE_IMPLEMENTATION
 #include <stb_easy_font.h>

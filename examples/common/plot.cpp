@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "common/error.hpp"
+#include "common/messages.hpp"
 
 namespace examples {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
@@ -17,6 +18,12 @@ std::string text(const auto&... pieces) {
     }
   };
   return (spell(pieces) + ...);
+}
+
+/// Prints a line, at once even if stdout is a file.
+void say(const auto&... pieces) {
+  std::puts(text(pieces...).c_str());
+  std::fflush(stdout);
 }
 
 /// Throws a message for main to print.

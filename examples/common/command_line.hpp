@@ -1,0 +1,30 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdint>
+#include <string>
+
+#include "common/messages.hpp"
+
+namespace examples {
+
+/// Accepts decimal digits only. Left to itself, CLI11 reads "010" as 8, and "-1" as 2^64 - 1 if the type is unsigned.
+inline CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
+  const auto check = [=](std::string& word) {
+    std::uint64_t value = 0;
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+    if (error != std::errc() || end != word.data() + word.size() || value < least || value > most) {
+      return text("got '", word, "', expected a whole number from ", least, " to ", most, ".");
+    }
+    word = text(value);
+    return std::string();
+  };
+  return {check, ""};
+}
+
+inline CLI::Validator some_path() {
+  return {[](const std::string& word) { return std::string(word.empty() ? "got nothing, expected a path." : ""); }, ""};
+}
+
+}  // namespace examples

@@ -1,0 +1,66 @@
+#include "unet/options.hpp"
+
+#include <string>
+
+#include "common/command_line.hpp"
+
+namespace examples::unet {
+namespace {
+
+constexpr const char* summary =
+    "Trains a class-conditioned diffusion U-Net on Fashion-MNIST, and draws samples from it.\n";
+constexpr const char* details = R"(The output folder gets:
+  samples.png             six samples of each class
+  loss.png                the training loss
+  model.safetensors       the averaged weights, under PyTorch's names
+  checkpoint.safetensors  all that --resume needs; written every 250 steps, at the end, and on Ctrl-C
+
+`--steps N` and then `--resume --steps M` equals `--steps M` bit for bit, on any number of threads, as long as M is
+within the schedule. Beyond it the schedule is stretched, so for a long run in parts give --schedule-steps at the start.)";
+
+}  // namespace
+
+std::variant<Options, int> parse_options(int argc, const char* const* argv) {
+  constexpr std::uint64_t most_steps = 1'000'000'000;
+  Options options;
+  std::string out = options.out, data, layout;
+
+  CLI::App app(summary, "tools/run unet");
+  app.footer(details);
+  app.add_option("--steps", options.steps,
+                 text("Stop after this many steps, counting resumed ones (default: ", default_steps, ")"))
+      ->type_name("N")
+      ->transform(whole_number(0, most_steps));
+  app.add_option("--schedule-steps", options.schedule_steps,
+                 text("Steps until the learning rate reaches 0 (default: ", default_steps, ", or --steps if more)"))
+      ->type_name("N")
+      ->transform(whole_number(1, most_steps));
+  app.add_option("--out", out, text("Where the results go (default: ", out, ")"))->type_name("DIR")->check(some_path());
+  app.add_option("--data", data,
+                 text("A folder of IDX files named as Fashion-MNIST's, gzipped or plain\n(default: ", default_data,
+                      ", or drawn shapes if that is absent)"))
+      ->type_name("DIR")
+      ->check(some_path());
+  app.add_option("--threads", options.threads, "How many threads to use (default: one a core)")
+      ->type_name("N")
+      ->transform(whole_number(1, 1024));
+  app.add_option("--layout", layout, "channels_last (default) or contiguous")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"channels_last", "channels-last", "contiguous"}).description(""));
+  app.add_option("--seed", options.seed, "Seeds the weights, the batches and the noise (default: 0)")
+      ->type_name("N")
+      ->transform(whole_number(0, UINT64_MAX));
+  app.add_flag("--resume", options.resume, "Go on from the checkpoint in --out, whose settings become the defaults");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  options.out = out;
+  if (!data.empty()) options.data = data;
+  if (!layout.empty()) options.channels_last = layout != "contiguous";
+  return options;
+}
+
+}  // namespace examples::unet

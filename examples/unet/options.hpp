@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <variant>
+
+namespace examples::unet {
+
+/// The length of the recipe, and of its learning-rate schedule.
+inline constexpr std::int64_t default_steps = 1500;
+inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
+
+/// The command line. What it leaves out comes from the checkpoint when resuming, and else from the defaults.
+struct Options {
+  std::optional<std::int64_t> steps, schedule_steps;
+  std::optional<std::uint64_t> seed;
+  std::optional<bool> channels_last;
+  std::optional<int> threads;
+  std::optional<std::filesystem::path> data;
+  std::filesystem::path out = "out/unet";
+  bool resume = false;
+};
+
+/// The options, or else an exit status, once the help or what is wrong has been printed.
+std::variant<Options, int> parse_options(int argc, const char* const* argv);
+
+}  // namespace examples::unet

@@ -1,0 +1,38 @@
+#include "unet/pictures.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/plot.hpp"
+
+namespace examples::unet {
+
+Picture grey_picture(const std::vector<float>& pixels, int width) {
+  constexpr int zoom = 3;
+  const int height = static_cast<int>(pixels.size() / width);
+  Picture picture(zoom * width, zoom * height, {0, 0, 0});
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; ++x) {
+      const auto grey = static_cast<std::uint8_t>(std::lround((pixels[y * width + x] + 1) * 127.5));
+      const Point corner{static_cast<double>(zoom * x), static_cast<double>(zoom * y)};
+      picture.fill(corner, {corner.x + zoom, corner.y + zoom}, {grey, grey, grey});
+    }
+  }
+  return picture;
+}
+
+Picture loss_plot(const std::vector<float>& losses) {
+  constexpr std::size_t window = 50;
+  Series each{"each step", {}, {}, {175, 205, 230}}, smooth{"mean of the last 50", {}, {}};
+  double total = 0;
+  for (std::size_t step = 0; step < losses.size(); ++step) {
+    total += losses[step] - (step < window ? 0.0 : losses[step - window]);
+    each.x.push_back(static_cast<double>(step + 1));
+    each.y.push_back(losses[step]);
+    smooth.y.push_back(total / static_cast<double>(std::min(step + 1, window)));
+  }
+  smooth.x = each.x;
+  return line_plot({"Training loss", "step", "mean squared error of the noise"}, {each, smooth}, Scale::logarithmic);
+}
+
+}  // namespace examples::unet

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "unet/data.hpp"
+
+namespace examples::unet {
+
+/// 28 x 28 pictures of ten kinds of shape, which vary in place, size and brightness.
+Split draw_shapes(int count, unsigned seed);
+
+}  // namespace examples::unet
