@@ -89,7 +89,7 @@ class NormFormula {
   [[gnu::noinline]] Values mean(const Values& x, double sign) const {
     const Index sets = sets_.pooled.numel() / sets_.group_size;
     const Index count = larger(shape_.numel() / larger(sets, 1), 1);
-    const Values shares = total(x, sets_.pooled, sets_.pooled, sign * static_cast<double>(count));
+    Values shares = total(x, sets_.pooled, sets_.pooled, sign * static_cast<double>(count));
     if (sets_.group_size == 1) return shares;
     const Shape grouped{sets, sets_.group_size}, kept{sets, 1};
     return reshaped(repeat(total(reshaped(shares, grouped), kept, kept, 1), kept, grouped), sets_.pooled);

@@ -57,9 +57,12 @@ struct Softmax {
 
 template <bool logarithmic, class T, class Layout>
 Tensor<T, DenseOf<Layout>> call_softmax(const Tensor<T, Layout>& x, Index axis) {
-  require_floating<T>();
   using O = Softmax<logarithmic>;
-  return dispatch<Tensor<T, DenseOf<Layout>>>(O{wrap_axis(O::name, axis, x.rank()), dense_kind(kind(x))}, x);
+  if constexpr (require_floating<T>()) {
+    return dispatch<Tensor<T, DenseOf<Layout>>>(O{wrap_axis(O::name, axis, x.rank()), dense_kind(kind(x))}, x);
+  } else {
+    return {};  // spares the caller more errors
+  }
 }
 
 }  // namespace detail
