@@ -18,7 +18,12 @@ target_link_libraries(test_settings INTERFACE weft_program Catch2::Catch2)
 target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
 target_compile_definitions(test_settings INTERFACE "WEFT_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\""
                                                    "WEFT_TEST_EXAMPLES=\"${PROJECT_BINARY_DIR}/examples\"")
-target_compile_options(test_settings INTERFACE -O1 "$<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>")
+target_compile_options(test_settings INTERFACE -O1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # ccache needs the first. g++ 12 forgets a precompiled header's diagnostic pragmas, so the one in WEFT_FIELDS is
+  # repeated here; the examples, which have no precompiled header, still check it.
+  target_compile_options(test_settings INTERFACE -fpch-preprocess -Wno-invalid-offsetof)
+endif()
 
 # By default CMake marks a precompiled header as a system header, which would hide every warning in weft.
 set(CMAKE_PCH_PROLOGUE "")
