@@ -12,8 +12,10 @@ class PerAxis {
     for (Index& each : values_) each = static_cast<Index>(value);
   }
   template <detail::Whole... Values>
-  requires(sizeof...(Values) > 1) constexpr PerAxis(Values... values) : values_{static_cast<Index>(values)...} {
+  requires(sizeof...(Values) > 1) constexpr PerAxis(Values... values) {
     static_assert(sizeof...(Values) == rank, "weft: give one integer for all spatial axes, or one for each.");
+    Index* next = values_;
+    ((*next++ = static_cast<Index>(values)), ...);
   }
 
   constexpr Index operator[](int axis) const { return values_[axis]; }

@@ -135,7 +135,7 @@ void dot_tile(const RegisterTile<Real>& tile) {
   for (Index column = 0; column < tile.columns; ++column) {
     Vec<Real> sums[max_tile_rows];
 #pragma GCC unroll 8
-    for (int row = 0; row < max_tile_rows; ++row) sums[row] = 0;
+    for (Vec<Real>& sum : sums) sum = 0;
     for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
       const Real* const b = tile.b + column * tile.b_step + segment->b;
       for (Index k = 0; k < segment->depth; k += lanes<Real>) {
@@ -166,7 +166,7 @@ void depthwise_tile(const RegisterTile<Real>& tile) {
   for (Index column = 0; column < tile.columns; column += lanes<Real>) {
     Vec<Real> sums[max_tile_rows];
 #pragma GCC unroll 8
-    for (int row = 0; row < max_tile_rows; ++row) sums[row] = tile.start ? load(tile.start + column) : Vec<Real>(0);
+    for (Vec<Real>& sum : sums) sum = tile.start ? load(tile.start + column) : Vec<Real>(0);
     for (const TileSegment* segment = tile.segments; segment != tile.segments + tile.segment_count; ++segment) {
       for (Index k = 0; k < segment->depth; ++k) {
         const Vec<Real> line = in_register(load(tile.b + segment->b + k * tile.b_step + column));
