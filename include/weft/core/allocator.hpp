@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -97,7 +96,7 @@ class Allocator {
 #else
   static constexpr bool caching = true;
 #endif
-  static constexpr int largest_exponent = 46;
+  static constexpr int largest_exponent = 62;
   static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
   static constexpr int class_count = 4 * (largest_exponent + 1);
 

@@ -122,6 +122,19 @@ constexpr Axes memory_order(LayoutKind kind, int rank) {
   return order;
 }
 
+/// A dense tensor seen in memory order as (outer, one axis, inner). A scalar counts as one element.
+struct AroundAxis {
+  Index outer = 1, length = 1, inner = 1;
+
+  [[gnu::noinline]] AroundAxis(const Shape& shape, int axis, LayoutKind layout) {
+    bool passed = false;
+    for (const Index next : memory_order(layout, shape.rank())) {
+      (next == axis ? length : passed ? inner : outer) *= shape[next];
+      passed = passed || next == axis;
+    }
+  }
+};
+
 /// The layout whose axes lie in `order`, slowest first.
 constexpr LayoutKind kind_with_order(const Axes& order) {
   if (order == memory_order(LayoutKind::contiguous, order.rank())) return LayoutKind::contiguous;

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,7 @@ inline constexpr int max_rank = 12;
 
 namespace detail {
 template <class T>
-concept Whole = std::integral<T> && !std::same_as<T, bool>;
+concept Whole = std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char>;
 }
 
 /// One integer per axis, held inline: `Shape{2, 3}`.
@@ -118,11 +119,9 @@ using Axes = Shape;
   return text += ']';
 }
 
-template <class Stream>
-requires requires(Stream& out) { out.rdbuf(); }
-Stream& operator<<(Stream& out, const Shape& shape) {
-  out << to_string(shape);
-  return out;
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Shape& shape) {
+  return out << to_string(shape);
 }
 
 namespace detail {

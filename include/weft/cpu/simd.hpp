@@ -137,24 +137,43 @@ template <class T, int N>
   return fold_lanes(mask, [](auto a, auto b) { return a | b; }) != 0;
 }
 
-/// Lanes taken in turn from `a` and `b`, starting at lane `first` of each.
-template <int first, class T, int N, int... lane>
-[[gnu::always_inline]] inline Vec<T, N> interleave(Vec<T, N> a, Vec<T, N> b,
-                                                   std::integer_sequence<int, lane...> /*lanes*/) {
-  return __builtin_shufflevector(a.raw, b.raw, (first + lane / 2 + lane % 2 * N)...);
+/// Within each 16-byte part, lanes in turn from the low or the high halves of `a` and `b`.
+template <int high, class C, int N, int... lane>
+[[gnu::always_inline]] inline Vec<C, N> zip_within_parts(Vec<C, N> a, Vec<C, N> b,
+                                                         std::integer_sequence<int, lane...> /*lanes*/) {
+  constexpr int part = 16 / sizeof(C);
+  return __builtin_shufflevector(a.raw, b.raw,
+                                 (lane / part * part + high * part / 2 + lane % part / 2 + lane % 2 * N)...);
 }
 
-/// Transposes an N by N block in registers, by log2(N) perfect shuffles.
-template <class T, int N>
-[[gnu::always_inline]] inline void transpose(Vec<T, N> (&rows)[N]) {
+/// The even or the odd 16-byte parts of `a`, then those of `b`.
+template <int odd, class C, int N, int... lane>
+[[gnu::always_inline]] inline Vec<C, N> unzip_parts(Vec<C, N> a, Vec<C, N> b,
+                                                    std::integer_sequence<int, lane...> /*lanes*/) {
+  constexpr int part = 16 / sizeof(C);
+  return __builtin_shufflevector(a.raw, b.raw, ((lane / part * 2 + odd) * part + lane % part)...);
+}
+
+/// Transposes an N by N block in registers: within 16-byte parts, and then by moving whole parts, as those are the
+/// shuffles that processors do fastest.
+template <class C, int N>
+[[gnu::always_inline]] inline void transpose(Vec<C, N> (&rows)[N]) {
+  constexpr int part = 16 / sizeof(C), parts = N / part;
   constexpr std::make_integer_sequence<int, N> each_lane;
 #pragma GCC unroll 8
   for (int round = 1; round < N; round *= 2) {
-    Vec<T, N> mixed[N];
+    Vec<C, N> mixed[N];
 #pragma GCC unroll 32
-    for (int row = 0; row < N / 2; ++row) {
-      mixed[2 * row] = interleave<0>(rows[row], rows[row + N / 2], each_lane);
-      mixed[2 * row + 1] = interleave<N / 2>(rows[row], rows[row + N / 2], each_lane);
+    for (int pair = 0; pair < N / 2; ++pair) {
+      if (round < part) {
+        const int from = pair / (part / 2) * part + pair % (part / 2);
+        mixed[2 * pair] = zip_within_parts<0>(rows[from], rows[from + part / 2], each_lane);
+        mixed[2 * pair + 1] = zip_within_parts<1>(rows[from], rows[from + part / 2], each_lane);
+      } else if constexpr (parts > 1) {
+        const int from = pair / part * 2 * part + pair % part;
+        mixed[pair] = unzip_parts<0>(rows[from], rows[from + part], each_lane);
+        mixed[pair + N / 2] = unzip_parts<1>(rows[from], rows[from + part], each_lane);
+      }
     }
 #pragma GCC unroll 64
     for (int row = 0; row < N; ++row) rows[row] = mixed[row];

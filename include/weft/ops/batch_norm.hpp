@@ -26,7 +26,7 @@ struct BatchNorm {
   static constexpr std::string_view name = "batch_norm";
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
-  static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr Saves saves = Saves::inputs_and_auxiliary;
 
   double eps;
 

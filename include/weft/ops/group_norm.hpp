@@ -15,7 +15,7 @@ struct GroupNorm {
   static constexpr std::string_view name = "group_norm";
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
-  static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr Saves saves = Saves::inputs_and_auxiliary;
 
   Index groups;
   double eps;

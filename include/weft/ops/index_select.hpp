@@ -26,19 +26,6 @@ constexpr bool require_index() {
             " up to but not including ", end, "."});
 }
 
-/// A dense tensor seen in memory order as (outer, the axis, inner). A scalar counts as one element.
-struct AroundAxis {
-  Index outer = 1, length = 1, inner = 1;
-
-  [[gnu::noinline]] AroundAxis(const Shape& shape, int axis, LayoutKind layout) {
-    bool passed = false;
-    for (const Index next : memory_order(layout, shape.rank())) {
-      (next == axis ? length : passed ? inner : outer) *= shape[next];
-      passed = passed || next == axis;
-    }
-  }
-};
-
 /// Slices along `axis` of a tensor of shape `table`. Ids of several axes need the contiguous layout.
 struct Slices {
   Shape table, picked;

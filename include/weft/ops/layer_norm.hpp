@@ -18,7 +18,7 @@ struct LayerNorm {
   static constexpr std::string_view name = centered ? "layer_norm" : "rms_norm";
   static constexpr bool contiguous_operands = true;
   static constexpr bool auxiliary_outputs = true;
-  static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr Saves saves = Saves::inputs_and_auxiliary;
 
   int axes;
   double eps;

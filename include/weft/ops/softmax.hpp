@@ -10,13 +10,8 @@ namespace weft {
 namespace detail {
 
 [[gnu::noinline]] inline kernels::norms::SoftmaxSizes softmax_sizes(const Shape& shape, LayoutKind layout, int axis) {
-  kernels::norms::SoftmaxSizes sizes{1, 1, 1};
-  bool passed = false;
-  for (const Index next : memory_order(layout, shape.rank())) {
-    (next == axis ? sizes.length : passed ? sizes.inner : sizes.outer) *= shape[next];
-    passed = passed || next == axis;
-  }
-  return sizes;
+  const AroundAxis sizes(shape, axis, layout);
+  return {.outer = sizes.outer, .length = sizes.length, .inner = sizes.inner};
 }
 
 template <bool logarithmic>

@@ -77,7 +77,7 @@ class Recomputation : public Stash {
     }
     const GeneratorScope generator(generator_);
     const ModeScope scope;
-    modes = {.inspector = modes.inspector, .stash = this, .backward_of = {}};
+    modes = {.autocast = autocast_, .inspector = modes.inspector, .stash = this, .backward_of = {}};
     replaying_ = true;
     next_ = 0;
     run_again();
@@ -95,6 +95,7 @@ class Recomputation : public Stash {
   }
 
   Generator generator_ = default_generator();
+  const AutocastKernels* autocast_ = modes.autocast;
   std::vector<Entry> entries_;
   std::vector<Watched> watched_;
   std::recursive_mutex mutex_;

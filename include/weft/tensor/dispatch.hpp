@@ -37,7 +37,7 @@ struct AddOutput {
 /// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the kernel below.
 template <class Output, class O, class... Operands>
 [[gnu::noinline]] Output pass_doorway(const O& op, const Operands&... operands) {
-  Output output = (BelowDoorway{}, op.forward(operands...));
+  Output output = (BelowDoorway{Autocasts<O>}, op.forward(operands...));
   if constexpr (!NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...)) {
     CallTensors tensors;
     (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);

@@ -187,6 +187,7 @@ class BackwardPass {
       const Array<AnyTensor> tensors = unpack_saved(node, retain_);
       const ModeScope scope;
       modes.backward_of = node.name;
+      modes.autocast = node.autocast;
       InputGrads result(node.name, entries);
       node.backward(result, gradients.begin(), tensors.begin());
     } catch (...) {

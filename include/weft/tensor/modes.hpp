@@ -5,6 +5,7 @@
 namespace weft {
 namespace detail {
 
+struct AutocastKernels;
 class ForwardLevel;
 class Inspector;
 class Stash;
@@ -13,6 +14,8 @@ class Stash;
 /// it.
 struct Modes {
   bool grad_enabled = true;
+  /// The kernels that products use in place of their own, under Autocast.
+  const AutocastKernels* autocast = nullptr;
   /// The innermost jvp that is running.
   ForwardLevel* forward = nullptr;
   /// Anomaly detection.

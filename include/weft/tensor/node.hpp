@@ -76,6 +76,8 @@ class Node : public Counted {
   /// One for each operand, empty for those that need no gradient.
   Array<Edge> edges;
   Array<Slot> outputs;
+  /// Backward runs at the precision that forward did.
+  const AutocastKernels* autocast = nullptr;
   /// Where forward ran, under DetectAnomaly.
   Ref<Counted> trace;
 

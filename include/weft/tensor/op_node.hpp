@@ -89,7 +89,7 @@ class OpNode final : public Node {
       op_.backward(result, gradient, read_bundle<Output>(tensors + edges.size(), outputs.size()));
     } else {
       call_with<Operands...>({tensors, tensors + edges.size()}, [&](const Operands&... operands) {
-        if constexpr (saves == Saves::inputs_and_output) {
+        if constexpr (saves == Saves::inputs_and_output || saves == Saves::inputs_and_auxiliary) {
           op_.backward(result, gradient, operands..., read_bundle<Output>(tensors + edges.size(), outputs.size()));
         } else {
           op_.backward(result, gradient, operands...);

@@ -35,6 +35,10 @@ concept ContiguousOperands = O::contiguous_operands;
 template <class O>
 concept AuxiliaryOutputs = O::auxiliary_outputs;
 
+/// `autocasts`: under Autocast, the products that forward computes may round their operands.
+template <class O>
+concept Autocasts = O::autocasts;
+
 /// `differentiable = false`: the outputs are constants to autograd.
 template <class O>
 concept NotDifferentiable = (O::differentiable == false);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstdio>
+#include <iosfwd>
 #include <string>
 
 #include "weft/tensor/node.hpp"
@@ -92,11 +93,9 @@ class Printer {
   return text += ')';
 }
 
-template <class Stream>
-requires requires(Stream& out) { out.rdbuf(); }
-Stream& operator<<(Stream& out, const TensorBase& tensor) {
-  out << to_string(tensor);
-  return out;
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const TensorBase& tensor) {
+  return out << to_string(tensor);
 }
 
 }  // namespace weft

@@ -20,6 +20,8 @@ enum class Saves : std::uint8_t {
   index_inputs,
   output,
   inputs_and_output,
+  /// The same, but with the first of a tuple of outputs undefined.
+  inputs_and_auxiliary,
 };
 
 namespace detail {
@@ -88,7 +90,8 @@ class ForwardLevel {
 /// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded.
 class BelowDoorway : ModeScope {
  public:
-  BelowDoorway() {
+  explicit BelowDoorway(bool autocasts) {
+    if (!autocasts) modes.autocast = nullptr;
     modes.grad_enabled = false;
     modes.forward = nullptr;
   }
@@ -104,15 +107,19 @@ inline void save(Saved& saved, const Body& tensor) {
   saved.value = {};
 }
 
+inline bool is_wanted(const Node& node, const CallTensors& tensors, Index k, Saves saves, Index edge_count) {
+  if (saves == Saves::inputs_and_auxiliary) return k != tensors.operand_count();
+  if (k >= tensors.operand_count()) return saves == Saves::output || saves == Saves::inputs_and_output;
+  if (saves == Saves::other_inputs) return edge_count > (node.edges[k].node ? 1 : 0);
+  if (saves == Saves::index_inputs) return !is_floating(tensors.body(k)->dtype);
+  return saves != Saves::output;
+}
+
 inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, Index edge_count) {
   node.saved = Array<Saved>(tensors.size());
   for (Index k = 0; k < tensors.size(); ++k) {
-    if (tensors.body(k) == nullptr) continue;
-    const bool wanted = k >= tensors.operand_count()   ? saves == Saves::output || saves == Saves::inputs_and_output
-                        : saves == Saves::other_inputs ? edge_count > (node.edges[k].node ? 1 : 0)
-                        : saves == Saves::index_inputs ? !is_floating(tensors.body(k)->dtype)
-                                                       : saves != Saves::output;
-    if (wanted) save(node.saved[k], *tensors.body(k));
+    if (tensors.body(k) != nullptr && is_wanted(node, tensors, k, saves, edge_count))
+      save(node.saved[k], *tensors.body(k));
   }
 }
 
@@ -121,6 +128,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
   const Ref<Node> node(fresh);
   const Index operands = tensors.operand_count();
   node->name = name;
+  node->autocast = modes.autocast;
   node->edges = Array<Edge>(operands);
   Index edge_count = 0;
   for (Index k = 0; k < operands && modes.grad_enabled; ++k) {

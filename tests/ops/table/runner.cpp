@@ -17,9 +17,9 @@ bool has(const Row& row, Values values) {
   return std::any_of(row.inputs.begin(), row.inputs.end(), [&](const Input& input) { return input.values == values; });
 }
 
-bool has_nan(const AnyTensor& x) {
+bool has_non_finite(const AnyTensor& x) {
   const std::vector<double> values = values_of(x);
-  return std::any_of(values.begin(), values.end(), [](double value) { return std::isnan(value); });
+  return std::any_of(values.begin(), values.end(), [](double value) { return !std::isfinite(value); });
 }
 
 bool differentiated(const Row& row, std::size_t input) {
@@ -199,8 +199,8 @@ void check_case(const Row& row, const Case& sizes, const std::vector<std::string
   check_each_input_alone(row, inputs, want, row.on_doubles(inputs).size());
   // Among many elements, one would be within a step of a kink.
   if (sizes.name.starts_with("random")) return;
-  // Nor has a NaN, such as the mean of nothing, any slope to measure.
-  if (sizes.name != "small" && std::any_of(want.begin(), want.end(), has_nan)) return;
+  // Nor has a NaN or an infinity, such as the mean of nothing, any slope to measure.
+  if (sizes.name != "small" && std::any_of(want.begin(), want.end(), has_non_finite)) return;
   check_derivatives(row, inputs, sizes.name == "small");
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "weft/cpu/norm/tile.hpp"
 
 // How a tile is read when the two tensors' layouts differ: in square blocks, one of which is transposed.
@@ -9,48 +7,6 @@
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 namespace norms {
-
-/// Within each 16-byte part, lanes in turn from the low or the high halves of `a` and `b`.
-template <int high, class C, int N, int... lane>
-[[gnu::always_inline]] inline Vec<C, N> zip_within_parts(Vec<C, N> a, Vec<C, N> b,
-                                                         std::integer_sequence<int, lane...> /*lanes*/) {
-  constexpr int part = 16 / sizeof(C);
-  return __builtin_shufflevector(a.raw, b.raw,
-                                 (lane / part * part + high * part / 2 + lane % part / 2 + lane % 2 * N)...);
-}
-
-/// The even or the odd 16-byte parts of `a`, then those of `b`.
-template <int odd, class C, int N, int... lane>
-[[gnu::always_inline]] inline Vec<C, N> unzip_parts(Vec<C, N> a, Vec<C, N> b,
-                                                    std::integer_sequence<int, lane...> /*lanes*/) {
-  constexpr int part = 16 / sizeof(C);
-  return __builtin_shufflevector(a.raw, b.raw, ((lane / part * 2 + odd) * part + lane % part)...);
-}
-
-/// Transposes within 16-byte parts and then moves whole parts, as those are the shuffles that processors do fastest.
-template <class C, int N>
-[[gnu::always_inline]] inline void transpose_by_parts(Vec<C, N> (&rows)[N]) {
-  constexpr int part = 16 / sizeof(C), parts = N / part;
-  constexpr std::make_integer_sequence<int, N> each_lane;
-#pragma GCC unroll 8
-  for (int round = 1; round < N; round *= 2) {
-    Vec<C, N> mixed[N];
-#pragma GCC unroll 32
-    for (int pair = 0; pair < N / 2; ++pair) {
-      if (round < part) {
-        const int from = pair / (part / 2) * part + pair % (part / 2);
-        mixed[2 * pair] = zip_within_parts<0>(rows[from], rows[from + part / 2], each_lane);
-        mixed[2 * pair + 1] = zip_within_parts<1>(rows[from], rows[from + part / 2], each_lane);
-      } else if constexpr (parts > 1) {
-        const int from = pair / part * 2 * part + pair % part;
-        mixed[pair] = unzip_parts<0>(rows[from], rows[from + part], each_lane);
-        mixed[pair + N / 2] = unzip_parts<1>(rows[from], rows[from + part], each_lane);
-      }
-    }
-#pragma GCC unroll 64
-    for (int row = 0; row < N; ++row) rows[row] = mixed[row];
-  }
-}
 
 /// Reads a block of at most one vector each way and turns it in registers: lane r of `block[c]` is `from[r * stride +
 /// c]`.
@@ -66,7 +22,7 @@ template <class T>
 #pragma GCC unroll 16
     for (int row = 0; row < width; ++row) turned[row] = block[row];
   }
-  transpose_by_parts(turned);
+  transpose(turned);
 #pragma GCC unroll 16
   for (int column = 0; column < width; ++column) block[column] = turned[column];
 }
