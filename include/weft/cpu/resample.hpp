@@ -15,6 +15,15 @@ struct Tap {
   Real weight;
 };
 
+template <class Real>
+struct TapList {
+  const Tap<Real>* first;
+  const Tap<Real>* last;
+
+  const Tap<Real>* begin() const { return first; }
+  const Tap<Real>* end() const { return last; }
+};
+
 /// Receives the entries of one axis's map: (output position, input position, weight).
 using TapSink = FunctionRef<void(Index, Index, double)>;
 
@@ -43,8 +52,10 @@ class Taps {
     });
   }
 
-  const Tap<Real>* begin(Index output) const { return taps_ + first_[output]; }
-  const Tap<Real>* end(Index output) const { return taps_ + first_[output + 1]; }
+  /// The taps of `count` outputs from `output` on.
+  TapList<Real> of(Index output, Index count = 1) const {
+    return {taps_ + first_[output], taps_ + first_[output + count]};
+  }
 
   Index inputs = 0, outputs = 0, most = 0;
   /// Whether each output is one input, unscaled.
@@ -64,45 +75,60 @@ struct Resampling {
   Taps<Real> axes[3];
 
   Index lines() const { return images * axes[0].outputs * axes[1].outputs; }
+};
 
-  /// Lists the input lines that output line `line` mixes, as offsets in elements, and returns the end of the list.
-  [[gnu::noinline]] Tap<Real>* sources(Index line, Tap<Real>* list) const {
-    const auto& [depth, height, width] = axes;
-    const Index y = line % height.outputs, slab = line / height.outputs;
-    const Index z = slab % depth.outputs, image = slab / depth.outputs;
-    for (const Tap<Real>* a = depth.begin(z); a != depth.end(z); ++a) {
-      for (const Tap<Real>* b = height.begin(y); b != height.end(y); ++b) {
-        const Index source = (image * depth.inputs + a->source) * height.inputs + b->source;
-        *list++ = {source * width.inputs * channels, a->weight * b->weight};
+/// Walks the output's lines in order, with no division after the first.
+template <class Real>
+class LineWalk {
+ public:
+  explicit LineWalk(const Resampling<Real>& r) : r_(r), list_(r.axes[0].most * r.axes[1].most) {}
+
+  /// The input lines that output line `line` mixes, as offsets in elements.
+  [[gnu::always_inline]] TapList<Real> sources(Index line) {
+    const auto& [depth, height, width] = r_.axes;
+    if (line == line_ + 1 && ++y_ == height.outputs) {
+      y_ = 0;
+      if (++z_ == depth.outputs) z_ = 0, ++image_;
+    } else if (line != line_ && line != line_ + 1) {
+      y_ = line % height.outputs;
+      z_ = line / height.outputs % depth.outputs;
+      image_ = line / height.outputs / depth.outputs;
+    }
+    line_ = line;
+    Tap<Real>* last = list_.data();
+    for (const Tap<Real>& a : depth.of(z_)) {
+      for (const Tap<Real>& b : height.of(y_)) {
+        const Index source = (image_ * depth.inputs + a.source) * height.inputs + b.source;
+        *last++ = {source * width.inputs * r_.channels, a.weight * b.weight};
       }
     }
-    return list;
+    return {list_.data(), last};
   }
+
+ private:
+  const Resampling<Real>& r_;
+  Scratch<Tap<Real>> list_;
+  Index line_ = 0, image_ = 0, z_ = 0, y_ = 0;
 };
 
 namespace resample_parts {
 
 inline constexpr Index piece = 256;
 
-template <class Real>
-struct TapList {
-  const Tap<Real>*first, *last;
-};
-
 /// `count` channels of one pixel, in as many `vectors`. Each line is summed apart, so a large window loses few digits.
 template <int vectors, class T, class Real>
 [[gnu::always_inline]] inline void mix(const T* from, TapList<Real> lines, TapList<Real> columns, Index step, T* to,
                                        Index count) {
   Vec<Real> total[vectors] = {};
-  for (const Tap<Real>* line = lines.first; line != lines.last; ++line) {
+  for (const Tap<Real>& line : lines) {
     Vec<Real> part[vectors] = {};
-    for (const Tap<Real>* column = columns.first; column != columns.last; ++column) {
-      const T* const pixel = from + line->source + column->source * step;
+    for (const Tap<Real>& column : columns) {
+      const T* const pixel = from + line.source + column.source * step;
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) part[v] = fma(load(pixel + v * lanes<T>, count), column->weight, part[v]);
+      for (int v = 0; v < vectors; ++v) part[v] = fma(load(pixel + v * lanes<T>, count), column.weight, part[v]);
     }
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) total[v] = fma(part[v], line->weight, total[v]);
+    for (int v = 0; v < vectors; ++v) total[v] = fma(part[v], line.weight, total[v]);
   }
 #pragma GCC unroll 4
   for (int v = 0; v < vectors; ++v) store(to + v * lanes<T>, total[v], count);
@@ -117,14 +143,14 @@ void across_channels(const Resampling<Real>& r, const T* input, T* output) {
   const Index runs = ceil_div(width.outputs, piece), bands = ceil_div(channels, piece);
   const Index work = smaller(width.outputs, piece) * round_up(smaller(channels, piece), lanes<T>);
   parallel_for(r.lines() * runs * bands, grain_for(work * most_lines * width.most), [&](Index begin, Index end) {
-    const Scratch<Tap<Real>> list(most_lines);
+    LineWalk<Real> walk(r);
     for (Index task = begin; task < end; ++task) {
       const Index line = task / (runs * bands), left = task / bands % runs * piece, low = task % bands * piece;
       const Index right = smaller(left + piece, width.outputs), high = smaller(low + piece, channels);
-      const TapList<Real> lines{list.data(), r.sources(line, list.data())};
+      const TapList<Real> lines = walk.sources(line);
       T* to = output + (line * width.outputs + left) * channels;
       for (Index x = left; x < right; ++x, to += channels) {
-        const TapList<Real> columns{width.begin(x), width.end(x)};
+        const TapList<Real> columns = width.of(x);
         Index at = low;
         if (copies) {
           const T* const from = input + lines.first->source + columns.first->source * channels;
@@ -148,25 +174,26 @@ void across_lines(const Resampling<Real>& r, const T* input, T* output) {
   const Index most_lines = r.axes[0].most * r.axes[1].most, runs = ceil_div(width.outputs, piece);
   const Index work = group * (width.inputs * most_lines + width.outputs * width.most) / runs;
   parallel_for(ceil_div(r.lines(), group) * runs, grain_for(work), [&](Index begin, Index end) {
-    const Scratch<Tap<Real>> list(most_lines);
+    LineWalk<Real> walk(r);
     LazyScratch<Real> space;
     for (Index task = begin; task < end; ++task) {
       const Index top = task / runs * group, count = smaller(group, r.lines() - top);
       const Index left = task % runs * piece, right = smaller(left + piece, width.outputs);
       Index low = width.inputs, high = 0;
-      for (const Tap<Real>* tap = width.begin(left); tap != width.begin(right); ++tap) {
-        low = smaller(low, tap->source);
-        high = larger(high, tap->source + 1);
+      for (const Tap<Real>& tap : width.of(left, right - left)) {
+        low = smaller(low, tap.source);
+        high = larger(high, tap.source + 1);
       }
       const Index span = larger(high - low, 0), pitch = round_up(span, group);
       Real* const rows = space.reserve(group * (2 * pitch + piece));
       Real *const turned = rows + group * pitch, *const mixed = turned + group * pitch;
       for (Index k = 0; k < group; ++k) {
-        const Tap<Real>* const last = k < count ? r.sources(top + k, list.data()) : list.data();
+        const TapList<Real> lines = k < count ? walk.sources(top + k) : TapList<Real>{};
         for (Index at = 0; at < span; at += group) {
-          Vec<Real> total = last == list.data() ? 0.0 : -0.0;  // adding to -0 keeps the sign of a zero that is copied
-          for (const Tap<Real>* line = list.data(); line != last; ++line) {
-            total = fma(load(input + line->source + low + at, span - at), line->weight, total);
+          Vec<Real> total =
+              lines.first == lines.last ? 0.0 : -0.0;  // adding to -0 keeps the sign of a zero that is copied
+          for (const Tap<Real>& line : lines) {
+            total = fma(load(input + line.source + low + at, span - at), line.weight, total);
           }
           store(rows + k * pitch + at, total);
         }
@@ -174,8 +201,8 @@ void across_lines(const Resampling<Real>& r, const T* input, T* output) {
       InputMatrix<Real>(rows, 1, pitch).read(turned, group, pitch, group);
       for (Index x = left; x < right; ++x) {
         Vec<Real> total = width.copies ? -0.0 : 0.0;
-        for (const Tap<Real>* tap = width.begin(x); tap != width.end(x); ++tap) {
-          total = fma(load(turned + (tap->source - low) * group), tap->weight, total);
+        for (const Tap<Real>& tap : width.of(x)) {
+          total = fma(load(turned + (tap.source - low) * group), tap.weight, total);
         }
         store(mixed + (x - left) * group, total);
       }

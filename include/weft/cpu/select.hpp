@@ -98,5 +98,43 @@ template <class T>
   });
 }
 
+/// Counts the flags that are set, a piece at a time, and then lists their positions.
+template <class Flag>
+class TrueFlags {
+ public:
+  TrueFlags(const Flag* flags, Index count) : flags_(flags), pieces_(ceil_div(count, piece)), before_(pieces_ + 1) {
+    parallel_for(pieces_, grain_for(piece / 8), [&](Index begin, Index end) {
+      for (Index k = begin; k < end; ++k) {
+        Vec<i32> found = 0;
+        for (Index at = k * piece, stop = smaller(at + piece, count); at < stop; at += lanes<i32>) {
+          found += convert<i32>(load<Flag, lanes<i32>>(flags + at, stop - at));
+        }
+        before_[k + 1] = sum_lanes(found);
+      }
+    });
+    before_[0] = 0;
+    for (Index k = 0; k < pieces_; ++k) before_[k + 1] += before_[k];
+  }
+
+  Index total() const { return before_[pieces_]; }
+
+  void list(i64* positions) const {
+    parallel_for(pieces_, grain_for(piece), [&](Index begin, Index end) {
+      // Every position is written, and kept only if its flag is set, which leaves no branch to mispredict.
+      for (Index at = begin * piece, next = before_[begin], stop = before_[end]; next < stop; ++at) {
+        positions[next] = at;
+        next += static_cast<Index>(flags_[at]);
+      }
+    });
+  }
+
+ private:
+  static constexpr Index piece = 4096;
+
+  const Flag* flags_;
+  Index pieces_;
+  Scratch<Index> before_;
+};
+
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels

@@ -114,16 +114,18 @@ struct Interpolate {
   if (options.size.empty() == (factors.count == 0)) {
     fail(op, {"got ", factors.count == 0 ? "neither" : "both", " of 'size' and 'scale_factor', expected one."});
   }
-  if (factors.count == 0) return per_spatial_axis(op, "size", options.size, spatial, 1);
-  if (factors.count != 1 && factors.count != spatial) {
-    fail(op, {"'scale_factor' has ", factors.count, " values, expected one, or one for each of ", spatial, " axes."});
+  if (const int count = factors.count + options.size.rank(); count != 1 && count != spatial) {
+    fail(op, {factors.count == 0 ? "'size'" : "'scale_factor'", " has ", count,
+              " values, expected one, or one for each of the ", spatial, " spatial axes."});
   }
+  check_setting(op, "size", options.size, 1);
+  if (factors.count == 0) return options.size.rank() == 1 ? Shape::filled(spatial, options.size[0]) : options.size;
   Shape sizes;
   for (int axis = 0; axis < spatial; ++axis) {
     const double size = static_cast<double>(shape[axis + 2]) * factors[axis];
-    if (!(size >= 1 && size <= 0x1p40)) {
-      fail(op,
-           {"'scale_factor' is ", factors[axis], ", expected one that turns ", shape[axis + 2], " into 1 to 2^40."});
+    if (!(size >= 1 && size <= INT32_MAX)) {
+      fail(op, {"'scale_factor' is ", factors[axis], ", expected one that turns ", shape[axis + 2], " into 1 to ",
+                INT32_MAX, "."});
     }
     sizes.push_back(static_cast<Index>(size));
   }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
+#include "weft/cpu/max_pool.hpp"
 #include "weft/cpu/resample.hpp"
 #include "weft/ops/operands.hpp"
 
@@ -20,17 +22,14 @@ struct Images {
         channels(layout == LayoutKind::channels_last ? shape[1] : 1) {}
 };
 
-/// `setting` with a value for each of `spatial` axes, given one for each or one for all.
-[[gnu::noinline]] inline Shape per_spatial_axis(std::string_view op, std::string_view argument, const Shape& setting,
-                                                int spatial, Index least) {
-  constexpr Index most = Index{1} << 40;
-  if (setting.rank() != 1 && setting.rank() != spatial) {
-    fail(op, {"'", argument, "' is ", setting, ", expected one value, or one for each of ", spatial, " spatial axes."});
-  }
+/// Throws unless each of the values is `least` or more, and too small to overflow a position.
+[[gnu::noinline]] inline void check_setting(std::string_view op, std::string_view argument, const Shape& setting,
+                                            Index least) {
   for (const Index value : setting) {
-    if (value < least || value > most) fail(op, {"'", argument, "' is ", setting, ", expected ", least, " to 2^40."});
+    if (value < least || value > INT32_MAX) {
+      fail(op, {"'", argument, "' is ", setting, ", expected values from ", least, " to ", INT32_MAX, "."});
+    }
   }
-  return setting.rank() == 1 ? Shape::filled(spatial, setting[0]) : setting;
 }
 
 /// A Rule has a `name`, and `taps<Real>(axis, inputs, outputs, sink)`, which lists the map along one spatial axis.
@@ -81,19 +80,14 @@ Tensor<T, DenseOf<L>> resample(const Rule& rule, const Tensor<T, L>& x, const Sh
   }
 }
 
-/// Positions first, first + step... below `end`, along one axis.
-struct Span {
-  Index first, end, step = 1;
-};
-
 /// Window `output` of `outputs` that cover `inputs` positions evenly: 5 into 3 gives [0, 2), [1, 4) and [3, 5).
-inline Span adaptive_span(Index output, Index inputs, Index outputs) {
+inline kernels::Span adaptive_span(Index output, Index inputs, Index outputs) {
   return {output * inputs / outputs, ceil_div((output + 1) * inputs, outputs)};
 }
 
 inline void list_adaptive_means(Index inputs, Index outputs, kernels::TapSink sink) {
   for (Index output = 0; output < outputs; ++output) {
-    const Span span = adaptive_span(output, inputs, outputs);
+    const kernels::Span span = adaptive_span(output, inputs, outputs);
     for (Index at = span.first; at < span.end; ++at) sink(output, at, 1 / static_cast<double>(span.end - span.first));
   }
 }

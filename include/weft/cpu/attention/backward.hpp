@@ -96,7 +96,7 @@ class BackwardBlock {
         const Vec<Real> weight = weight_for(load(scores + at) - load(top_ + at)) * load(reciprocal_ + at);
         const Vec<Real> factor = drops ? load(factors + at) : Vec<Real>(1);
         store(scores + at, weight * factor);
-        store(slopes + at, weight * scale * (load(slopes + at) * factor - load(mean_slope_ + at)));
+        store(slopes + at, weight * (load(slopes + at) * factor - load(mean_slope_ + at)) * scale);
       }
     }
   }

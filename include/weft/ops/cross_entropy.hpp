@@ -1,0 +1,147 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/ops/gather.hpp"
+#include "weft/ops/loss.hpp"
+#include "weft/ops/reshape.hpp"
+#include "weft/ops/softmax.hpp"
+
+// Losses over classes. The input is (batch, classes, spatial...) or (classes), and has one term for each position off
+// the class axis.
+namespace weft {
+
+template <Element T>
+struct NllLossOptions {
+  /// One for each class. The mean then divides by the sum of the targets' weights.
+  Tensor<T, strided> weight = {};
+  /// A target that gives a term of 0, and does not count towards the mean.
+  Index ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+};
+
+template <Element T>
+struct CrossEntropyOptions {
+  /// As for nll_loss.
+  Tensor<T, strided> weight = {};
+  Index ignore_index = -100;
+  Reduction reduction = Reduction::mean;
+  /// The share of the target that is spread evenly over all classes.
+  double label_smoothing = 0;
+};
+
+namespace detail {
+
+[[gnu::noinline]] inline int class_axis(std::string_view op, const Shape& input, const TensorBase& weight) {
+  if (input.empty()) fail(op, {"'input' has no axes, expected [batch, classes, ...] or [classes]."});
+  const int axis = input.rank() == 1 ? 0 : 1;
+  if (weight.defined()) check_shape(op, "weight", weight.shape(), {input[axis]}, "Pass one weight for each class.");
+  return axis;
+}
+
+/// Class ids with 0 in place of those that are ignored, and which ones count.
+struct ClassTargets {
+  DynTensor<i64> ids;
+  DynTensor<bool> counts;
+  Index count = 0;
+
+  [[gnu::noinline]] ClassTargets(std::string_view op, const Shape& input, int axis, const DynTensor<i64>& target,
+                                 Index ignored) {
+    check_shape(op, "target", target.shape(), input.erased(axis),
+                "Pass one class for each position off the class axis.");
+    const DynTensor<i64> given = packed(target);
+    ids = fresh<i64>(target.shape());
+    counts = fresh<bool>(target.shape());
+    const i64* const from = given.data();
+    i64* const id = ids.data();
+    bool* const flag = counts.data();
+    for (Index k = 0, size = ids.numel(); k < size; ++k) {
+      flag[k] = from[k] != ignored;
+      id[k] = flag[k] ? from[k] : 0;
+      count += flag[k] ? 1 : 0;
+    }
+    check_ids(op, "target", body(ids), 0, input[axis]);
+  }
+};
+
+/// The sum over the class axis of `x` times each class's weight, if there are any.
+template <class T>
+DynTensor<T> sum_over_classes(const DynTensor<T>& x, int axis, const DynTensor<T>& weight) {
+  if (!weight.defined()) return sum(x, {axis});
+  return sum(x * reshape(weight, Shape::filled(x.rank() - axis, 1).with(0, weight.numel())), {axis});
+}
+
+/// The terms are combined in Compute<T>, as the sum of many would overflow 16 bits.
+template <class T>
+[[gnu::noinline]] Tensor<T> loss_of_classes(const DynTensor<T>& log_probabilities, int axis,
+                                            const ClassTargets& targets, const CrossEntropyOptions<T>& options) {
+  using Real = Compute<T>;
+  const Shape& shape = log_probabilities.shape();
+  const DynTensor<Real> weight =
+      options.weight.defined() ? cast<Real>(DynTensor<T>(options.weight)) : DynTensor<Real>();
+  const Gather pick{{shape, dense_kind(log_probabilities.layout()), axis}};
+  const auto picked = dispatch<DynTensor<T>>(pick, log_probabilities, reshape(targets.ids, shape.with(axis, 1)));
+  DynTensor<Real> terms = reshape(cast<Real>(picked), targets.ids.shape()) * (options.label_smoothing - 1), shares;
+  if (weight.defined()) {
+    shares = dispatch<DynTensor<Real>>(IndexSelect{{weight.shape(), terms.shape()}}, weight, targets.ids);
+    terms = terms * shares;
+  }
+  if (options.label_smoothing > 0) {
+    const double share = options.label_smoothing / static_cast<double>(shape[axis]);
+    terms = terms + sum_over_classes<Real>(cast<Real>(log_probabilities), axis, weight) * -share;
+  }
+  if (targets.count != terms.numel()) terms = where(targets.counts, terms, 0);
+  if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
+  const DynTensor<Real> total = sum(terms);
+  if (!weight.defined()) return Tensor<T>(cast<T>(total * (1 / static_cast<double>(targets.count))));
+  return Tensor<T>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+}
+
+template <class T>
+[[gnu::noinline]] Tensor<T> loss_of_probabilities(const DynTensor<T>& input, int axis, const DynTensor<T>& target,
+                                                  const CrossEntropyOptions<T>& options) {
+  check_target("cross_entropy", input, target);
+  if (options.ignore_index >= 0) {
+    fail("cross_entropy",
+         {"'ignore_index' is ", options.ignore_index, ", expected none, as 'target' holds probabilities."});
+  }
+  const double smoothing = options.label_smoothing, share = smoothing / static_cast<double>(input.size(axis));
+  const DynTensor<T> negated = affine(target, static_cast<Compute<T>>(smoothing - 1), static_cast<Compute<T>>(-share));
+  return reduce_loss(sum_over_classes<T>(log_softmax(input, axis) * negated, axis, options.weight), options.reduction);
+}
+
+}  // namespace detail
+
+/// -input[target], where `input` holds log-probabilities and `target` a class for each term.
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy TargetLayout>
+Tensor<T> nll_loss(const Tensor<T, Layout>& input, const Tensor<I, TargetLayout>& target,
+                   const NllLossOptions<T>& options = {}) {
+  if constexpr (detail::require_floating<T>() && detail::require_index<I>()) {
+    const int axis = detail::class_axis("nll_loss", input.shape(), options.weight);
+    const detail::ClassTargets targets("nll_loss", input.shape(), axis, target, options.ignore_index);
+    return detail::loss_of_classes<T>(input, axis, targets, {options.weight, options.ignore_index, options.reduction});
+  } else {
+    return {};
+  }
+}
+
+/// nll_loss of the log_softmax of `input`. A `target` of the input's shape and type holds a probability for each class.
+template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout>
+Tensor<T> cross_entropy(const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
+                        const CrossEntropyOptions<T>& options = {}) {
+  const int axis = detail::class_axis("cross_entropy", input.shape(), options.weight);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
+    detail::fail("cross_entropy", {"'label_smoothing' is ", options.label_smoothing, ", expected 0 to 1."});
+  }
+  detail::require_floating<T>();
+  if constexpr (Floating<U>) {
+    if constexpr (detail::require_same_elements<T, U>())
+      return detail::loss_of_probabilities<T>(input, axis, target, options);
+  } else if constexpr (detail::require_index<U>()) {
+    const detail::ClassTargets targets("cross_entropy", input.shape(), axis, target, options.ignore_index);
+    return detail::loss_of_classes<T>(log_softmax(input, axis), axis, targets, options);
+  }
+  return {};  // spares the caller a second error
+}
+
+}  // namespace weft

@@ -1,0 +1,174 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/cpu/gather.hpp"
+#include "weft/ops/broadcast.hpp"
+#include "weft/ops/index_select.hpp"
+#include "weft/ops/slice.hpp"
+
+// Picking single elements along an axis and putting them back, which are each other's derivative.
+namespace weft {
+namespace detail {
+
+/// Elements of a tensor of shape `table`. An id counts through `axes` axes from `axis` on, in row-major order.
+struct Picks {
+  Shape table;
+  LayoutKind layout;
+  int axis, axes = 1;
+
+  /// `ids` lie in `layout`, and so does the table unless `axes` is 1.
+  [[gnu::noinline]] kernels::Picking picking(const DynTensor<i64>& ids, const Strides& strides) const {
+    kernels::Picking p{ids.data()};
+    kernels::TableAxes* side = &p.outer;
+    for (const Index next : memory_order(layout, table.rank())) {
+      if (next >= axis && next < axis + axes) {
+        p.length *= ids.shape()[next];
+        p.stride = strides[next];
+        side = &p.inner;
+      } else {
+        side->sizes.push_back(ids.shape()[next]);
+        side->strides.push_back(strides[next]);
+      }
+    }
+    return p;
+  }
+};
+
+struct ScatterAdd;
+
+struct Gather {
+  static constexpr std::string_view name = "gather";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  Picks picks;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
+    const DynTensor<T> table = picks.axes == 1 ? x : packed(x, picks.layout);
+    DynTensor<T> result = fresh<T>(ids.shape(), picks.layout);
+    const Strides strides = picks.axes == 1 ? x.strides() : dense_strides(picks.layout, picks.table);
+    kernels::gather<T>(picks.picking(packed(ids, picks.layout), strides), table.data(), result.data());
+    return result;
+  }
+
+  template <class T, class Adjoint = ScatterAdd>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids) const {
+    result.set(0, dispatch<DynTensor<T>>(Adjoint{picks}, DynTensor<T>(), ids, grad));
+  }
+};
+
+/// An undefined `x` stands for zeros.
+struct ScatterAdd {
+  static constexpr std::string_view name = "scatter_add";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  Picks picks;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
+    if constexpr (Half<T>) {
+      return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
+    } else {
+      DynTensor<T> result(x.defined() ? dense_copy(body(x), picks.layout)
+                                      : allocate_zeros(dtype_of<T>, picks.table, picks.layout));
+      kernels::scatter_add<T>(picks.picking(packed(ids, picks.layout), result.strides()),
+                              packed(source, picks.layout).data(), result.data());
+      return result;
+    }
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids,
+                const auto& /*source*/) const {
+    result.set(0, grad);
+    if (result.needs(2)) result.set(2, dispatch<DynTensor<T>>(Gather{picks}, grad, ids));
+  }
+};
+
+struct Scatter {
+  static constexpr std::string_view name = "scatter";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  Picks picks;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
+    DynTensor<T> result(dense_copy(body(x), picks.layout));
+    kernels::scatter<T>(picks.picking(packed(ids, picks.layout), result.strides()), packed(source, picks.layout).data(),
+                        result.data());
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids,
+                const auto& /*source*/) const {
+    if (result.needs(0))
+      result.set(0, dispatch<DynTensor<T>>(*this, grad, ids, fresh_zeros<T>(ids.shape(), picks.layout)));
+    if (result.needs(2)) result.set(2, dispatch<DynTensor<T>>(Gather{picks}, grad, ids));
+  }
+};
+
+/// Throws unless `index` has the rank of `shape`, and fits within it on all axes but `free_axis`.
+[[gnu::noinline]] inline void check_index_fits(std::string_view op, const Shape& index, std::string_view argument,
+                                               const Shape& shape, int free_axis) {
+  bool fits = index.rank() == shape.rank();
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) fits = axis == free_axis || index[axis] <= shape[axis];
+  if (fits) return;
+  fail(op, {"'index' has shape ", index, ", expected as many axes as '", argument, "', ", shape,
+            ", and no larger sizes", free_axis < 0 ? "." : " except along 'axis'."});
+}
+
+[[gnu::noinline]] inline Picks checked_picks(std::string_view op, const Shape& shape, LayoutKind layout, Index axis,
+                                             const TensorBase& index) {
+  const int along = wrap_axis(op, axis, shape.rank());
+  check_index_fits(op, index.shape(), "x", shape, along);
+  check_ids(op, "index", *lying_as(index, dense_kind(index.layout())), 0, shape.empty() ? 1 : shape[along]);
+  return {shape, dense_kind(layout), along};
+}
+
+template <class O, class T, class L, class I, class IndexLayout, class Source>
+Tensor<T, DenseOf<L>> call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index,
+                                   const Source& source) {
+  if constexpr (require_index<I>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
+    const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
+    DynTensor<T> values = as_tensor<T>(O::name, source);
+    if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
+    check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
+    for (int next = 0; next < index.rank(); ++next) {
+      if (values.size(next) != index.size(next)) values = narrow(values, next, 0, index.size(next));
+    }
+    return dispatch<Tensor<T, DenseOf<L>>>(op, x, index, values);
+  } else {
+    return {};
+  }
+}
+
+}  // namespace detail
+
+/// For axis 1, result[i][j][k] = x[i][index[i][j][k]][k]. The result has the shape of `index`, and is channels-last if
+/// `x` is.
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
+Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis, const Tensor<I, IndexLayout>& index) {
+  if constexpr (detail::require_index<I>()) {
+    const detail::Gather op{detail::checked_picks("gather", x.shape(), detail::kind(x), axis, index)};
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+  } else {
+    return {};
+  }
+}
+
+/// A copy of `x` in which, for axis 1, result[i][index[i][j][k]][k] = source[i][j][k]. `source` may be a number. Where
+/// `index` repeats the last value stays, but as in PyTorch each of them gets the gradient.
+auto scatter(const TensorLike auto& x, Index axis, const TensorLike auto& index,
+             const detail::TensorOrScalar auto& source) {
+  return detail::call_scatter<detail::Scatter>(x, axis, index, source);
+}
+
+/// scatter() that adds. Repeats are added in order.
+template <Numeric T, LayoutPolicy Layout>
+auto scatter_add(const Tensor<T, Layout>& x, Index axis, const TensorLike auto& index, const TensorLike auto& source) {
+  return detail::call_scatter<detail::ScatterAdd>(x, axis, index, source);
+}
+
+}  // namespace weft

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <concepts>
+
+#include "weft/ops/broadcast.hpp"
+#include "weft/ops/index_select.hpp"
+#include "weft/ops/reshape.hpp"
+#include "weft/ops/slice.hpp"
+
+// Indexing by a tensor of ids or a mask. Unlike integers and slices, these copy.
+namespace weft {
+namespace detail {
+
+/// The row-major positions at which `mask` is true.
+template <std::same_as<bool> Flag>
+[[gnu::noinline]] DynTensor<i64> true_positions(const DynTensor<Flag>& mask) {
+  const DynTensor<Flag> flags = packed(mask);
+  const kernels::TrueFlags<Flag> found(flags.data(), flags.numel());
+  DynTensor<i64> positions = fresh<i64>({found.total()});
+  found.list(positions.data());
+  return positions;
+}
+
+/// Row-major positions within `shape`, as a row of coordinates each.
+[[gnu::noinline]] inline Tensor<i64> coordinates(const DynTensor<i64>& positions, const Shape& shape) {
+  Tensor<i64> result(fresh<i64>({positions.numel(), shape.rank()}));
+  const i64* const from = positions.data();
+  i64* const to = result.data();
+  parallel_for(shape.empty() ? 0 : positions.numel(), grain_for(16 * shape.rank()), [&](Index begin, Index end) {
+    for (Index k = begin; k < end; ++k) {
+      Index rest = from[k];
+      for (int axis = shape.rank() - 1; axis > 0; rest /= shape[axis--])
+        to[k * shape.rank() + axis] = rest % shape[axis];
+      to[k * shape.rank()] = rest;
+    }
+  });
+  return result;
+}
+
+template <class T>
+Tensor<T> take_rows(const DynTensor<T>& x, const DynTensor<i64>& ids) {
+  return dispatch<Tensor<T>>(IndexSelect{{x.shape(), Slices::shape_for(x.shape(), 0, ids.shape())}}, x, ids);
+}
+
+}  // namespace detail
+
+/// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`).
+template <Element T, LayoutPolicy Layout>
+Tensor<i64> nonzero(const Tensor<T, Layout>& x) {
+  return detail::coordinates(detail::true_positions<bool>(cast<bool>(x)), x.shape());
+}
+
+/// `x[mask]`: the slices of `x` where `mask`, which has the shape of its leading axes, is true. Those axes become one.
+template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
+Tensor<T> index(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask) {
+  const int axes = static_cast<int>(detail::smaller(mask.rank(), x.rank()));
+  detail::check_shape("index", "mask", mask.shape(), x.shape().slice(0, axes));
+  const Shape rows = x.shape().slice(axes, x.rank()).inserted(0, mask.numel());
+  return detail::take_rows<T>(reshape(x, rows), detail::true_positions<bool>(mask));
+}
+
+/// `x[ids]`: the slices at `ids` along axis 0, whose place the axes of `ids` take. Negative ids count from the end.
+template <Element T, LayoutPolicy Layout, Numeric I, LayoutPolicy IdLayout>
+Tensor<T> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
+  if constexpr (detail::require_index<I>()) {
+    const Index rows = x.shape()[detail::existing_axis("index", x.shape(), 0)];
+    const DynTensor<I> list = detail::packed(ids);
+    detail::check_ids("index", "ids", detail::body(list), -rows, rows);
+    const auto from_front = [rows](auto id) { return where(id < 0, id + rows, id); };
+    return detail::take_rows<T>(x, detail::map<i64>(LayoutKind::contiguous, from_front, list));
+  } else {
+    return {};
+  }
+}
+
+/// The elements of `x` where `mask` is true, in row-major order along one axis. The two broadcast.
+template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
+Tensor<T> masked_select(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask) {
+  const Shape shape = detail::broadcast_shapes("masked_select", x.shape(), mask.shape());
+  return index(detail::broadcast<T>("masked_select", x, shape), detail::broadcast<bool>("masked_select", mask, shape));
+}
+
+}  // namespace weft
