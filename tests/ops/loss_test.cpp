@@ -54,11 +54,14 @@ TEST_CASE("a batch whose targets are all ignored has a mean of NaN and a gradien
 }
 
 TEST_CASE("a class masked by -infinity leaves cross_entropy finite") {
-  const auto x = tensor<float>({-std::numeric_limits<float>::infinity(), 0, 0}, {1, 3}).requires_grad_();
-  const auto loss = cross_entropy(x, tensor<i64>({1}));
-  loss.backward();
-  CHECK(std::abs(loss.item() - std::log(2.0)) < 1e-6);
-  CHECK(std::abs(x.grad().to_vector()[0]) == 0);
+  for (const Index classes : {3, 2500}) {
+    const auto x = full({1, classes}, 1000);
+    x.data()[0] = -std::numeric_limits<float>::infinity();
+    const auto loss = cross_entropy(x.requires_grad_(), tensor<i64>({1}));
+    loss.backward();
+    CHECK(std::abs(loss.item() - std::log(classes - 1)) < 1e-5);
+    CHECK(x.grad().to_vector()[0] == 0);
+  }
 }
 
 TEST_CASE("binary_cross_entropy is finite at probabilities of 0 and 1") {

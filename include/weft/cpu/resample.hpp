@@ -74,6 +74,8 @@ struct Resampling {
   Index images = 0, channels = 0;
   Taps<Real> axes[3];
 
+  Index inputs() const { return axes[0].inputs * axes[1].inputs * axes[2].inputs; }
+  Index outputs() const { return axes[0].outputs * axes[1].outputs * axes[2].outputs; }
   Index lines() const { return images * axes[0].outputs * axes[1].outputs; }
 };
 
@@ -81,7 +83,8 @@ struct Resampling {
 template <class Real>
 class LineWalk {
  public:
-  explicit LineWalk(const Resampling<Real>& r) : r_(r), list_(r.axes[0].most * r.axes[1].most) {}
+  LineWalk(const Resampling<Real>& r, Index channels)
+      : r_(r), channels_(channels), list_(r.axes[0].most * r.axes[1].most) {}
 
   /// The input lines that output line `line` mixes, as offsets in elements.
   [[gnu::always_inline]] TapList<Real> sources(Index line) {
@@ -99,7 +102,7 @@ class LineWalk {
     for (const Tap<Real>& a : depth.of(z_)) {
       for (const Tap<Real>& b : height.of(y_)) {
         const Index source = (image_ * depth.inputs + a.source) * height.inputs + b.source;
-        *last++ = {source * width.inputs * r_.channels, a.weight * b.weight};
+        *last++ = {source * width.inputs * channels_, a.weight * b.weight};
       }
     }
     return {list_.data(), last};
@@ -107,6 +110,7 @@ class LineWalk {
 
  private:
   const Resampling<Real>& r_;
+  Index channels_;
   Scratch<Tap<Real>> list_;
   Index line_ = 0, image_ = 0, z_ = 0, y_ = 0;
 };
@@ -134,39 +138,62 @@ template <int vectors, class T, class Real>
   for (int v = 0; v < vectors; ++v) store(to + v * lanes<T>, total[v], count);
 }
 
+/// Pixels [left, right) of one output line, at `count` of each pixel's `channels`.
+template <class T, class Real>
+[[gnu::noinline]] void mix_pixels(const Resampling<Real>& r, TapList<Real> lines, Index left, Index right,
+                                  Index channels, Index count, const T* input, T* to) {
+  const bool copies = r.axes[0].copies && r.axes[1].copies && r.axes[2].copies;
+  for (Index x = left; x < right; ++x, to += channels) {
+    const TapList<Real> columns = r.axes[2].of(x);
+    Index at = 0;
+    if (copies) {
+      const T* const from = input + lines.first->source + columns.first->source * channels;
+      for (; at < count; at += lanes<T>) store(to + at, load(from + at, count - at), count - at);
+    }
+    for (; at + 4 * lanes<T> <= count; at += 4 * lanes<T>)
+      mix<4>(input + at, lines, columns, channels, to + at, lanes<T>);
+    for (; at < count; at += lanes<T>) mix<1>(input + at, lines, columns, channels, to + at, count - at);
+  }
+}
+
 /// Vectors run along the channels. A task is a piece of a line's pixels and channels.
 template <class T, class Real>
 void across_channels(const Resampling<Real>& r, const T* input, T* output) {
-  const Taps<Real>& width = r.axes[2];
-  const bool copies = r.axes[0].copies && r.axes[1].copies && width.copies;
-  const Index channels = r.channels, most_lines = r.axes[0].most * r.axes[1].most;
-  const Index runs = ceil_div(width.outputs, piece), bands = ceil_div(channels, piece);
-  const Index work = smaller(width.outputs, piece) * round_up(smaller(channels, piece), lanes<T>);
-  parallel_for(r.lines() * runs * bands, grain_for(work * most_lines * width.most), [&](Index begin, Index end) {
-    LineWalk<Real> walk(r);
+  const Index width = r.axes[2].outputs, channels = r.channels;
+  const Index runs = ceil_div(width, piece), bands = ceil_div(channels, piece);
+  const Index work = smaller(width, piece) * round_up(smaller(channels, piece), lanes<T>);
+  const Index grain = grain_for(work * r.axes[0].most * r.axes[1].most * r.axes[2].most);
+  parallel_for(r.lines() * runs * bands, grain, [&](Index begin, Index end) {
+    LineWalk<Real> walk(r, channels);
     for (Index task = begin; task < end; ++task) {
       const Index line = task / (runs * bands), left = task / bands % runs * piece, low = task % bands * piece;
-      const Index right = smaller(left + piece, width.outputs), high = smaller(low + piece, channels);
-      const TapList<Real> lines = walk.sources(line);
-      T* to = output + (line * width.outputs + left) * channels;
-      for (Index x = left; x < right; ++x, to += channels) {
-        const TapList<Real> columns = width.of(x);
-        Index at = low;
-        if (copies) {
-          const T* const from = input + lines.first->source + columns.first->source * channels;
-          for (; at < high; at += lanes<T>) store(to + at, load(from + at, high - at), high - at);
-        }
-        for (; at + 4 * lanes<T> <= high; at += 4 * lanes<T>) {
-          mix<4>(input + at, lines, columns, channels, to + at, lanes<T>);
-        }
-        for (; at < high; at += lanes<T>) mix<1>(input + at, lines, columns, channels, to + at, high - at);
-      }
+      mix_pixels(r, walk.sources(line), left, smaller(left + piece, width), channels, smaller(piece, channels - low),
+                 input + low, output + (line * width + left) * channels + low);
     }
   });
 }
 
-/// With one channel, lines are first mixed as they lie. A vector's worth of them is then transposed, so that the mixing
-/// along the width has a line in each lane.
+/// Many small images of one channel are transposed a group at a time, so that the images serve as channels.
+template <class T, class Real>
+void across_images(const Resampling<Real>& r, const T* input, T* output) {
+  const Index inputs = r.inputs(), outputs = r.outputs(), width = r.axes[2].outputs;
+  const Index group = (inputs + outputs <= 256 ? 4 : 1) * lanes<T>;
+  parallel_for(ceil_div(r.images, group), grain_for(group * (inputs + outputs)), [&](Index begin, Index end) {
+    LineWalk<Real> walk(r, group);
+    const Scratch<Real> turned(inputs * group), mixed(outputs * group);
+    for (Index image = begin * group; image < end * group; image += group) {
+      const Index count = smaller(group, r.images - image);
+      InputMatrix<Real>(input + image * inputs, 1, inputs).read(turned.data(), group, inputs, count, true);
+      for (Index line = 0; line * width < outputs; ++line) {
+        mix_pixels(r, walk.sources(line), 0, width, group, count, turned.data(), &mixed[line * width * group]);
+      }
+      OutputMatrix<Real>(output + image * outputs, 1, outputs).write(mixed.data(), group, outputs, count);
+    }
+  });
+}
+
+/// For other images of one channel, lines are first mixed as they lie. A vector's worth of them is then transposed, so
+/// that the mixing along the width has a line in each lane.
 template <class T, class Real>
 void across_lines(const Resampling<Real>& r, const T* input, T* output) {
   constexpr Index group = lanes<T>;
@@ -174,7 +201,7 @@ void across_lines(const Resampling<Real>& r, const T* input, T* output) {
   const Index most_lines = r.axes[0].most * r.axes[1].most, runs = ceil_div(width.outputs, piece);
   const Index work = group * (width.inputs * most_lines + width.outputs * width.most) / runs;
   parallel_for(ceil_div(r.lines(), group) * runs, grain_for(work), [&](Index begin, Index end) {
-    LineWalk<Real> walk(r);
+    LineWalk<Real> walk(r, 1);
     LazyScratch<Real> space;
     for (Index task = begin; task < end; ++task) {
       const Index top = task / runs * group, count = smaller(group, r.lines() - top);
@@ -217,8 +244,13 @@ void across_lines(const Resampling<Real>& r, const T* input, T* output) {
 /// The output must not be empty.
 template <class T>
 [[gnu::noinline]] void resample(const Resampling<Compute<T>>& resampling, const T* input, T* output) {
-  if (resampling.channels == 1) return resample_parts::across_lines(resampling, input, output);
-  resample_parts::across_channels(resampling, input, output);
+  using namespace resample_parts;
+  if (resampling.channels != 1) return across_channels(resampling, input, output);
+  constexpr Index small_image = 8192;
+  if (2 * resampling.images > lanes<T> && resampling.inputs() + resampling.outputs() <= small_image) {
+    return across_images(resampling, input, output);
+  }
+  across_lines(resampling, input, output);
 }
 
 }  // namespace WEFT_ISA

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <string_view>
+#include <tuple>
+#include <utility>
 
+#include "weft/cpu/class_log_probability.hpp"
 #include "weft/ops/gather.hpp"
 #include "weft/ops/loss.hpp"
 #include "weft/ops/reshape.hpp"
@@ -71,24 +74,74 @@ DynTensor<T> sum_over_classes(const DynTensor<T>& x, int axis, const DynTensor<T
   return sum(x * reshape(weight, Shape::filled(x.rank() - axis, 1).with(0, weight.numel())), {axis});
 }
 
-/// The terms are combined in Compute<T>, as the sum of many would overflow 16 bits.
-template <class T>
-[[gnu::noinline]] Tensor<T> loss_of_classes(const DynTensor<T>& log_probabilities, int axis,
-                                            const ClassTargets& targets, const CrossEntropyOptions<T>& options) {
+/// gather(log_softmax(x)) in one pass, for `x` whose classes are adjacent in `picks.layout`.
+struct ClassLogProbability {
+  static constexpr std::string_view name = "cross_entropy";
+  static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr bool auxiliary_outputs = true;
+
+  Picks picks;
+
+  template <class T>
+  using Outputs = std::tuple<DynTensor<Compute<T>>, DynTensor<Compute<T>>>;
+
+  /// Short rows are quicker through log_softmax, which works on several at once.
+  bool suits() const {
+    return picks.table[picks.axis] >= 256 && (picks.table.rank() <= 2 || picks.layout == LayoutKind::channels_last);
+  }
+
+  template <class T>
+  Outputs<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
+    DynTensor<Compute<T>> picked = fresh<Compute<T>>(ids.shape()), statistics = fresh<Compute<T>>({ids.numel(), 2});
+    kernels::class_log_probability(rows(packed(x, picks.layout), ids), picked.data(), statistics.data());
+    return {std::move(picked), std::move(statistics)};
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<Compute<T>>& grad, const DynTensor<T>& x, const DynTensor<i64>& ids,
+                const Outputs<T>& outputs) const {
+    if (is_differentiating()) {
+      const auto hits = dispatch<DynTensor<T>>(ScatterAdd{picks}, DynTensor<T>(), ids, cast<T>(grad));
+      return result.set(0, hits + softmax(x, picks.axis) * -cast<T>(grad));
+    }
+    const DynTensor<T> gradient = fresh<T>(x.shape(), picks.layout);
+    kernels::class_log_probability_backward(rows(packed(x, picks.layout), ids), std::get<1>(outputs).data(),
+                                            packed(grad).data(), gradient.data());
+    result.set(0, gradient);
+  }
+
+  template <class T>
+  kernels::ClassRows<T> rows(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
+    return {ids.numel(), x.size(picks.axis), x.data(), ids.data()};
+  }
+};
+
+/// `input` holds log-probabilities, or with `logits` is still to be normalised. The terms are combined in Compute<T>,
+/// as the sum of many would overflow 16 bits.
+template <bool logits, class T>
+[[gnu::noinline]] Tensor<T> loss_of_classes(DynTensor<T> input, int axis, const ClassTargets& targets,
+                                            const CrossEntropyOptions<T>& options) {
   using Real = Compute<T>;
-  const Shape& shape = log_probabilities.shape();
-  const DynTensor<Real> weight =
-      options.weight.defined() ? cast<Real>(DynTensor<T>(options.weight)) : DynTensor<Real>();
-  const Gather pick{{shape, dense_kind(log_probabilities.layout()), axis}};
-  const auto picked = dispatch<DynTensor<T>>(pick, log_probabilities, reshape(targets.ids, shape.with(axis, 1)));
-  DynTensor<Real> terms = reshape(cast<Real>(picked), targets.ids.shape()) * (options.label_smoothing - 1), shares;
-  if (weight.defined()) {
+  const Picks picks{input.shape(), dense_kind(input.layout()), axis};
+  const DynTensor<i64> ids = reshape(targets.ids, picks.table.with(axis, 1));
+  DynTensor<Real> terms, weight, shares;
+  if constexpr (logits) {
+    if (const ClassLogProbability fused{picks}; fused.suits() && options.label_smoothing == 0) {
+      terms = std::get<0>(dispatch<ClassLogProbability::Outputs<T>>(fused, input, ids));
+    } else {
+      input = log_softmax(input, axis);
+    }
+  }
+  if (!terms.defined()) terms = cast<Real>(dispatch<DynTensor<T>>(Gather{picks}, input, ids));
+  terms = reshape(terms, targets.ids.shape()) * (options.label_smoothing - 1);
+  if (options.weight.defined()) {
+    weight = cast<Real>(DynTensor<T>(options.weight));
     shares = dispatch<DynTensor<Real>>(IndexSelect{{weight.shape(), terms.shape()}}, weight, targets.ids);
     terms = terms * shares;
   }
   if (options.label_smoothing > 0) {
-    const double share = options.label_smoothing / static_cast<double>(shape[axis]);
-    terms = terms + sum_over_classes<Real>(cast<Real>(log_probabilities), axis, weight) * -share;
+    const double share = options.label_smoothing / static_cast<double>(input.size(axis));
+    terms = terms + sum_over_classes<Real>(cast<Real>(input), axis, weight) * -share;
   }
   if (targets.count != terms.numel()) terms = where(targets.counts, terms, 0);
   if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
@@ -119,7 +172,8 @@ Tensor<T> nll_loss(const Tensor<T, Layout>& input, const Tensor<I, TargetLayout>
   if constexpr (detail::require_floating<T>() && detail::require_index<I>()) {
     const int axis = detail::class_axis("nll_loss", input.shape(), options.weight);
     const detail::ClassTargets targets("nll_loss", input.shape(), axis, target, options.ignore_index);
-    return detail::loss_of_classes<T>(input, axis, targets, {options.weight, options.ignore_index, options.reduction});
+    return detail::loss_of_classes<false, T>(input, axis, targets,
+                                             {options.weight, options.ignore_index, options.reduction});
   } else {
     return {};
   }
@@ -139,7 +193,7 @@ Tensor<T> cross_entropy(const Tensor<T, Layout>& input, const Tensor<U, TargetLa
       return detail::loss_of_probabilities<T>(input, axis, target, options);
   } else if constexpr (detail::require_index<U>()) {
     const detail::ClassTargets targets("cross_entropy", input.shape(), axis, target, options.ignore_index);
-    return detail::loss_of_classes<T>(log_softmax(input, axis), axis, targets, options);
+    return detail::loss_of_classes<true, T>(input, axis, targets, options);
   }
   return {};  // spares the caller a second error
 }

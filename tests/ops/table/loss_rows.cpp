@@ -61,6 +61,14 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           },
           real("N k L"), indices("N L", "k")),
       row(
+          "cross_entropy of many classes",
+          "(F.cross_entropy(a, b, ignore_index=1), F.cross_entropy(a[..., 0], b[:, 0], c, reduction='none'))",
+          [](auto a, auto b, auto c) {
+            return std::tuple(cross_entropy(a, b, {.ignore_index = 1}),
+                              cross_entropy(select(a, 2, 0), select(b, 1, 0), {.weight = c, .reduction = none}));
+          },
+          real("N k+255 2", -5, 5), indices("N 2", "k+255"), constant("k+255", 0.5, 2)),
+      row(
           "cross_entropy of one sample", "F.cross_entropy(a, b, c, label_smoothing=0.2)",
           [](auto a, auto b, auto c) { return cross_entropy(a, b, {.weight = c, .label_smoothing = 0.2}); }, real("k"),
           indices("", "k"), constant("k", 0.5, 2)),
