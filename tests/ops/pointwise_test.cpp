@@ -1,0 +1,49 @@
+#include <cmath>
+
+#include "support/catch.hpp"
+#include "support/checks.hpp"
+#include "weft/weft.hpp"
+
+// What the op table leaves out: the 16-bit types, and the in-place forms.
+namespace weft::pointwise_test {
+using namespace test;
+
+TEMPLATE_TEST_CASE("16-bit tensors are computed in float and rounded once", "[pointwise]", bf16, f16) {
+  manual_seed(1);
+  const auto x = randn<TestType>({3, 37}).requires_grad_();
+  const auto wide = cast<float>(x.detach()).requires_grad_();
+  const auto rounded = [](const auto& result) { return values(cast<TestType>(result)); };
+  CHECK(values(x * 1.001) == rounded(wide * 1.001));
+  CHECK(values(silu(x)) == rounded(silu(wide)));
+  CHECK(values(grad(sum(silu(x)), x)) == rounded(grad(sum(silu(wide)), wide)));
+  CHECK(values(sum(x, 1)) == rounded(sum(wide, 1)));
+  CHECK(static_cast<float>(mean(full<TestType>({100000}, 1000)).item()) == 1000);
+}
+
+TEST_CASE("in-place forms give what their ops give", "[pointwise]") {
+  const auto x = tensor<double>({0.5, 1.25, 3}), y = tensor<double>({2, -1, 4});
+  CHECK(values(sqrt_(clone(x))) == values(sqrt(x)));
+  CHECK(values(exp_(neg_(clone(x)))) == values(exp(-x)));
+  CHECK(values(relu_(clone(y))) == Values{2, 0, 4});
+  CHECK(values(pow_(clone(x), 2)) == Values{0.25, 1.5625, 9});
+  CHECK(values(clamp_(clone(x), 1, 2)) == Values{1, 1.25, 2});
+  CHECK(values(lerp_(clone(x), y, 0.5)) == Values{1.25, 0.125, 3.5});
+  CHECK(values(addcmul_(clone(x), y, y, 2)) == Values{8.5, 3.25, 35});
+  CHECK(values(addcdiv_(clone(x), x, y, 2)) == Values{1, -1.25, 4.5});
+  CHECK(values(masked_fill_(clone(x), y > 0, 7)) == Values{7, 1.25, 7});
+}
+
+TEST_CASE("variance survives a large mean", "[pointwise]") {
+  CHECK(near(values(var(arange<float>(10000, 10004))), {5.0 / 3}));
+}
+
+TEST_CASE("equal and allclose compare values, not layouts", "[pointwise]") {
+  const auto x = randn<double>({2, 3, 4});
+  CHECK(equal(x, to_layout<channels_last>(x)));
+  CHECK(!equal(x, x[0]));
+  CHECK(!equal(x, x * (1 + 1e-9)));
+  CHECK(allclose(x, x * (1 + 1e-9)));
+  CHECK(!allclose(x, x * 1.01));
+}
+
+}  // namespace weft::pointwise_test
