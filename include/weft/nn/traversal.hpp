@@ -64,6 +64,13 @@ template <class X>
 concept Traversable =
     TensorHandle<X> || Reflected<X> || OptionalLike<X> || OwningPointer<X> || TupleLike<X> || MapLike<X> || ListLike<X>;
 
+/// An item of a list that names its fields as if they belonged to the list's owner, with a suffix to tell the items
+/// apart: "lstm.weight_ih_l0" in place of "lstm.weights.0.weight_ih".
+template <class X>
+concept SuffixedItem = Reflected<X> && requires(const X& x) {
+  std::string_view(x.weft_suffix);
+};
+
 /// Where the walk is: a list on the stack, spelled out only for those who ask.
 struct Trail {
   const Trail* parent = nullptr;
@@ -87,6 +94,12 @@ void walk(X& x, const Trail& trail, Visitor& visitor) {
   if constexpr (requires { visitor.enter(x); }) visitor.enter(x);
   if constexpr (TensorHandle<X>) {
     if (x.defined()) visitor.tensor(trail, x);
+  } else if constexpr (SuffixedItem<X>) {
+    const Trail* owner = &trail;
+    for (int up = 0; up < 2 && owner->parent != nullptr; ++up) owner = owner->parent;
+    for_each_field(x, [&](std::string_view name, auto& field) {
+      walk(field, {owner, concat({name, x.weft_suffix})}, visitor);
+    });
   } else if constexpr (Reflected<X>) {
     for_each_field(x, [&](std::string_view name, auto& field) { walk(field, {&trail, name}, visitor); });
   } else if constexpr (OptionalLike<X> || OwningPointer<X>) {
@@ -116,7 +129,7 @@ void walk(X& x, const Trail& trail, Visitor& visitor) {
 
 template <class M, class Visitor>
 void walk_module(M& module, Visitor&& visitor) {
-  static_assert(Traversable<M> || std::is_empty_v<M>,
+  static_assert(Traversable<M> || (std::is_class_v<M> && std::is_trivially_copyable_v<M>),
                 "weft: expected a module: a struct with WEFT_FIELDS or WEFT_MODULE, or a container of them.");
   if constexpr (Traversable<M>) walk(module, {}, visitor);
 }
