@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "common/messages.hpp"
-#include "unet/options.hpp"
 #include "unet/shapes.hpp"
 
 namespace examples::unet {
@@ -40,9 +39,9 @@ Split read_split(const fs::path& folder, const std::string& name) {
 
 }  // namespace
 
-Data load_data(const std::optional<fs::path>& folder) {
-  const fs::path source = folder.value_or(default_data);
-  if (!folder && !fs::exists(source)) {
+Data load_data(const std::optional<fs::path>& folder, const fs::path& usual) {
+  const fs::path source = folder.value_or(usual);
+  if (!folder && (!fs::is_directory(usual) || fs::is_empty(usual))) {
     return {text("drawn shapes, because Fashion-MNIST is not in ", source, " (give its folder with --data)"),
             draw_shapes(10'000, 1), draw_shapes(1'000, 2)};
   }

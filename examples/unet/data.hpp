@@ -21,8 +21,8 @@ struct Data {
   Split train, test;
 };
 
-/// The IDX files in `folder`. With no folder: Fashion-MNIST where it is installed, and else drawn shapes.
-Data load_data(const std::optional<std::filesystem::path>& folder);
+/// The IDX files in `folder`. With no folder: those in `usual` if there are any, and else drawn shapes.
+Data load_data(const std::optional<std::filesystem::path>& folder, const std::filesystem::path& usual);
 
 /// Tells whether a resumed run has the data that it began with.
 std::uint32_t fingerprint(const Split& split);

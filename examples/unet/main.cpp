@@ -25,7 +25,7 @@ void train_until_stopped(Training& training, const std::filesystem::path& checkp
 
 int run(const Options& options) {
   if (options.threads) set_num_threads(*options.threads);
-  const Data data = load_data(options.data);
+  const Data data = load_data(options.data, default_data);
   prepare_output_folder(options.out);
   const auto checkpoint = options.out / "checkpoint.safetensors";
   Training training = (options.resume ? resume_run : start_run)(options, data.train, checkpoint);

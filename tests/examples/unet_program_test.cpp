@@ -1,0 +1,168 @@
+#include <zlib.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+#include <weft/weft.hpp>
+
+#include "examples/program.hpp"
+#include "support/catch.hpp"
+
+namespace examples::test::unet_program_test {
+
+namespace fs = std::filesystem;
+using Arguments = std::vector<std::string>;
+
+void write(const std::string& path, const std::string& bytes) { std::ofstream(path, std::ios::binary) << bytes; }
+
+std::string idx(const std::vector<int>& sizes, int values) {
+  std::string bytes{0, 0, 8, static_cast<char>(sizes.size())};
+  int count = 1;
+  for (const int size : sizes) {
+    bytes += {0, 0, 0, static_cast<char>(size)};
+    count *= size;
+  }
+  for (int k = 0; k < count; ++k) bytes += static_cast<char>(k * 7 % values);
+  return bytes;
+}
+
+/// A tiny data set, whose training images are gzipped. An epoch is three batches, the last of them short.
+struct TinyData {
+  Scratch scratch;
+  std::string images = scratch / "train-images-idx3-ubyte.gz", labels = scratch / "train-labels-idx1-ubyte";
+  std::string checkpoint = scratch / "out/checkpoint.safetensors";
+
+  TinyData() {
+    const std::string pixels = idx({70, 4, 4}, 251);
+    gzFile file = gzopen(images.c_str(), "wb");
+    gzwrite(file, pixels.data(), pixels.size());
+    gzclose(file);
+    write(labels, idx({70}, 10));
+    write(scratch / "t10k-images-idx3-ubyte", idx({5, 4, 4}, 251));
+    write(scratch / "t10k-labels-idx1-ubyte", idx({5}, 10));
+  }
+
+  Outcome run(Arguments arguments, const std::string& out = "out", int signal = 0) const {
+    arguments.insert(arguments.end(), {"--data", scratch / "", "--out", scratch / out});
+    return run_example("unet", arguments, signal, "steps/s");
+  }
+
+  void check_same(const std::string& a, const std::string& b) const {
+    for (const char* file : {"/checkpoint.safetensors", "/model.safetensors", "/samples.png", "/loss.png"}) {
+      INFO(file);
+      const bool same = contents(scratch / (a + file)) == contents(scratch / (b + file));
+      CHECK(same);
+    }
+  }
+};
+
+void expect(const Outcome& outcome, int status, const std::string& words) {
+  INFO("expected '" << words << "' in: " << outcome.output);
+  REQUIRE(outcome.status == status);
+  REQUIRE(outcome.output.find(words) != std::string::npos);
+}
+
+TEST_CASE_METHOD(TinyData, "N steps, a resume and N more equal 2N steps, on any threads", "[unet]") {
+  expect(run({"--steps", "8", "--seed", "5", "--layout", "contiguous", "--threads", "2"}, "whole"), 0, "\ntest error ");
+  expect(run({"--steps", "4", "--seed", "5", "--layout", "contiguous", "--threads", "1"}), 0, "4/4");
+  expect(run({"--steps", "8", "--resume"}), 0, "Resuming at step 4 of 8");
+  check_same("whole", "out");
+
+  const auto stored = weft::load_safetensors(checkpoint);
+  const auto bias = weft::load_safetensors(scratch / "out/model.safetensors").at("head.bias").as<float>().item();
+  CHECK(bias == stored.at("average.head.bias").as<float>().item());
+  CHECK(bias != stored.at("model.head.bias").as<float>().item());
+}
+
+TEST_CASE_METHOD(TinyData, "Ctrl-C and SIGTERM save, and the run goes on as if nothing had happened", "[unet]") {
+  expect(run({}, "out", SIGINT), 128 + SIGINT, "--resume");
+  expect(run({"--resume"}, "out", SIGTERM), 128 + SIGTERM, "--resume");
+  const std::string steps = text(weft::load_safetensors(checkpoint).at("run.losses").numel() + 2);
+  expect(run({"--resume", "--steps", steps}), 0, "test error");
+  expect(run({"--steps", steps}, "whole"), 0, "test error");
+  check_same("whole", "out");
+}
+
+TEST_CASE_METHOD(TinyData, "a checkpoint that cannot be resumed gets an error and is left alone", "[unet]") {
+  expect(run({"--resume"}), 1, "there is no checkpoint");
+  expect(run({}, "out", SIGINT), 128 + SIGINT, "saved");
+  const std::string saved = contents(checkpoint);
+  const auto refused = [&](const Arguments& arguments, const std::string& words) {
+    const std::string before = contents(checkpoint);
+    expect(run(arguments), 1, words);
+    const bool untouched = contents(checkpoint) == before;
+    CHECK(untouched);
+  };
+
+  refused({"--resume", "--steps", "0"}, "is at step");
+  refused({"--resume", "--seed", "1"}, "began with 0");
+  refused({"--steps", "9", "--schedule-steps", "8"}, "at most --schedule-steps");
+  write(labels, idx({70}, 9));
+  refused({"--resume"}, "other images");
+  write(labels, idx({70}, 10));
+
+  auto state = weft::load_safetensors(checkpoint);
+  state.erase("model.head.bias");
+  weft::save_safetensors(checkpoint, state);
+  refused({"--resume"}, "head.bias");
+  state["run.version"] = weft::full<weft::i64>({}, 2);
+  weft::save_safetensors(checkpoint, state);
+  refused({"--resume"}, "format 2");
+  write(checkpoint, contents(scratch / "out/model.safetensors"));
+  refused({"--resume"}, "not a checkpoint");
+  write(checkpoint, saved.substr(0, saved.size() / 2));
+  refused({"--resume"}, "truncated");
+
+  write(checkpoint, saved);
+  expect(run({"--resume", "--steps", "2000"}, "out", SIGINT), 128 + SIGINT, "schedule changes from 1500 steps to 2000");
+  const std::string latest = contents(checkpoint);
+  expect(run({}, "out", SIGINT), 128 + SIGINT, "Starting afresh");
+  const bool kept = contents(scratch / "out/checkpoint.previous.safetensors") == latest;
+  CHECK(kept);
+}
+
+TEST_CASE_METHOD(TinyData, "damaged data gets an error that names the file, before anything is written", "[unet]") {
+  const auto refused = [&](const std::string& path, const std::string& bytes, const std::string& words) {
+    const std::string before = contents(path);
+    write(path, bytes);
+    expect(run({}), 1, path + words);
+    write(path, before);
+  };
+  std::string zipped = contents(images);
+  refused(images, zipped.substr(0, zipped.size() / 2), " is truncated");
+  refused(images, zipped.substr(0, zipped.size() - 3), " is truncated");
+  zipped[zipped.size() - 6] ^= 1;  // in the checksum
+  refused(images, zipped, " is damaged");
+  refused(images, "", " is truncated");
+  refused(images, "<html>Not found</html>", " is not an IDX file");
+  refused(images, idx({70, 4, 4}, 9).substr(0, 4) + std::string(12, '\xff'), " is damaged");
+  refused(images, idx({70, 4, 6}, 9), " holds images of 4 x 6");
+  refused(images, idx({0, 4, 4}, 9), " holds no images");
+  refused(labels, idx({70}, 10).substr(0, 50), " is truncated");
+  refused(labels, idx({70}, 10) + "x", " is damaged");
+  refused(labels, idx({69}, 10), " holds 69 labels");
+  refused(labels, idx({70}, 11), " holds the label 10");
+  fs::remove(labels);
+  expect(run({}), 1, "train-labels-idx1-ubyte");
+  expect(run_example("unet", {"--data", scratch / "absent", "--out", scratch / "out"}), 1, "there is no folder");
+  CHECK(!fs::exists(scratch / "out"));
+}
+
+TEST_CASE_METHOD(TinyData, "a bad option gets an error that names it, before any training", "[unet]") {
+  expect(run({"--help"}), 0, "--resume");
+  for (const Arguments& bad : std::vector<Arguments>{{"--steps", "-1"},
+                                                     {"--steps", "1.5"},
+                                                     {"--steps", "many"},
+                                                     {"--threads", "0"},
+                                                     {"--seed", "-1"},
+                                                     {"--layout", "sideways"},
+                                                     {"--schedule-steps", "0"},
+                                                     {"--colour"}}) {
+    expect(run(bad), 2, bad[0]);
+  }
+  expect(run({}, "train-labels-idx1-ubyte/out"), 1, "cannot make the output folder");
+}
+
+}  // namespace examples::test::unet_program_test
