@@ -6,6 +6,7 @@
 #include "weft/core/generator.hpp"
 
 #include "weft/tensor/anomaly.hpp"
+#include "weft/tensor/autocast.hpp"
 #include "weft/tensor/checkpoint.hpp"
 #include "weft/tensor/grad.hpp"
 #include "weft/tensor/jvp.hpp"

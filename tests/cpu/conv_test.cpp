@@ -4,6 +4,7 @@
 
 #include "support/catch.hpp"
 #include "support/kernel_data.hpp"
+#include "weft/cpu/bf16_kernels.hpp"
 #include "weft/cpu/conv_weight_gradient.hpp"
 
 namespace weft::conv_kernel_test {
@@ -48,8 +49,9 @@ Index pixel_under(const ConvShape& shape, Index output, Index tap) {
 template <class T>
 class Passes {
  public:
-  Passes(const ConvShape& shape, int layouts)
+  Passes(const ConvShape& shape, int layouts, bool rounded)
       : shape_(shape),
+        rounded_(rounded),
         x_at_{LayoutKind(layouts & 1), shape.in_channels, shape.input_pixels()},
         w_at_{LayoutKind(layouts >> 1 & 1), shape.in_channels / shape.groups, shape.taps()},
         y_at_{LayoutKind(layouts >> 2 & 1), shape.out_channels, shape.output_pixels()} {
@@ -62,7 +64,10 @@ class Passes {
 
   /// Returns all four results, end to end.
   std::vector<T> run() {
-    const ConvInput<Compute<T>> x{x_.data(), x_at_.layout}, w{w_.data(), w_at_.layout}, dy{dy_.data(), y_at_.layout};
+    const auto factor = [&](const std::vector<T>& values, const Indexer& at) {
+      return ConvInput<Compute<T>>(values.data(), at.layout).rounded(rounded_ ? &autocast_kernels<bf16> : nullptr);
+    };
+    const auto x = factor(x_, x_at_), w = factor(w_, w_at_), dy = factor(dy_, y_at_);
     conv_forward<Compute<T>>(shape_, x, w, bias_.data(), {y_.data(), y_at_.layout});
     conv_input_gradient<Compute<T>>(shape_, dy, w, {}, {dx_.data(), x_at_.layout});
     conv_weight_gradient<Compute<T>>(shape_, x, dy, {dw_.data(), w_at_.layout}, db_.data());
@@ -77,7 +82,7 @@ class Passes {
     for (Index at = 0; at < pixels * shape_.out_channels; ++at) {
       const Index out = at / pixels, image = at % pixels / y_at_.positions, pixel = at % y_at_.positions;
       const Index y_index = y_at_(image, out, pixel);
-      const double grad = dy_[y_index];
+      const double grad = test::as_factor(dy_[y_index], rounded_);
       y[y_index] = bias_[out];
       db[out] += grad;
       for (Index tap = 0; tap < shape_.taps(); ++tap) {
@@ -85,9 +90,10 @@ class Passes {
         for (Index in = 0; source >= 0 && in < w_at_.channels; ++in) {
           const Index x_index = x_at_(image, out / outputs * w_at_.channels + in, source);
           const Index w_index = w_at_(out, in, tap);
-          y[y_index] += static_cast<double>(x_[x_index]) * w_[w_index];
-          dx[x_index] += grad * w_[w_index];
-          dw[w_index] += grad * x_[x_index];
+          const double x = test::as_factor(x_[x_index], rounded_), w = test::as_factor(w_[w_index], rounded_);
+          y[y_index] += x * w;
+          dx[x_index] += grad * w;
+          dw[w_index] += grad * x;
         }
       }
     }
@@ -99,6 +105,7 @@ class Passes {
 
  private:
   ConvShape shape_;
+  bool rounded_;
   Indexer x_at_, w_at_, y_at_;
   std::vector<T> x_, w_, bias_, dy_, y_, dx_, dw_, db_;
 };
@@ -125,9 +132,11 @@ ConvShape random_shape(KernelData& data) {
 TEMPLATE_TEST_CASE("the convolution passes match plain loops at awkward sizes, in every mix of layouts", "[conv]", f32,
                    f64, bf16, f16) {
   KernelData data(static_cast<int>(dtype_of<TestType>));
+  const bool rounded = GENERATE(false, true);
+  if (rounded && !std::same_as<TestType, f32> && !std::same_as<TestType, bf16>) return;
   for (int trial = 0; trial < 240; ++trial) {
-    CAPTURE(trial);
-    Passes<TestType> passes(random_shape(data), trial % 8);
+    CAPTURE(trial, rounded);
+    Passes<TestType> passes(random_shape(data), trial % 8, rounded);
     passes.run();
     passes.check_against_plain_loops();
   }
@@ -137,16 +146,19 @@ TEST_CASE("the convolution passes give the same bits on any number of threads, a
   const ConvAxis same = axis_of(13, 3, 1, 1), halving = axis_of(30, 4, 2, 1);
   const ConvShape shapes[] = {{5, 17, 20, 1, {{}, same, same}},
                               {1, 150, 70, 1, {{}, axis_of(4, 3, 1, 1), axis_of(5, 3, 1, 1)}},
+                              {3, 151, 33, 1, {{}, axis_of(5, 5, 1, 2), axis_of(4, 5, 1, 2)}},
+                              {3, 4, 6, 1, {{}, axis_of(70, 3), axis_of(80, 3)}},
                               {4, 3, 18, 1, {{}, halving, halving}},
                               {6, 40, 2, 1, {{}, same, same}},
                               {6, 80, 80, 80, {{}, same, same}},
                               {2, 36, 6, 3, {{}, {}, axis_of(3000, 3, 2, 5, 4)}},
                               {1, 6, 8, 2, {axis_of(9, 2, 2), same, halving}},
                               {1, 1, 1, 1, {{}, axis_of(2, 1, 1, 3), axis_of(40000, 2, 3)}}};
+  const bool rounded = GENERATE(false, true);
   for (const ConvShape& shape : shapes) {
     for (const int layouts : {0, 7}) {
-      CAPTURE(&shape - shapes, layouts);
-      Passes<f32> passes(shape, layouts);
+      CAPTURE(&shape - shapes, layouts, rounded);
+      Passes<f32> passes(shape, layouts, rounded);
       CHECK(test::same_bits_on_any_threads([&] { return passes.run(); }));
       passes.check_against_plain_loops();
     }

@@ -4,6 +4,7 @@
 
 #include "support/catch.hpp"
 #include "support/kernel_data.hpp"
+#include "weft/cpu/bf16_kernels.hpp"
 
 namespace weft::gemm_test {
 
@@ -42,8 +43,8 @@ struct Matrices {
 
 /// Checks one product against a plain loop, and returns it.
 template <class T>
-std::vector<T> checked_product(const Case& c) {
-  CAPTURE(c.count, c.rows, c.columns, c.depth, c.a, c.b, c.result, c.addend);
+std::vector<T> checked_product(const Case& c, bool rounded) {
+  CAPTURE(c.count, c.rows, c.columns, c.depth, c.a, c.b, c.result, c.addend, rounded);
   KernelData data(5);
   const Matrices<T> a(data, c.count, c.rows, c.depth, c.a), b(data, c.count, c.depth, c.columns, c.b);
   const Matrices<T> before(data, c.count, c.rows, c.columns, c.result);
@@ -56,6 +57,10 @@ std::vector<T> checked_product(const Case& c) {
                            {result.values.data(), result.row_stride, result.column_stride},
                            {a.values.data(), a.row_stride, a.column_stride},
                            {b.values.data(), b.row_stride, b.column_stride}};
+  if (rounded) {
+    product.a = product.a.rounded(&autocast_kernels<bf16>);
+    product.b = product.b.rounded(&autocast_kernels<bf16>);
+  }
   if (c.addend == Addend::per_column) product.addend = {bias.data(), 0, 1};
   if (c.addend == Addend::per_row) product.addend = {bias.data(), 1, 0};
   if (c.addend == Addend::itself) product.addend = {result.values.data(), result.row_stride, result.column_stride};
@@ -69,7 +74,9 @@ std::vector<T> checked_product(const Case& c) {
         if (c.addend == Addend::none) sum = 0;
         if (c.addend == Addend::per_column) sum = bias[column];
         if (c.addend == Addend::per_row) sum = bias[row];
-        for (Index k = 0; k < c.depth; ++k) sum += a.at(item, row, k) * b.at(item, k, column);
+        for (Index k = 0; k < c.depth; ++k) {
+          sum += test::as_factor(a.at(item, row, k), rounded) * test::as_factor(b.at(item, k, column), rounded);
+        }
       }
     }
   }
@@ -79,26 +86,31 @@ std::vector<T> checked_product(const Case& c) {
 
 TEMPLATE_TEST_CASE("gemm matches a plain loop at awkward sizes, in every order", "[gemm]", f32, f64, bf16, f16) {
   KernelData data(1);
+  const bool rounded = GENERATE(false, true);
+  if (rounded && !std::same_as<TestType, f32> && !std::same_as<TestType, bf16>) return;
   const auto order = [&] { return data.pick({Order::by_rows, Order::by_columns, Order::gapped}); };
   for (int trial = 0; trial < 400; ++trial) {
     const Addend addend = data.pick({Addend::none, Addend::per_column, Addend::per_row, Addend::itself});
-    checked_product<TestType>({addend == Addend::itself ? 1 : data.pick({1, 3}),
-                               data.pick({0, 1, 2, 3, 5, 7, 8, 13, 17, 50}),
-                               data.pick({0, 1, 2, 4, 15, 16, 17, 32, 48, 65, 100}), data.pick({0, 1, 3, 16, 33, 70}),
-                               order(), order(), order(), addend});
+    checked_product<TestType>(
+        {addend == Addend::itself ? 1 : data.pick({1, 3}), data.pick({0, 1, 2, 3, 5, 7, 8, 13, 17, 50}),
+         data.pick({0, 1, 2, 4, 15, 16, 17, 32, 48, 65, 100}), data.pick({0, 1, 3, 16, 33, 70}), order(), order(),
+         order(), addend},
+        rounded);
   }
 }
 
 TEMPLATE_TEST_CASE("gemm gives the same bits on any number of threads, across its blocks", "[gemm]", f32, bf16) {
   using enum Order;
+  const bool rounded = GENERATE(false, true);
   for (const Case& c : {Case{1, 150, 300, 20, by_rows, by_columns, by_rows, Addend::per_column},
                         Case{1, 140, 70, 400, by_columns, by_rows, by_rows, Addend::itself},
+                        Case{1, 67, 37, 901, by_rows, by_columns, by_rows, Addend::none},
                         Case{1, 1600, 17, 9, by_rows, by_rows, by_columns, Addend::per_row},
                         Case{2, 9, 20, 5000, by_columns, by_rows, by_rows, Addend::per_column},
                         Case{1, 1, 700, 300, by_rows, by_columns, by_rows, Addend::per_column},
                         Case{1, 1, 1, 500000, by_rows, by_rows, by_rows, Addend::none},
                         Case{200, 5, 6, 7, by_rows, by_rows, by_rows, Addend::none}}) {
-    CHECK(test::same_bits_on_any_threads([&] { return checked_product<TestType>(c); }));
+    CHECK(test::same_bits_on_any_threads([&] { return checked_product<TestType>(c, rounded); }));
   }
 }
 

@@ -39,6 +39,12 @@ class KernelData {
   std::uint64_t state_;
 };
 
+/// An operand's value as a kernel takes it.
+template <class T>
+double as_factor(T value, bool rounded) {
+  return rounded ? static_cast<double>(bf16(value)) : static_cast<double>(value);
+}
+
 /// How many sums of `terms` products are further off than summing in Compute<T> and rounding once to T explains.
 template <class T>
 Index count_wrong_sums(const std::vector<T>& got, const std::vector<double>& expected, Index terms) {

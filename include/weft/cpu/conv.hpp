@@ -8,6 +8,7 @@
 #include "weft/cpu/conv_operand.hpp"
 #include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
@@ -15,7 +16,7 @@ namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
 /// Convolution and its input gradient. A tile's rows are target pixels and its columns target channels; its sum runs
-/// over taps and source channels, which are its depth.
+/// over taps and source channels, which are its depth. At bf16 precision it takes the channels in pairs.
 template <class Real>
 class Correlation {
  public:
@@ -30,6 +31,10 @@ class Correlation {
         depth_(source_channels_ / shape.groups),
         columns_(target_channels_ / groups_),
         dots_(!depthwise_ && suits_dot_tile<Real>(columns_, depth_)),
+        // A pair must not span two groups.
+        pairs_(!dots_ && depth_ > 1 && (groups_ == 1 || depth_ % 2 == 0) ? pairs_for(source.elements, source.elements)
+                                                                         : nullptr),
+        steps_(pairs_ ? ceil_div(depth_, 2) : depth_),
         width_(dots_ ? columns_ : panel_width<Real>(columns_)),
         panels_(ceil_div(columns_, width_)),
         sources_(source, stencil_.sources(), source_channels_),
@@ -39,7 +44,7 @@ class Correlation {
   [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
     pack(weight, bias);
     const Index pixels = stencil_.targets().pixels(), panels = groups_ * panels_;
-    const Index work = pixels * panels * round_up(width_, lanes<Real>) * (taps_ * depth_ + lanes<Real>);
+    const Index work = pixels * panels * round_up(width_, lanes<Real>) * (taps_ * steps_ + lanes<Real>);
     const Index wanted = larger(1, smaller(Index{8} * get_num_threads(), work / multiply_grain));
     // Each box reads all of its panels, so rather than make boxes small, tasks share out the panels.
     const Index shared = larger(pixels / wanted, smaller(ample_pixels, pixels * panels / wanted));
@@ -73,9 +78,9 @@ class Correlation {
     Index first_panel, last_panel, column, columns, channel, channels;
   };
 
-  /// A panel holds a line of biases, then the weights as (taps, depth, width), or (width, taps, depth) for dot_tile.
+  /// A panel holds a line of biases, then the weights as (taps, steps, width), or (width, taps, depth) for dot_tile.
   Index bias_size() const { return round_up(width_, lanes<Real>); }
-  Index panel_size() const { return bias_size() + taps_ * depth_ * width_; }
+  Index panel_size() const { return bias_size() + taps_ * steps_ * width_; }
   Index first_column(Index panel) const { return panel / panels_ * columns_ + panel % panels_ * width_; }
   Index first_source(Index panel) const { return depthwise_ ? first_column(panel) : panel / panels_ * depth_; }
   Index columns_of(Index panel) const { return smaller(width_, columns_ - panel % panels_ * width_); }
@@ -83,13 +88,14 @@ class Correlation {
   void pack(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
     const bool swapped = backward_ && !depthwise_;
     const Index inputs = swapped ? columns_ : depth_;
-    const InputMatrix<Real> filter = weight.item(taps_, inputs);
+    const InputMatrix<Real> filter = weight.item(taps_, inputs).rounded(pairs_ ? nullptr : weight.elements.rounding());
     const Index depth_stride = swapped ? inputs * taps_ : filter.column_stride;
     const Index column_stride = swapped ? filter.column_stride : inputs * taps_;
     const Index blocks = larger(ceil_div(depth_, lanes<Real>), 1);
     has_bias_ = static_cast<bool>(bias.elements);
 
     parallel_for(groups_ * panels_ * blocks, grain_for(taps_ * lanes<Real> * width_), [&](Index begin, Index end) {
+      LazyScratch<Real> unpaired;
       for (Index task = begin; task < end; ++task) {
         const Index panel = task / blocks, first = task % blocks * lanes<Real>;
         const Index columns = columns_of(panel), depth = smaller(lanes<Real>, depth_ - first);
@@ -98,23 +104,28 @@ class Correlation {
         if (depth == 0) continue;
         const auto from = filter.shifted(panel / panels_ * columns_ * depth_ * taps_ +
                                          panel % panels_ * width_ * column_stride + first * depth_stride);
-        const Index line = dots_ ? 1 : width_, tap_pitch = (backward_ ? -depth_ : depth_) * line;
-        to += bias_size() + ((backward_ ? taps_ - 1 : 0) * depth_ + first) * line;
+        const Index line = dots_ ? 1 : width_, tap_pitch = (backward_ ? -steps_ : steps_) * line;
+        to += bias_size() + ((backward_ ? taps_ - 1 : 0) * steps_ + (pairs_ ? first / 2 : first)) * line;
+        Real* const lines = pairs_ ? unpaired.reserve(taps_ * depth * width_) : to;
+        const Index pitch = pairs_ ? depth * width_ : tap_pitch;
         if (dots_) {
           for (Index column = 0; column < columns; ++column) {
             const auto slice = from.shifted(column * column_stride).with_strides(filter.row_stride, depth_stride);
-            slice.read(to + column * taps_ * depth_, tap_pitch, taps_, depth);
+            slice.read(lines + column * taps_ * depth_, pitch, taps_, depth);
           }
         } else if (filter.row_stride == 1 && taps_ > 1) {
           for (Index k = 0; k < depth; ++k) {
             const auto slice = from.shifted(k * depth_stride).with_strides(1, column_stride);
-            slice.read(to + k * width_, tap_pitch, taps_, columns, true);
+            slice.read(lines + k * width_, pitch, taps_, columns, true);
           }
         } else {
           for (Index tap = 0; tap < taps_; ++tap) {
             const auto slice = from.from(tap, 0).with_strides(depth_stride, column_stride);
-            slice.read(to + tap * tap_pitch, width_, depth, columns, true);
+            slice.read(lines + tap * pitch, width_, depth, columns, true);
           }
+        }
+        for (Index tap = 0; pairs_ && tap < taps_; ++tap) {
+          pairs_->pair_rows({lines + tap * pitch, width_, 1}, to + tap * tap_pitch, width_, depth, columns);
         }
       }
     });
@@ -130,14 +141,15 @@ class Correlation {
   /// The same thread will most likely run `next` after `part`.
   void run_part(const Part& part, const Part& next, Workspace& workspace) const {
     const auto& [box, source_box, first_panel, last_panel, column, columns, channel, channels] = part;
-    const auto sources = sources_.open(source_box, channel, channels, depthwise_, workspace.sources);
+    const auto sources = pairs_ ? sources_.open_channel_pairs(*pairs_, source_box, channel, channels, workspace.sources)
+                                : sources_.open(source_box, channel, channels, depthwise_, workspace.sources);
     const auto targets = targets_.open(box, column, columns, false, workspace.targets);
     Lookahead lookahead(sources_.memory(next.source_box, next.channel, next.channels),
                         targets_.in_place() ? Lookahead::Range{} : targets_.memory(box, column, columns),
                         box.pixels() * (last_panel - first_panel) / max_tile_rows);
     stencil_.find_regions(box, workspace.regions);
     TileSegment* const segments = workspace.segments.reserve(taps_);
-    const Index block = even_part(depth_, larger(block_lines / taps_, 4 * lanes<Real>));
+    const Index block = even_part(steps_, larger(block_lines / taps_, 4 * lanes<Real>));
 
     RegisterTile<Real> tile;
     tile.segments = segments;
@@ -149,14 +161,14 @@ class Correlation {
       tile.columns = columns_of(panel);
       const TileFamily<Real>& family = depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>>
                                        : dots_    ? uniform_tiles<Real, dot_tile<Real>>
-                                                  : product_tiles<Real>(tile.columns);
-      for (Index k = 0; k == 0 || k < depth_; k += block) {
+                                                  : product_tiles(pairs_, tile.columns);
+      for (Index k = 0; k == 0 || k < steps_; k += block) {
         tile.start = has_bias_ && k == 0 ? packed : nullptr;
         tile.accumulate = k > 0;
         for (const TapRegion& region : workspace.regions) {
-          tile.segment_count = list_segments(region, sources.map, k, smaller(block, depth_ - k), segments);
+          tile.segment_count = list_segments(region, sources.map, k, smaller(block, steps_ - k), segments);
           PixelWalk walk(stencil_, region, box, sources.map, targets.map);
-          run_tiles(family, tile, walk, lookahead, sources.data + (first_source(panel) - channel),
+          run_tiles(family, tile, walk, lookahead, sources.data + (first_source(panel) - channel) / (pairs_ ? 2 : 1),
                     targets.data + (first_column(panel) - column));
         }
       }
@@ -164,7 +176,7 @@ class Correlation {
     targets_.close(targets, box, column, columns);
   }
 
-  /// Source channels [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
+  /// Steps [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
   Index list_segments(const TapRegion& region, const PixelMap& sources, Index k, Index depth,
                       TileSegment* segments) const {
     const Index line = dots_ ? 1 : width_;
@@ -173,7 +185,7 @@ class Correlation {
     Index count = 0;
     if (depth == 0) return count;
     stencil_.for_each_tap(region, sources.strides, [&](Index tap, Index offset) {
-      const TileSegment next{offset + k, (tap * depth_ + k) * line, depth};
+      const TileSegment next{offset + k, (tap * steps_ + k) * line, depth};
       TileSegment* const last = count > 0 && may_merge ? &segments[count - 1] : nullptr;
       if (last && last->a + last->depth == next.a && last->b + last->depth * line == next.b) {
         last->depth += depth;
@@ -206,7 +218,9 @@ class Correlation {
   bool backward_, depthwise_, has_bias_ = false;
   Index source_channels_, target_channels_, groups_, taps_, depth_, columns_;
   bool dots_;
-  Index width_, panels_;
+  const PairKernels<Real>* pairs_;
+  /// A tile takes `steps_` over the depth of one tap.
+  Index steps_, width_, panels_;
   ConvImages<Real, false> sources_;
   ConvImages<Real, true> targets_;
   Scratch<Real> packed_;

@@ -20,6 +20,9 @@ struct ConvShape {
   Index output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
   Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   bool depthwise() const { return groups > 1 && in_channels == groups && out_channels == groups; }
+  ConvShape with_batch(Index images) const {
+    return {images, in_channels, out_channels, groups, {axes[0], axes[1], axes[2]}};
+  }
 };
 
 namespace kernels {
@@ -30,6 +33,11 @@ struct PixelBox {
   Index first[4], size[4];
 
   Index pixels() const { return size[0] * size[1] * size[2] * size[3]; }
+  PixelBox with_batch(Index images) const {
+    PixelBox box = *this;
+    box.size[0] = images;
+    return box;
+  }
 };
 
 /// Cuts a box into boxes of at most `pixels` pixels, keeping the inner axes whole.

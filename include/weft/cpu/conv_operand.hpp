@@ -5,6 +5,7 @@
 #include "weft/cpu/conv_geometry.hpp"
 #include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/pairs.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -21,6 +22,12 @@ struct ConvOperand {
   MatrixView<Real, writable> item(Index positions, Index channels) const {
     return channels_last || channels == 1 || positions == 1 ? elements.with_strides(channels, 1)
                                                             : elements.with_strides(1, positions);
+  }
+
+  ConvOperand rounded(const AutocastKernels* rounding) const requires(!writable) {
+    ConvOperand result = *this;
+    result.elements = elements.rounded(rounding);
+    return result;
   }
 
   MatrixView<Real, writable> elements;
@@ -66,6 +73,31 @@ class ConvImages {
     return {staged, {box, pitch}};
   }
 
+  /// A window whose Reals are pairs of neighbouring channels.
+  Window open_channel_pairs(const PairKernels<Real>& pairs, const PixelBox& box, Index channel, Index channels,
+                            LazyScratch<Real>& scratch) const {
+    const Index pitch = ceil_div(channels, 2);
+    Real* const staged = scratch.reserve(box.pixels() * pitch);
+    for_each_run(box, [&](const auto& run, Index at, Index pixels) {
+      pairs.pair_columns(run.from(0, channel), staged + at * pitch, pitch, pixels, channels);
+    });
+    return {staged, {box, pitch}};
+  }
+
+  /// A padded window whose Reals pair image n with image n + `half`, or with zeros if there is none.
+  Window open_image_pairs(const PairKernels<Real>& pairs, Index half, const PixelBox& box, Index channel,
+                          Index channels, LazyScratch<Real>& scratch) const {
+    const Index pitch = round_up(channels, lanes<Real>);
+    const Index partnered = (whole_.size[0] - half - box.first[0]) * (box.pixels() / box.size[0]);
+    Real* const staged = scratch.reserve(box.pixels() * pitch);
+    for_each_run(box, [&](const auto& run, Index at, Index pixels) {
+      const InputMatrix<Real> first = run.from(0, channel);
+      const InputMatrix<Real> second = at < partnered ? first.shifted(half * area_ * channels_) : InputMatrix<Real>();
+      pairs.pair_matrices(first, second, staged + at * pitch, pitch, pixels, channels);
+    });
+    return {staged, {box, pitch}};
+  }
+
   /// Stores a window that was opened without padding.
   void close(const Window& window, const PixelBox& box, Index channel, Index channels) const requires writable {
     if (in_place()) return;
@@ -75,7 +107,8 @@ class ConvImages {
   }
 
   /// Where some channels of a box lie in the tensor, or nothing if they are too scattered to be worth fetching.
-  [[gnu::noinline]] Lookahead::Range memory(const PixelBox& box, Index channel, Index channels) const {
+  /// Unless `half` is 0, it takes in the images that open_image_pairs would pair with them.
+  [[gnu::noinline]] Lookahead::Range memory(const PixelBox& box, Index channel, Index channels, Index half = 0) const {
     const PixelMap map(whole_, 1);
     Index first = 0, span = 1;
     for (int axis = 0; axis < 4; ++axis) {
@@ -84,11 +117,13 @@ class ConvImages {
     }
     if (box.pixels() == 0 || span > 2 * box.pixels()) return {};
     const auto start = image_.shifted(box.first[0] * area_ * channels_).from(first % area_, channel);
+    const Index twin = box.first[0] + box.size[0] + half <= whole_.size[0] ? half * area_ * channels_ : 0;
     if (image_.column_stride == 1) {
-      return channels == channels_ ? start.memory(1, span * channels, 0) : start.memory(span, channels, channels_);
+      return channels == channels_ ? start.memory(1, span * channels, 0, twin)
+                                   : start.memory(span, channels, channels_, twin);
     }
-    return span < area_ ? start.memory(channels, span, area_)
-                        : start.memory(box.size[0], channels * area_, channels_ * area_);
+    return span < area_ ? start.memory(channels, span, area_, twin)
+                        : start.memory(box.size[0], channels * area_, channels_ * area_, twin);
   }
 
  private:

@@ -10,6 +10,7 @@
 #include "weft/cpu/conv_operand.hpp"
 #include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
@@ -18,7 +19,8 @@ inline namespace WEFT_ISA {
 
 /// A tile's rows are taps of input channels and its columns output channels; its sum runs over pixels. With too few
 /// output channels to fill a vector, inputs and outputs swap roles. The pixels are cut into chunks by the shapes alone,
-/// and each chunk has sums of its own, which are added in order at the end.
+/// and each chunk has sums of its own, which are added in order at the end. At bf16 precision each image is
+/// paired with one from the second half of the batch, which leaves the geometry as it is.
 template <class Real>
 class WeightGradient {
  public:
@@ -34,10 +36,13 @@ class WeightGradient {
         columns_(swapped_ ? inputs_ : outputs_),
         width_(panel_width<Real>(columns_)),
         panels_(ceil_div(columns_, width_)),
+        pairs_(depthwise_ || shape.batch == 1 ? nullptr : pairs_for(input.elements, grad_output.elements)),
+        half_(pairs_ ? ceil_div(shape.batch, 2) : 0),
         // Too few channels to fill a tile's rows take several taps at once.
-        stencil_(shape, swapped_ || rows_ > max_tile_rows / 2 ? Stencil::Kind::forward_by_tap : Stencil::Kind::forward),
-        input_(input, stencil_.sources(), shape.in_channels),
-        grad_output_(grad_output, stencil_.targets(), shape.out_channels),
+        stencil_(shape.with_batch(pairs_ ? half_ : shape.batch),
+                 swapped_ || rows_ > max_tile_rows / 2 ? Stencil::Kind::forward_by_tap : Stencil::Kind::forward),
+        input_(input, stencil_.sources().with_batch(shape.batch), shape.in_channels),
+        grad_output_(grad_output, stencil_.targets().with_batch(shape.batch), shape.out_channels),
         filter_(grad_weight.item(taps_, inputs_)) {}
 
   [[gnu::noinline]] void run(const ConvOutput<Real>& grad_bias) {
@@ -144,18 +149,24 @@ class WeightGradient {
   }
 
   Lookahead look_at(const Part& part, const PixelBox& box) const {
-    return {input_.memory(stencil_.sources_of(box), first_input(part), inputs_of(part)),
-            grad_output_.memory(box, first_output(part), outputs_of(part)), part.rows * taps_ / max_tile_rows};
+    return {input_.memory(stencil_.sources_of(box), first_input(part), inputs_of(part), half_),
+            grad_output_.memory(box, first_output(part), outputs_of(part), half_), part.rows * taps_ / max_tile_rows};
+  }
+
+  auto open(const ConvImages<Real, false>& images, const PixelBox& box, Index channel, Index channels, bool pad,
+            LazyScratch<Real>& scratch) const {
+    return pairs_ ? images.open_image_pairs(*pairs_, half_, box, channel, channels, scratch)
+                  : images.open(box, channel, channels, pad, scratch);
   }
 
   void add_box(const Part& part, const PixelBox& box, Lookahead lookahead, Workspace& workspace) const {
     const auto input =
-        input_.open(stencil_.sources_of(box), first_input(part), inputs_of(part), input_in_vectors(), workspace.input);
-    const auto grad = grad_output_.open(box, first_output(part), outputs_of(part), true, workspace.grad_output);
+        open(input_, stencil_.sources_of(box), first_input(part), inputs_of(part), input_in_vectors(), workspace.input);
+    const auto grad = open(grad_output_, box, first_output(part), outputs_of(part), true, workspace.grad_output);
     if (Real* const biases = biases_of(part)) add_pixels(grad.data, grad.map, box, biases, outputs_of(part));
     const Real* const a = swapped_ ? grad.data : input.data;
     const TileFamily<Real>& family =
-        depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>> : product_tiles<Real>(part.columns);
+        depthwise_ ? uniform_tiles<Real, depthwise_tile<Real>> : product_tiles(pairs_, part.columns);
     RegisterTile<Real> tile;
     tile.b = swapped_ ? input.data : grad.data;
     tile.columns = round_up(part.columns, lanes<Real>);
@@ -181,12 +192,12 @@ class WeightGradient {
   }
 
   /// A box's pixels are consecutive, even where they lie in the tensor.
-  static void add_pixels(const Real* data, const PixelMap& map, const PixelBox& box, Real* sums, Index channels) {
+  void add_pixels(const Real* data, const PixelMap& map, const PixelBox& box, Real* sums, Index channels) const {
     Index first = map.origin;
     for (int axis = 0; axis < 4; ++axis) first += box.first[axis] * map.strides[axis];
-    const Real one = 1;
+    const Real one = pairs_ ? pairs_->ones : 1;
     const TileSegment pixels{0, first, box.pixels()};
-    product_tiles<Real>(channels)({{&one}, {sums}, data, 0, map.strides[3], &pixels, 1, 1, channels, nullptr, true});
+    product_tiles(pairs_, channels)({{&one}, {sums}, data, 0, map.strides[3], &pixels, 1, 1, channels, nullptr, true});
   }
 
   void store_sums(Real* sums, Index chunks, const ConvOutput<Real>& grad_bias) const {
@@ -211,6 +222,8 @@ class WeightGradient {
   Index groups_, taps_, inputs_, outputs_;
   bool swapped_;
   Index rows_, columns_, width_, panels_;
+  const PairKernels<Real>* pairs_;
+  Index half_;
   Stencil stencil_;
   ConvImages<Real, false> input_, grad_output_;
   OutputMatrix<Real> filter_;

@@ -3,6 +3,7 @@
 #include "weft/core/allocator.hpp"
 #include "weft/core/shape.hpp"
 #include "weft/cpu/matrix.hpp"
+#include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
@@ -93,6 +94,12 @@ template <class Real>
   return {ways[turned ? 1 : 0], turned, false};
 }
 
+/// How many steps a tile takes over `depth`.
+template <class Real>
+Index steps_for(const PairKernels<Real>* pairs, Index depth) {
+  return pairs ? ceil_div(depth, 2) : depth;
+}
+
 /// Up to block_vectors of b, ready for tiles.
 template <class Real>
 struct Panels {
@@ -102,7 +109,8 @@ struct Panels {
 };
 
 template <class Real>
-void pack_panels(const Gemm<Real>& p, bool dots, LazyScratch<Real>& scratch, Panels<Real>& panels) {
+void pack_panels(const Gemm<Real>& p, bool dots, const PairKernels<Real>* pairs, LazyScratch<Real>& scratch,
+                 Panels<Real>& panels) {
   panels.count = 0;
   if (dots) {
     const bool in_place = p.b.native() && p.b.row_stride == 1;
@@ -120,12 +128,40 @@ void pack_panels(const Gemm<Real>& p, bool dots, LazyScratch<Real>& scratch, Pan
       panels.first[panels.count] = p.b.native() + column;
       panels.step[panels.count] = p.b.row_stride;
     } else {
-      Real* const packed = scratch.reserve(round_up(p.columns, panels.width) * p.depth) + column * p.depth;
-      p.b.from(0, column).read(packed, panels.width, p.depth, columns, true);
+      const Index steps = steps_for(pairs, p.depth);
+      Real* const packed = scratch.reserve(round_up(p.columns, panels.width) * steps) + column * steps;
+      if (pairs) {
+        pairs->pair_rows(p.b.from(0, column), packed, panels.width, p.depth, columns);
+      } else {
+        p.b.from(0, column).read(packed, panels.width, p.depth, columns, true);
+      }
       panels.first[panels.count] = packed;
       panels.step[panels.count] = panels.width;
     }
   }
+}
+
+/// Some rows of a, ready for tiles.
+template <class Real>
+struct Strip {
+  const Real* first;
+  Index pitch, step;
+};
+
+template <class Real>
+Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
+                       LazyScratch<Real>& scratch) {
+  const Index steps = steps_for(pairs, depth);
+  Real* const packed = scratch.reserve(round_up(rows, lanes<Real>) * steps);
+  if (!pairs) {
+    a.read(packed, steps, rows, depth);
+  } else if (a.row_stride == 1 && a.column_stride != 1) {
+    pairs->pair_rows(a.transposed(), packed, round_up(rows, lanes<Real>), depth, rows);
+    return {packed, 1, round_up(rows, lanes<Real>)};
+  } else {
+    pairs->pair_columns(a, packed, steps, rows, depth);
+  }
+  return {packed, steps, 1};
 }
 
 /// One block of depth, into sums whose rows lie `pitch` apart.
@@ -134,31 +170,32 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
                      GemmWorkspace<Real>& workspace) {
   Panels<Real> panels;
   panels.width = panel_width<Real>(p.columns);
-  pack_panels(p, dots, workspace.b, panels);
-  const TileFamily<Real>& widest = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles<Real>(panels.width);
+  const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
+  pack_panels(p, dots, pairs, workspace.b, panels);
+  const TileFamily<Real>& widest = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles(pairs, panels.width);
   const bool a_in_place = p.a.native() && (p.a.column_stride <= block_vectors * lanes<Real> / 2 || panels.count == 1);
-  const TileSegment segment{0, 0, p.depth};
+  const TileSegment segment{0, 0, steps_for(pairs, p.depth)};
   RegisterTile<Real> tile;
   tile.segments = &segment;
   tile.segment_count = p.depth > 0 ? 1 : 0;
   tile.accumulate = accumulate;
-  tile.a_step = a_in_place ? p.a.column_stride : 1;
   for (Index strip = 0; strip < p.rows; strip += strip_rows) {
-    const Index rows = smaller(strip_rows, p.rows - strip), a_pitch = a_in_place ? p.a.row_stride : p.depth;
-    if (!a_in_place) p.a.from(strip, 0).read(workspace.a.reserve(rows * p.depth), p.depth, rows, p.depth);
-    const Real* const a = a_in_place ? p.a.from(strip, 0).native() : workspace.a.reserve(0);
+    const Index rows = smaller(strip_rows, p.rows - strip);
+    const Strip<Real> a = a_in_place ? Strip<Real>{p.a.from(strip, 0).native(), p.a.row_stride, p.a.column_stride}
+                                     : pack_strip(p.a.from(strip, 0), rows, p.depth, pairs, workspace.a);
+    tile.a_step = a.step;
     for (Index row = 0; row < rows; row += tile.rows) {
       tile.rows = widest.next_rows(rows - row);
       for (Index panel = 0, column = 0; panel < panels.count; ++panel, column += panels.width) {
         for (Index line = 0; line < tile.rows; ++line) {
-          tile.a[line] = a + (row + line) * a_pitch;
+          tile.a[line] = a.first + (row + line) * a.pitch;
           tile.c[line] = sums + (strip + row + line) * pitch + column;
         }
         tile.b = panels.first[panel];
         tile.b_step = panels.step[panel];
         tile.columns = smaller(panels.width, p.columns - column);
         tile.start = start ? start + column : nullptr;
-        (dots ? widest : product_tiles<Real>(tile.columns))(tile);
+        (dots ? widest : product_tiles(pairs, tile.columns))(tile);
       }
     }
   }
@@ -174,7 +211,8 @@ void multiply_block(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspa
   if (has_bias) p.addend.read(bias, 0, 1, p.columns, true);
   if (prefilled && p.addend.native() != sums) p.addend.read(sums, pitch, p.rows, p.columns);
 
-  const Index depth = dots ? block_depth * lanes<Real> : even_part(p.depth, block_depth);
+  const Index depth =
+      dots ? block_depth * lanes<Real> : even_part(p.depth, pairs_for(p.a, p.b) ? 2 * block_depth : block_depth);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
     const Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), {}, p.a.from(0, k), p.b.from(k, 0)};
     multiply_panels(slice, dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);

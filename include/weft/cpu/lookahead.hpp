@@ -10,10 +10,10 @@ namespace weft::detail::kernels {
 /// much for the hardware to do it, and a training step's activations come from main memory.
 class Lookahead {
  public:
-  /// `runs` runs of `bytes` bytes, which start `stride` bytes apart.
+  /// `runs` runs of `bytes` bytes, which start `stride` bytes apart. Each has a twin `twin` bytes on, unless that is 0.
   struct Range {
     const std::byte* first = nullptr;
-    Index runs = 0, bytes = 0, stride = 0;
+    Index runs = 0, bytes = 0, stride = 0, twin = 0;
   };
 
   /// Spreads two ranges over about `steps` calls of step().
@@ -31,7 +31,10 @@ class Lookahead {
       }
       const std::byte* const start = range_.first + run_ * range_.stride;
       Index at = at_;
-      for (; left > 0 && at < range_.bytes; --left, at += line) __builtin_prefetch(start + at, 0, 2);
+      for (; left > 0 && at < range_.bytes; --left, at += line) {
+        __builtin_prefetch(start + at, 0, 2);
+        if (range_.twin != 0) __builtin_prefetch(start + at + range_.twin, 0, 2);
+      }
       at_ = at < range_.bytes ? at : 0;
       if (at >= range_.bytes) ++run_;
     }

@@ -10,6 +10,7 @@
 #include "weft/core/shape.hpp"
 #include "weft/cpu/load_store.hpp"
 #include "weft/cpu/lookahead.hpp"
+#include "weft/cpu/rounding.hpp"
 #include "weft/cpu/simd.hpp"
 
 // Matmul and convolution see their operands through these views. A view hides its element type behind the function
@@ -118,11 +119,28 @@ class MatrixView {
 
   explicit operator bool() const { return data_ != nullptr; }
   /// The elements, if a kernel can use them where they lie; null if they need converting.
-  Pointer<Real> native() const { return element_bytes_ == sizeof(Real) ? static_cast<Pointer<Real>>(data_) : nullptr; }
+  Pointer<Real> native() const { return holds<Real>() && !rounding_ ? data<Real>() : nullptr; }
+  template <class T>
+  bool holds() const {
+    return element_bytes_ == sizeof(T);
+  }
+  template <class T>
+  Pointer<T> data() const {
+    return static_cast<Pointer<T>>(data_);
+  }
+
+  /// The same elements, which are float or bf16, read at bf16 precision. Null reads them as they are.
+  MatrixView rounded(const AutocastKernels* rounding) const requires(!writable) {
+    MatrixView result = *this;
+    result.rounding_ = rounding;
+    return result;
+  }
+  const AutocastKernels* rounding() const { return rounding_; }
 
   /// The memory of `runs` runs of `length` consecutive elements, which start `stride` elements apart.
-  Lookahead::Range memory(Index runs, Index length, Index stride) const {
-    return {static_cast<const std::byte*>(data_), runs, length * element_bytes_, stride * element_bytes_};
+  Lookahead::Range memory(Index runs, Index length, Index stride, Index twin = 0) const {
+    return {static_cast<const std::byte*>(data_), runs, length * element_bytes_, stride * element_bytes_,
+            twin * element_bytes_};
   }
 
   MatrixView shifted(Index elements) const {
@@ -142,6 +160,9 @@ class MatrixView {
   /// Copies the top left corner into rows that lie `pitch` apart.
   void read(Real* to, Index pitch, Index rows, Index columns, bool pad = false) const requires(!writable) {
     copy_(data_, to, {rows, columns, row_stride, column_stride, pitch, 1, pad});
+    if constexpr (std::same_as<Real, float>) {
+      if (rounding_ && holds<float>()) rounding_->round(to, pitch, rows, columns);
+    }
   }
   void write(const Real* from, Index pitch, Index rows, Index columns) const requires writable {
     copy_(from, data_, {rows, columns, pitch, 1, row_stride, column_stride, false});
@@ -153,6 +174,7 @@ class MatrixView {
   Pointer<void> data_ = nullptr;
   Index element_bytes_ = 0;
   void (*copy_)(const void*, void*, MatrixCopy) = nullptr;
+  const AutocastKernels* rounding_ = nullptr;
 };
 
 template <class Real>

@@ -81,8 +81,16 @@ template <class Real>
   }
 }
 
+/// How a product tile adds one term to its sums.
+struct PlainProduct {
+  template <class Real>
+  [[gnu::always_inline]] static Vec<Real> add(const Real* a, Vec<Real> b, Vec<Real> sum) {
+    return multiply_add<Real>(*a, b, sum);
+  }
+};
+
 /// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
-template <class Real, int rows, int vectors>
+template <class Real, class Product, int rows, int vectors>
 void product_tile(const RegisterTile<Real>& tile) {
   constexpr int width = lanes<Real>;
   Vec<Real> sums[rows * vectors];
@@ -103,7 +111,7 @@ void product_tile(const RegisterTile<Real>& tile) {
       for (int v = 0; v < vectors; ++v) line[v] = in_register(load(b + v * width));
 #pragma GCC unroll 32
       for (int at = 0; at < rows * vectors; ++at) {
-        sums[at] = multiply_add<Real>(tile.a[at / vectors][a], line[at % vectors], sums[at]);
+        sums[at] = Product::add(tile.a[at / vectors] + a, line[at % vectors], sums[at]);
       }
       a += tile.a_step;
       b += tile.b_step;
@@ -201,22 +209,23 @@ struct TileFamily {
   void operator()(const RegisterTile<Real>& tile) const { routines[tile.rows - 1](tile); }
 };
 
-template <class Real, int vectors, int... row>
+template <class Real, class Product, int vectors, int... row>
 constexpr TileFamily<Real> product_family(std::integer_sequence<int, row...> /*rows*/) {
-  return {sizeof...(row), {product_tile<Real, row + 1, vectors>...}};
+  return {sizeof...(row), {product_tile<Real, Product, row + 1, vectors>...}};
 }
 
-template <class Real, int... v>
+template <class Real, class Product, int... v>
 const TileFamily<Real>& product_family_of(Index vectors, std::integer_sequence<int, v...> /*widths*/) {
   static constexpr TileFamily<Real> families[] = {
-      product_family<Real, v + 1>(std::make_integer_sequence<int, tile_rows_for(v + 1)>{})...};
+      product_family<Real, Product, v + 1>(std::make_integer_sequence<int, tile_rows_for(v + 1)>{})...};
   return families[vectors - 1];
 }
 
 /// The product tiles for a panel of `columns`, which is at most max_tile_vectors vectors.
-template <class Real>
+template <class Real, class Product = PlainProduct>
 const TileFamily<Real>& product_tiles(Index columns) {
-  return product_family_of<Real>(ceil_div(columns, lanes<Real>), std::make_integer_sequence<int, max_tile_vectors>{});
+  return product_family_of<Real, Product>(ceil_div(columns, lanes<Real>),
+                                          std::make_integer_sequence<int, max_tile_vectors>{});
 }
 
 template <class Real, TileRoutine<Real> any_rows>

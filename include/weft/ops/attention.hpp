@@ -12,6 +12,7 @@
 #include "weft/ops/permute.hpp"
 #include "weft/ops/softmax.hpp"
 #include "weft/ops/where.hpp"
+#include "weft/tensor/autocast.hpp"
 
 namespace weft {
 
@@ -31,6 +32,7 @@ struct Attention {
   static constexpr std::string_view name = "scaled_dot_product_attention";
   static constexpr Saves saves = Saves::inputs_and_output;
   static constexpr bool auxiliary_outputs = true;
+  static constexpr bool autocasts = true;
 
   /// (heads..., queries, keys).
   Shape scores;
@@ -104,7 +106,8 @@ struct Attention {
             .allowed = allowed.defined() ? allowed.data() : nullptr,
             .scale = static_cast<Compute<T>>(scale),
             .causal = causal,
-            .dropout = dropout};
+            .dropout = dropout,
+            .rounding = rounding_for<T>()};
   }
 
   template <class T, class Real>

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/cpu/gemm.hpp"
+#include "weft/tensor/autocast.hpp"
 #include "weft/tensor/op.hpp"
 
 // The one op behind matmul, linear and einsum: a product of two tensors whose axes are matched by labels. It reads its
@@ -191,6 +192,8 @@ template <class T>
                                       {elements(p.result), p.rows.result, p.columns.result},
                                       {elements(p.a), p.rows.a, p.depth.a},
                                       {elements(p.b), p.depth.b, p.columns.b}};
+    product.a = product.a.rounded(rounding_for<T>());
+    product.b = product.b.rounded(rounding_for<T>());
     if (bias.defined()) product.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
     kernels::gemm(product, p.batch);
   }
@@ -201,6 +204,7 @@ template <class T>
 struct Contraction {
   static constexpr std::string_view name = "matmul";
   static constexpr Saves saves = Saves::other_inputs;
+  static constexpr bool autocasts = true;
 
   Labels labels;
   LayoutKind layout = LayoutKind::contiguous;

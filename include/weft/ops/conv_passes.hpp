@@ -5,6 +5,7 @@
 #include "weft/cpu/conv.hpp"
 #include "weft/cpu/conv_weight_gradient.hpp"
 #include "weft/ops/broadcast.hpp"
+#include "weft/tensor/autocast.hpp"
 #include "weft/tensor/op.hpp"
 
 // Convolution ties together an input, a weight and an output, and each of these three ops finds one from the other two.
@@ -41,6 +42,10 @@ class DenseOperand {
   operator kernels::ConvInput<Compute<T>>() const {
     return {body_ ? reinterpret_cast<const T*>(body_->data) : nullptr, layout_};
   }
+  /// As a factor of the products, which Autocast rounds.
+  kernels::ConvInput<Compute<T>> factor() const {
+    return kernels::ConvInput<Compute<T>>(*this).rounded(rounding_for<T>());
+  }
 
  private:
   Ref<Body> body_;
@@ -54,6 +59,7 @@ template <bool transposed>
 struct Convolution {
   static constexpr std::string_view name = transposed ? "conv_transpose" : "conv";
   static constexpr Saves saves = Saves::other_inputs;
+  static constexpr bool autocasts = true;
 
   ConvSizes sizes;
   LayoutKind layout;
@@ -62,7 +68,8 @@ struct Convolution {
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     DynTensor<T> result = fresh<T>(transposed ? sizes.input() : sizes.output(), layout);
     const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
-    kernel(sizes.shape, DenseOperand(x), DenseOperand(weight), DenseOperand(bias), {result.data(), layout});
+    kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
+           {result.data(), layout});
     return result;
   }
 
@@ -89,6 +96,7 @@ struct Convolution {
 struct ConvWeightGradient {
   static constexpr std::string_view name = "conv_weight_gradient";
   static constexpr Saves saves = Saves::other_inputs;
+  static constexpr bool autocasts = true;
 
   ConvSizes sizes;
   LayoutKind layout;
@@ -97,7 +105,7 @@ struct ConvWeightGradient {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& input, const DynTensor<T>& output, T* grad_bias = nullptr) const {
     DynTensor<T> result = fresh<T>(sizes.weight(), layout);
-    kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input), DenseOperand(output),
+    kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input).factor(), DenseOperand(output).factor(),
                                               {result.data(), layout}, grad_bias);
     return result;
   }

@@ -12,6 +12,7 @@ namespace detail {
 struct Linear {
   static constexpr std::string_view name = "linear";
   static constexpr Saves saves = Saves::other_inputs;
+  static constexpr bool autocasts = true;
 
   Labels labels;
 

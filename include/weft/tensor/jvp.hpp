@@ -57,6 +57,7 @@ class JvpScope final : public ForwardLevel {
     const ModeScope scope;
     modes.forward = outer_;
     modes.stash = nullptr;
+    modes.autocast = node.autocast;
     const Array<AnyTensor> values(tensors.size());
     for (Index k = 0; k < tensors.size(); ++k) values[k] = tensors[k];
     const Array<AnyTensor> tangents = node.has_jvp ? by_own_rule(node, values) : by_transposing(node, values);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/tensor/bundle.hpp"
+#include "weft/tensor/modes.hpp"
 #include "weft/tensor/op_traits.hpp"
 
 namespace weft::detail {
@@ -37,7 +38,10 @@ void call_with(Cursor cursor, const F& f) {
 template <class O, class Output, class... Operands>
 class OpNode final : public Node {
  public:
-  explicit OpNode(const O& op) : op_(op) { has_jvp = HasJvp<O>; }
+  explicit OpNode(const O& op) : op_(op) {
+    has_jvp = HasJvp<O>;
+    if constexpr (Autocasts<O>) autocast = modes.autocast;
+  }
 
   void backward([[maybe_unused]] InputGrads& result, [[maybe_unused]] const AnyTensor* gradients,
                 [[maybe_unused]] const AnyTensor* tensors) const override {

@@ -128,7 +128,6 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
   const Ref<Node> node(fresh);
   const Index operands = tensors.operand_count();
   node->name = name;
-  node->autocast = modes.autocast;
   node->edges = Array<Edge>(operands);
   Index edge_count = 0;
   for (Index k = 0; k < operands && modes.grad_enabled; ++k) {

@@ -72,7 +72,7 @@ class BackwardBlock {
  private:
   void start(Index head, Index number) {
     block_.start(head, number);
-    grad_ = p_.of(outcome_.grad, head).from(block_.first, 0);
+    grad_ = p_.of(outcome_.grad, head).from(block_.first, 0).rounded(p_.rounding);
     const Real* const grad = block_.turn(grad_, p_.value_depth, turned_grad_);
     const Real* const output = block_.turn(p_.of(outcome_.output, head).from(block_.first, 0), p_.value_depth, slopes_);
     const Real* const tops = outcome_.statistics + head * 2 * p_.queries + block_.first;
@@ -120,7 +120,7 @@ class BackwardBlock {
                                   const InputMatrix<Real>& b, bool accumulate) {
     Gemm<Real> product{rows, columns, depth, {result, columns, 1}, a, b};
     if (accumulate) product.addend = {result, columns, 1};
-    if (columns > 0) gemm_serial(product, block_.gemm);
+    if (columns > 0) block_.multiply(product);
   }
 
   alignas(64) Real top_[block_queries], reciprocal_[block_queries];

@@ -57,6 +57,8 @@ struct Problem {
   Real scale;
   bool causal;
   Dropout dropout;
+  /// Rounds the operands of every product, the weights among them. Null leaves them as they are.
+  const AutocastKernels* rounding = nullptr;
 
   Index query_blocks() const { return ceil_div(queries, block_queries); }
   Index offset(const Strides& steps, Index head) const {
@@ -96,7 +98,13 @@ class Block {
     v = p_.of(p_.v, head);
     first_group_ = (head * p_.query_blocks() + block_number) * p_.keys;
     Real* const turned = turn(q, p_.depth, queries_);
-    for (Index at = 0; at < p_.depth * pitch; at += lanes<Real>) store(turned + at, load(turned + at) * p_.scale);
+    if (!p_.rounding) scale(turned, p_.depth);
+  }
+
+  [[gnu::noinline]] void multiply(Gemm<Real> product) {
+    product.a = product.a.rounded(p_.rounding);
+    product.b = product.b.rounded(p_.rounding);
+    gemm_serial(product, gemm_);
   }
 
   /// `columns` of each query's row of `matrix`, as rows with a lane for each query.
@@ -110,7 +118,8 @@ class Block {
   /// The scaled and masked scores of `rows` keys from `key` on.
   [[gnu::noinline]] Real* scores(Index key, Index rows) {
     Real* const s = scores_.reserve(rows * pitch);
-    gemm_serial<Real>({rows, pitch, p_.depth, {s, pitch, 1}, k.from(key, 0), {queries_.reserve(0), pitch, 1}}, gemm);
+    multiply({rows, pitch, p_.depth, {s, pitch, 1}, k.from(key, 0), {queries_.reserve(0), pitch, 1}});
+    if (p_.rounding) scale(s, rows);  // scaled queries would no longer be bf16 values
     if (p_.allowed != nullptr || p_.mask.first) {
       const Real* const bias =
           turn(p_.allowed ? penalties(key, rows) : p_.of(p_.mask, head).from(first, key), rows, bias_);
@@ -129,9 +138,14 @@ class Block {
   /// The queries are [first, first + count), and see keys up to `key_end`. Rows of the block are `pitch` apart.
   Index head = 0, first = 0, count = 0, pitch = 0, key_end = 0;
   InputMatrix<Real> q, k, v;
-  GemmWorkspace<Real> gemm;
 
  private:
+  void scale(Real* lines, Index count_of_lines) const {
+    const Vec<Real> factor = p_.scale;
+    for (Index at = 0, end = count_of_lines * pitch; at < end; at += lanes<Real>)
+      store(lines + at, load(lines + at) * factor);
+  }
+
   /// A block of the bool mask as 0 and -infinity.
   InputMatrix<Real> penalties(Index key, Index rows) {
     const Index down = p_.mask.first.row_stride, along = p_.mask.first.column_stride;
@@ -152,6 +166,7 @@ class Block {
 
   const Problem<Real>& p_;
   Index first_group_ = 0;
+  GemmWorkspace<Real> gemm_;
   LazyScratch<Real> queries_, scores_, bias_, penalties_;
 };
 

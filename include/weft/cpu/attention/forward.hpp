@@ -87,7 +87,7 @@ template <class Real>
           scale_rows(sums.data(), width, count, softmax.correction);
           product.addend = {sums.data(), width, 1};
         }
-        if (p.value_depth > 0) gemm_serial(product, block.gemm);
+        if (p.value_depth > 0) block.multiply(product);
       }
       Real* const tops = statistics + block.head * 2 * p.queries + block.first;
       for (Index at = 0; at < count; at += lanes<Real>) {
