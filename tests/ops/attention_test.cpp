@@ -22,7 +22,7 @@ bool close(const DynTensor<T>& got, const DynTensor<T>& want, double tolerance) 
 }
 
 Tensor<double> identity(Index size) {
-  const Tensor<double> result = zeros<double>({size, size});
+  Tensor<double> result = zeros<double>({size, size});
   for (Index k = 0; k < size; ++k) result.data()[k * size + k] = 1;
   return result;
 }

@@ -67,7 +67,7 @@ Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
     num_classes = detail::smaller(detail::kernels::IdRange(id, ids.numel()).most, INT64_MAX - 1) + 1;
   }
   detail::check_ids("one_hot", "ids", detail::body(list), 0, num_classes);
-  const Tensor<T> result(detail::fresh_zeros<T>(ids.shape().inserted(ids.rank(), num_classes)));
+  Tensor<T> result(detail::fresh_zeros<T>(ids.shape().inserted(ids.rank(), num_classes)));
   T* const rows = result.data();
   for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = static_cast<T>(1);
   return result;

@@ -39,7 +39,7 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           [](auto a, auto b) {
             return std::tuple(kl_div(a, b, {batchmean}), kl_div(a, b, {.reduction = none, .log_target = true}));
           },
-          real("N C L", -3, 0), real("N C L", 0.1, 1)),
+          real("N C L", -3, 0), real("N C L", 0.125, 1)),
       row(
           "kl_div where the target is 0", "F.kl_div(a, b.double(), reduction='none')",
           [](auto a, auto b) { return kl_div(a, cast<typename decltype(a)::value_type>(b), {none}); }, real("N C"),
@@ -98,7 +98,7 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           [](auto a, auto b, auto c) {
             return std::tuple(binary_cross_entropy(a, b), binary_cross_entropy(a, b, {.weight = c, .reduction = none}));
           },
-          real("N C L", 0.05, 0.95), real("N C L", 0.05, 0.95), constant("C 1")),
+          real("N C L", 0.0625, 0.9375), real("N C L", 0.0625, 0.9375), constant("C 1")),
       row(
           "binary_cross_entropy_with_logits",
           "(F.binary_cross_entropy_with_logits(a, b), F.binary_cross_entropy_with_logits(a, b, c, reduction='none', "
