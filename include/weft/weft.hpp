@@ -61,6 +61,8 @@
 #include "weft/ops/truth.hpp"
 #include "weft/ops/where.hpp"
 
+#include "weft/nn/activations.hpp"
+#include "weft/nn/batch_norm.hpp"
 #include "weft/nn/clone.hpp"
 #include "weft/nn/conv.hpp"
 #include "weft/nn/dropout.hpp"
@@ -69,14 +71,19 @@
 #include "weft/nn/linear.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/nn/norm.hpp"
+#include "weft/nn/pool.hpp"
+#include "weft/nn/reshaping.hpp"
+#include "weft/nn/sequential.hpp"
 #include "weft/nn/state_dict.hpp"
 
 #include "weft/optim/adam.hpp"
 #include "weft/optim/average.hpp"
 #include "weft/optim/clip.hpp"
+#include "weft/optim/lbfgs.hpp"
 #include "weft/optim/schedule.hpp"
 #include "weft/optim/sgd.hpp"
 
 #include "weft/io/safetensors.hpp"
 
+#include "weft/data/data_loader.hpp"
 #include "weft/data/tensor_loader.hpp"

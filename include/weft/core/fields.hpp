@@ -36,7 +36,7 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define WEFT_DETAIL_POINTER(Name, member) &Name::member
-#define WEFT_DETAIL_INITIALISER(Name, member) member(weft_make(::weft::detail::position_of<Name, &Name::member>()))
+#define WEFT_DETAIL_INITIALISER(Name, member) member(::weft::detail::make_member<Name, &Name::member>(weft_make))
 // NOLINTEND(bugprone-macro-parentheses)
 
 // f(Name, a), f(Name, b)... Each rescan of the text takes one more step.
@@ -102,12 +102,13 @@ inline constexpr std::string_view field_name = list_item(S::weft_names(), k);
 template <auto>
 struct Constant {};
 
-template <class S, auto pointer, std::size_t k = 0>
-constexpr auto position_of() {
+/// `make(Position<k>{})`, where `pointer` is that of field k.
+template <class S, auto pointer, std::size_t k = 0, class Make>
+auto make_member(const Make& make) {
   if constexpr (std::same_as<Constant<pointer>, Constant<member_pointer<S, k>>>) {
-    return Position<k>{};
+    return make(Position<k>{});
   } else {
-    return position_of<S, pointer, k + 1>();
+    return make_member<S, pointer, k + 1>(make);
   }
 }
 

@@ -66,7 +66,7 @@ struct AdamStep {
     C* const square = static_cast<C*>(operands.state[1]);
     C* const peak = static_cast<C*>(operands.state[2]);
     const V shrink = step.shrink, penalty = step.penalty, eps = step.eps;
-    const V gain1 = 1 - step.beta1, beta2 = step.beta2, gain2 = 1 - step.beta2;
+    const V beta1 = step.beta1, gain1 = 1 - step.beta1, beta2 = step.beta2, gain2 = 1 - step.beta2;
     const V step_size = step.step_size, root_scale = step.root_scale;
     const bool penalised = step.penalty != 0;
     for (Index at = begin; at < end; at += V::size) {
@@ -74,7 +74,7 @@ struct AdamStep {
       const V p = load(parameter + at, count);
       V g = load(gradient + at, count), m = load(mean + at, count), v = load(square + at, count);
       if (penalised) g = fma(penalty, p, g);
-      m = fma(gain1, g - m, m);
+      m = fma(gain1, g, beta1 * m);
       v = fma(gain2 * g, g, beta2 * v);
       store(mean + at, m, count);
       store(square + at, v, count);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "weft/core/array.hpp"
+#include "weft/core/checks.hpp"
 #include "weft/core/generator.hpp"
 #include "weft/nn/state_dict.hpp"
 #include "weft/ops/operands.hpp"
@@ -19,20 +20,15 @@ class BatchOrder {
   BatchOrder(std::string_view op, Index samples, const Options& options)
       : op_(op),
         samples_(samples),
-        batch_size_(options.batch_size),
+        batch_size_(check_at_least(op, "batch_size", options.batch_size, 1)),
         shuffle_(options.shuffle),
         drop_last_(options.drop_last),
         seed_(options.seed) {
-    if (batch_size_ < 1) fail(op, {"'batch_size' is ", batch_size_, ", expected 1 or more."});
     if (samples < 0) fail(op, {"the data set has size ", samples, ", expected 0 or more."});
   }
 
   /// Batches in an epoch.
   Index batches() const { return samples_ / batch_size_ + (!drop_last_ && samples_ % batch_size_ != 0 ? 1 : 0); }
-
-  void check_position(Index position) const {
-    if (position < 0) fail(op_, {"'position' is ", position, ", expected 0 or more."});
-  }
 
   void check_has_batches() const {
     if (batches() == 0) {
@@ -49,7 +45,13 @@ class BatchOrder {
     return picks;
   }
 
-  template <class Dict = StateDict>
+  /// A stream of random numbers for the making of one batch, whichever thread does that.
+  Generator generator_of(Index position) const {
+    const auto block = philox(seed_, (std::uint64_t{1} << 62) + static_cast<std::uint64_t>(position));
+    return Generator(block.word[0] << 32 | block.word[1]);
+  }
+
+  template <class Dict>
   Dict state_at(Index position) const {
     Dict state;
     state.emplace("loader.version", scalar_tensor<i64>(version));
@@ -108,6 +110,35 @@ class BatchOrder {
   std::uint64_t seed_;
   Array<Index> permutation_;
   Index shuffled_epoch_ = -1;
+};
+
+/// What all loaders have in common.
+template <class Dict = StateDict>
+class LoaderPosition {
+ public:
+  /// Batches in an epoch.
+  Index size() const { return order_.batches(); }
+  /// How many batches have been given, over all epochs.
+  Index position() const { return position_; }
+
+  void seek(Index position) {
+    if (position < 0 || position > Index{1} << 62) fail("seek", {"'position' is ", position, ", expected 0 to 2^62."});
+    position_ = position;
+    ++jumps_;
+  }
+
+  Dict state_dict() const { return order_.state_at<Dict>(position_); }
+  /// Takes the stored position and seed. It throws, and changes nothing, if the batches were cut differently.
+  void load_state_dict(const Dict& state) { seek(order_.restore(state)); }
+
+ protected:
+  template <class Options>
+  LoaderPosition(std::string_view op, Index samples, const Options& options) : order_(op, samples, options) {}
+
+  BatchOrder order_;
+  Index position_ = 0;
+  /// Counts the calls of seek, which make batches that were fetched ahead stale.
+  Index jumps_ = 0;
 };
 
 struct EpochEnd {};

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 
@@ -21,6 +23,15 @@ namespace detail {
     }
   });
   return batch;
+}
+
+inline Index count_rows(std::string_view op, std::initializer_list<Shape> shapes) {
+  for (const Shape& shape : shapes) {
+    if (shape.empty() || shape[0] != (*shapes.begin())[0]) {
+      fail(op, {"got a tensor of shape ", shape, ", expected one row for each sample, and as many in every tensor."});
+    }
+  }
+  return (*shapes.begin())[0];
 }
 
 template <class X>
@@ -45,15 +56,18 @@ struct TensorLoaderOptions {
 ///     data::TensorLoader loader(std::tuple(images, labels), {.batch_size = 32, .shuffle = true});
 ///     const auto [x, y] = loader.next();
 template <class... Columns>
-class TensorLoader {
+class TensorLoader : public detail::LoaderPosition<> {
+  static_assert(sizeof...(Columns) > 0, "weft: a TensorLoader needs at least one tensor.");
+
  public:
   using Batch = std::tuple<Columns...>;
 
   /// The tensors have one row for each sample. Dense ones are shared, not copied.
   template <class... X>
   explicit TensorLoader(const std::tuple<X...>& tensors, const TensorLoaderOptions& options = {})
-      : columns_(std::apply([](const auto&... x) { return Batch(dense<Columns>(x)...); }, tensors)),
-        order_(op, count_samples(), options) {}
+      : LoaderPosition(op, std::apply([](const auto&... x) { return detail::count_rows(op, {x.shape()...}); }, tensors),
+                       options),
+        columns_(std::apply([](const auto&... x) { return Batch(dense<Columns>(x)...); }, tensors)) {}
 
   /// The next batch. One epoch runs on into the next.
   Batch next() {
@@ -69,42 +83,15 @@ class TensorLoader {
   detail::EpochIterator<TensorLoader> begin() { return detail::EpochIterator<TensorLoader>(*this); }
   detail::EpochEnd end() const { return {}; }
 
-  /// Batches in an epoch.
-  Index size() const { return order_.batches(); }
-  /// How many batches have been given, over all epochs.
-  Index position() const { return position_; }
-  void seek(Index position) {
-    order_.check_position(position);
-    position_ = position;
-  }
-
-  StateDict state_dict() const { return order_.state_at(position_); }
-  /// Takes the stored position and seed. It throws, and changes nothing, if the size or the other options differ.
-  void load_state_dict(const StateDict& state) { position_ = order_.restore(state); }
-
  private:
   static constexpr std::string_view op = "TensorLoader";
 
   template <class Column>
   static Column dense(const auto& x) {
-    if (x.rank() == 0) detail::fail(op, {"got a tensor with no axes, expected one row for each sample."});
     return Column(detail::to_dense(x.detach(), detail::kind(x)));
   }
 
-  Index count_samples() const {
-    const Index samples = std::get<0>(columns_).size(0);
-    const auto check = [&](const TensorBase& column) {
-      if (column.size(0) != samples) {
-        detail::fail(op, {"got a tensor of shape ", column.shape(), ", expected ", samples, " rows as in the first."});
-      }
-    };
-    std::apply([&](const Columns&... column) { (check(column), ...); }, columns_);
-    return samples;
-  }
-
   Batch columns_;
-  detail::BatchOrder order_;
-  Index position_ = 0;
 };
 
 template <class... X>

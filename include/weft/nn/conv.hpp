@@ -31,7 +31,7 @@ namespace detail {
 
 template <int rank>
 void check_per_axis(std::string_view layer, std::string_view name, const PerAxis<rank>& values, Index least) {
-  for (int axis = 0; axis < rank; ++axis) layer_size(layer, name, values[axis], least);
+  for (int axis = 0; axis < rank; ++axis) check_at_least(layer, name, values[axis], least);
 }
 
 /// (N, in_channels, spatial...) -> (N, out_channels, spatial...), in the layout of the input.
@@ -73,9 +73,9 @@ struct ConvLayer {
   static constexpr const char* name = names[transposed][rank - 1];
 
   void check(Index in_channels, Index out_channels, const PerAxis<rank>& kernel_size) const {
-    layer_size(name, "in_channels", in_channels);
-    layer_size(name, "out_channels", out_channels);
-    layer_size(name, "groups", options.groups, 1);
+    check_at_least(name, "in_channels", in_channels);
+    check_at_least(name, "out_channels", out_channels);
+    check_at_least(name, "groups", options.groups, 1);
     check_per_axis(name, "kernel_size", kernel_size, 1);
     check_per_axis(name, "stride", options.stride, 1);
     check_per_axis(name, "padding", options.padding, 0);

@@ -16,8 +16,8 @@ struct Embedding {
   WEFT_MODULE(Embedding, weight, options);
 
   Embedding(Index num_embeddings, Index embedding_dim, const EmbeddingOptions& given = {}) : options(given) {
-    detail::layer_size("Embedding", "num_embeddings", num_embeddings);
-    detail::layer_size("Embedding", "embedding_dim", embedding_dim);
+    detail::check_at_least("Embedding", "num_embeddings", num_embeddings);
+    detail::check_at_least("Embedding", "embedding_dim", embedding_dim);
     const Index padding = options.padding_idx.value_or(0);
     if (options.padding_idx && (padding < -num_embeddings || padding >= num_embeddings)) {
       detail::fail("Embedding", {"'padding_idx' is ", padding, ", expected one of the ", num_embeddings, " rows."});

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/creation.hpp"
 #include "weft/ops/random.hpp"
 #include "weft/tensor/parameter.hpp"
@@ -80,12 +81,6 @@ inline void orthonormalise(double* vectors, Index count, Index length, Index vec
     const double norm = __builtin_sqrt(dot_with(next));
     for (Index at = 0; at < length; ++at) next[at * stride] /= norm;
   }
-}
-
-/// Throws unless a layer's size is at least `least`, and returns it.
-[[gnu::noinline]] inline Index layer_size(std::string_view layer, std::string_view name, Index size, Index least = 0) {
-  if (size < least) fail(layer, {"'", name, "' is ", size, ", expected ", least, " or more."});
-  return size;
 }
 
 /// PyTorch's default for the weights and biases of linear maps: uniform within 1 / sqrt(fan_in).

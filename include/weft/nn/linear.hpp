@@ -17,8 +17,8 @@ struct Linear {
   WEFT_MODULE(Linear, weight, bias);
 
   Linear(Index in_features, Index out_features, const LinearOptions& options = {}) {
-    detail::layer_size("Linear", "in_features", in_features);
-    detail::layer_size("Linear", "out_features", out_features);
+    detail::check_at_least("Linear", "in_features", in_features);
+    detail::check_at_least("Linear", "out_features", out_features);
     weight = detail::uniform_parameter<detail::Flat<P>>({out_features, in_features}, in_features);
     if (options.bias) bias = detail::uniform_parameter<detail::Flat<P>>({out_features}, in_features);
   }

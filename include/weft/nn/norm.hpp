@@ -25,8 +25,8 @@ struct GroupNorm {
   WEFT_MODULE(GroupNorm, weight, bias, num_groups, eps);
 
   GroupNorm(Index groups, Index num_channels, const GroupNormOptions& options = {})
-      : num_groups(detail::layer_size("GroupNorm", "num_groups", groups, 1)), eps(options.eps) {
-    if (detail::layer_size("GroupNorm", "num_channels", num_channels) % groups != 0) {
+      : num_groups(detail::check_at_least("GroupNorm", "num_groups", groups, 1)), eps(options.eps) {
+    if (detail::check_at_least("GroupNorm", "num_channels", num_channels) % groups != 0) {
       detail::fail("GroupNorm",
                    {"'num_groups' is ", groups, ", expected a divisor of 'num_channels', ", num_channels, "."});
     }

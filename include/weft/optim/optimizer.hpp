@@ -2,25 +2,19 @@
 
 #include <cstddef>
 #include <initializer_list>
-#include <limits>
 #include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/nn/state_dict.hpp"
 #include "weft/ops/operands.hpp"
 #include "weft/optim/blocks.hpp"
 
 namespace weft::detail {
-
-/// Throws unless 0 <= value < limit.
-[[gnu::noinline]] inline void check_option(std::string_view op, std::string_view name, double value,
-                                           double limit = std::numeric_limits<double>::infinity()) {
-  if (!(value >= 0 && value < limit)) fail(op, {"'", name, "' is ", value, ", expected 0 or more, below ", limit, "."});
-}
 
 /// Whether `name` fits `pattern`, in which * stands for any text.
 constexpr bool fits_pattern(std::string_view name, std::string_view pattern) {

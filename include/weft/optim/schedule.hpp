@@ -4,16 +4,12 @@
 #include <numbers>
 #include <string_view>
 
-#include "weft/core/shape.hpp"
+#include "weft/core/checks.hpp"
 
 // A schedule is a pure function of the step, counted from 0, so it has no state to store. Each gives a factor for
 // `optimizer.set_lr_factor`, and they combine by multiplication.
 namespace weft {
 namespace detail {
-
-inline void check_at_least(std::string_view op, std::string_view name, Index value, Index least) {
-  if (value < least) fail(op, {"'", name, "' is ", value, ", expected ", least, " or more."});
-}
 
 /// From 0 at step 0 to 1 at step `steps` and after.
 inline double progress(std::string_view op, Index step, Index steps) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "weft/ops/interpolate.hpp"
+#include "weft/ops/reshape.hpp"
+
+namespace weft::nn {
+
+/// Joins axes. By default the batch axis stays: (N, C, H, W) -> (N, C H W).
+struct Flatten {
+  Index start_dim = 1, end_dim = -1;
+  auto operator()(const TensorLike auto& x) const { return flatten(x, start_dim, end_dim); }
+};
+
+/// `nn::Unflatten{1, {8, 7, 7}}` makes (N, 392) into (N, 8, 7, 7).
+struct Unflatten {
+  Index dim;
+  Shape unflattened_size;
+  auto operator()(const TensorLike auto& x) const { return unflatten(x, dim, unflattened_size); }
+};
+
+/// `nn::Upsample{.scale_factor = 2}`, with the options of `interpolate`.
+struct Upsample {
+  Shape size = {};
+  detail::ScaleFactors scale_factor = {};
+  Interpolation mode = Interpolation::nearest;
+  bool align_corners = false;
+  auto operator()(const TensorLike auto& x) const { return interpolate(x, {size, scale_factor, mode, align_corners}); }
+};
+
+}  // namespace weft::nn
