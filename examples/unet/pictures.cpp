@@ -22,14 +22,14 @@ Picture grey_picture(const std::vector<float>& pixels, int width) {
 }
 
 Picture loss_plot(const std::vector<float>& losses) {
-  constexpr std::size_t window = 50;
-  Series each{"each step", {}, {}, {175, 205, 230}}, smooth{"mean of the last 50", {}, {}};
-  double total = 0;
+  Series each{"each step", {}, {}, {175, 205, 230}}, smooth{"running mean", {}, {}};
+  std::vector<double> totals{0};
   for (std::size_t step = 0; step < losses.size(); ++step) {
-    total += losses[step] - (step < window ? 0.0 : losses[step - window]);
+    totals.push_back(totals.back() + losses[step]);
+    const std::size_t window = std::min<std::size_t>(step / 5 + 1, 100);  // short while the loss falls fast
     each.x.push_back(static_cast<double>(step + 1));
     each.y.push_back(losses[step]);
-    smooth.y.push_back(total / static_cast<double>(std::min(step + 1, window)));
+    smooth.y.push_back((totals[step + 1] - totals[step + 1 - window]) / static_cast<double>(window));
   }
   smooth.x = each.x;
   return line_plot({"Training loss", "step", "mean squared error of the noise"}, {each, smooth}, Scale::logarithmic);
