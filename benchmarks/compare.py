@@ -27,12 +27,12 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    parser = argparse.ArgumentParser(prog="tools/compare", description=str(__doc__).splitlines()[0])
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
-    parser.add_argument("--json", action="store_true", help='print a list of {"name", "weft", "peer", "unit"}')
-    parser.add_argument("--threads", type=positive, default=cores, help="for each side (default: %(default)s)")
-    parser.add_argument("--rounds", type=positive, help="turns that each side gets (default: the suite's choice)")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser = argparse.ArgumentParser(prog="tools/compare", usage="see tools/compare --help", add_help=False)
+    parser.add_argument("suites", nargs="*", metavar="SUITE")
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--threads", type=positive, default=cores)
+    parser.add_argument("--rounds", type=positive)
+    parser.add_argument("--build", type=Path, required=True)
     args = parser.parse_intermixed_args()
     for suite in args.suites:
         if suite not in SUITES:

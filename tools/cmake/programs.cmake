@@ -13,7 +13,8 @@ endif()
 
 add_library(weft_program INTERFACE)
 target_link_libraries(weft_program INTERFACE weft::weft)
-target_compile_options(weft_program INTERFACE "-march=${WEFT_ARCH}" -Wall -Wextra "$<$<BOOL:${WEFT_BUILD_TESTS}>:-Werror>")
+target_compile_options(weft_program INTERFACE "-march=${WEFT_ARCH}" -Wall -Wextra
+                                              "$<$<BOOL:${WEFT_BUILD_TESTS}>:-Werror>")
 
 # Sets `result` to the folders here that hold C++ sources, at any depth.
 function(weft_source_folders result)
