@@ -66,15 +66,25 @@ struct any_layout {
   static constexpr std::string_view name = "any_layout";
 };
 
+/// A tensor that is made of other tensors, as its Subclass says: see docs/wrappers.md.
+template <class Subclass>
+struct wrapper {
+  using subclass = Subclass;
+  static constexpr std::string_view name = "wrapper";
+};
+
+template <class L>
+concept WrapperLayout = std::same_as<L, wrapper<typename L::subclass>>;
+
 /// The two layouts that kernels are written for, and in which gradients travel.
 template <class L>
 concept DenseLayout = std::same_as<L, contiguous> || std::same_as<L, channels_last>;
 
 /// A policy as a run-time value. `custom` is a user's PackedLayout.
-enum class LayoutKind : std::uint8_t { contiguous, channels_last, strided, custom };
+enum class LayoutKind : std::uint8_t { contiguous, channels_last, strided, custom, wrapper };
 
 constexpr std::string_view to_string(LayoutKind kind) {
-  constexpr const char* names[] = {"contiguous", "channels_last", "strided", "custom"};
+  constexpr const char* names[] = {"contiguous", "channels_last", "strided", "custom", "wrapper"};
   return names[static_cast<int>(kind)];
 }
 
@@ -84,7 +94,15 @@ template <LayoutPolicy L>
 inline constexpr LayoutKind kind_of = std::same_as<L, contiguous>      ? LayoutKind::contiguous
                                       : std::same_as<L, channels_last> ? LayoutKind::channels_last
                                       : PackedLayout<L>                ? LayoutKind::custom
+                                      : WrapperLayout<L>               ? LayoutKind::wrapper
                                                                        : LayoutKind::strided;
+
+/// A wrapper that only stores a value in its own way: ops on it give plain tensors, and its gradient is plain.
+template <class L>
+concept PlainResults = WrapperLayout<L> && L::subclass::plain_results;
+/// Any other wrapper: ops on it give wrappers.
+template <class L>
+concept WrappedResults = WrapperLayout<L> && !PlainResults<L>;
 
 constexpr bool is_dense(LayoutKind kind) { return kind <= LayoutKind::channels_last; }
 
@@ -94,9 +112,26 @@ constexpr LayoutKind dense_kind(Kinds... kinds) {
   return ((kinds == LayoutKind::channels_last) || ...) ? LayoutKind::channels_last : LayoutKind::contiguous;
 }
 
-/// `Static`, unless an operand's layout is known only at run time.
+template <class Otherwise, class... Operands>
+struct FirstWrapper {
+  using type = Otherwise;
+};
+template <class Otherwise, class First, class... Rest>
+struct FirstWrapper<Otherwise, First, Rest...> {
+  using type = std::conditional_t<WrappedResults<First>, First, typename FirstWrapper<Otherwise, Rest...>::type>;
+};
+/// `Otherwise`, unless an operand is a wrapper whose results are wrappers.
+template <class Otherwise, class... Operands>
+using WrapperOr = typename FirstWrapper<Otherwise, Operands...>::type;
+
 template <class Static, class... Operands>
-using StaticOr = std::conditional_t<(std::same_as<Operands, any_layout> || ...), any_layout, Static>;
+struct ResultLayout {
+  using type =
+      WrapperOr<std::conditional_t<(std::same_as<Operands, any_layout> || ...), any_layout, Static>, Operands...>;
+};
+/// `Static`, unless an operand is such a wrapper, or its layout is known only at run time.
+template <class Static, class... Operands>
+using StaticOr = typename ResultLayout<Static, Operands...>::type;
 
 /// dense_kind, for types.
 template <class... Operands>
@@ -106,6 +141,10 @@ using DenseOf = StaticOr<std::conditional_t<(std::same_as<Operands, channels_las
 /// The layout of a view of a tensor in layout L.
 template <class L>
 using ViewOf = StaticOr<strided, L>;
+
+/// The layout of the gradient of a leaf in layout L.
+template <class L>
+using GradientOf = std::conditional_t<PlainResults<L>, contiguous, L>;
 
 [[gnu::noinline]] inline Strides dense_strides(LayoutKind kind, const Shape& shape) {
   return kind == LayoutKind::channels_last ? channels_last::strides(shape) : contiguous::strides(shape);

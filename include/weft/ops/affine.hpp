@@ -12,6 +12,7 @@ template <class T>
 struct Affine {
   static constexpr std::string_view name = "scale_shift";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool pointwise = true;
   static constexpr Compute<T> no_shift = -Compute<T>{0};
 
   struct Formula {

@@ -72,15 +72,17 @@ struct Sum {
   return kept;
 }
 
-template <class T>
-[[gnu::noinline]] DynTensor<T> broadcast(std::string_view op, const DynTensor<T>& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+template <class T, class L>
+[[gnu::noinline]] DynOf<T, L> broadcast(std::string_view op, const Tensor<T, L>& x, const Shape& shape) {
+  if constexpr (!PlainResults<L>) {
+    if (x.shape() == shape) return x;
+  }
   return dispatch<DynTensor<T>>(Expand{lined_up(op, x.shape(), shape), shape}, x);
 }
 
 /// The way back from a reduction: its result, or the gradient of that, repeated to fill the input's `shape`.
-template <class T>
-DynTensor<T> unreduce(const DynTensor<T>& x, const ReducedShape& reduced, const Shape& shape) {
+template <class T, class L>
+DynOf<T, L> unreduce(const Tensor<T, L>& x, const ReducedShape& reduced, const Shape& shape) {
   return dispatch<DynTensor<T>>(Expand{reduced.kept, shape}, x);
 }
 

@@ -41,6 +41,8 @@ template <Element T, LayoutPolicy Layout>
 Tensor<T, detail::CopyOf<Layout>> empty_like(const Tensor<T, Layout>& x) {
   if constexpr (PackedLayout<Layout>) {
     return empty<T, Layout>(x.shape());
+  } else if constexpr (detail::WrappedResults<Layout>) {
+    return clone(x.detach());
   } else {
     return Tensor<T, detail::CopyOf<Layout>>(detail::fresh<T>(x.shape(), detail::kind(x)));
   }

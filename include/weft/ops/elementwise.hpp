@@ -49,6 +49,7 @@ template <class Rule, class Out, class... In>
 struct PointwiseForward {
   static constexpr std::string_view name = Rule::name;
   static constexpr bool differentiable = !NotDifferentiable<Rule>;
+  static constexpr bool pointwise = true;
 
   Rule rule;
   LayoutKind layout{};
@@ -85,8 +86,7 @@ using Pointwise =
     std::conditional_t<HasBackward<Rule>, PointwiseBothWays<Rule, Out, In...>, PointwiseForward<Rule, Out, In...>>;
 
 template <class Out, class O, class First, class... Rest>
-[[gnu::noinline]] DynTensor<Out> dispatch_broadcast(const O& op, const DynTensor<First>& first,
-                                                    const DynTensor<Rest>&... rest) {
+[[gnu::noinline]] auto dispatch_broadcast(const O& op, const First& first, const Rest&... rest) {
   if (((rest.shape() == first.shape()) && ...)) return dispatch<DynTensor<Out>>(op, first, rest...);
   Shape shape = first.shape();
   ((shape = broadcast_shapes(O::name, shape, rest.shape())), ...);
@@ -97,7 +97,8 @@ template <class Out, class O, class First, class... Rest>
 template <class Out, class O, class... T, class... L>
 Tensor<Out, DenseOf<L...>> pointwise_call(O op, const Tensor<T, L>&... x) {
   op.layout = dense_kind(kind(x)...);
-  return retype<Tensor<Out, DenseOf<L...>>>(dispatch_broadcast<Out, O, T...>(op, x...));
+  return retype<Tensor<Out, DenseOf<L...>>>(
+      dispatch_broadcast<Out, O, Tensor<T, std::conditional_t<WrapperLayout<L>, L, any_layout>>...>(op, x...));
 }
 
 template <class Out, class Rule, class... T, class... L>
@@ -114,13 +115,29 @@ auto apply_rule_alike(const Rule& rule, const Tensor<T, L>& first, const Tensor<
   }
 }
 
+/// What an in-place op is to a wrapper's rule: a pointwise op, whose result is then copied back.
+template <class F>
+struct Update {
+  static constexpr std::string_view name = "update";
+  static constexpr bool differentiable = false;
+  F formula;
+
+  auto forward(const auto&... x) const { return formula(x...); }
+};
+
 /// target = f(target, sources...), after the checks that every in-place write gets.
-template <class T, class F, class... U, class... L>
-void update(std::string_view op, const DynTensor<T>& target, const F& f, const Tensor<U, L>&... sources) {
-  [&](const DynTensor<U>&... operands) {
-    begin_write(op, body(target));
-    map_into(target, f, target, operands...);
-  }(DynTensor<U>(source_for_write(op, body(target), body(sources)))...);
+template <class T, class Layout, class F, class... U, class... L>
+void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, const Tensor<U, L>&... sources) {
+  if constexpr (WrapperLayout<Layout> || (WrapperLayout<L> || ...)) {
+    (check_source(op, body(sources)), ...);
+    (lined_up(op, sources.shape(), target.shape()), ...);
+    overwrite(op, body(target), body(apply_rule<T>(Update<F>{f}, target, sources...)));
+  } else {
+    [&](const DynTensor<U>&... operands) {
+      begin_write(op, body(target));
+      map_into(target, f, target, operands...);
+    }(DynTensor<U>(source_for_write(op, body(target), body(sources)))...);
+  }
 }
 
 }  // namespace detail

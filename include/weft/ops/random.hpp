@@ -14,12 +14,12 @@ namespace detail {
 
 /// Overwrites `x` with what `fill(T*)` writes in row-major order.
 template <class T, class Fill>
-void fill_in_order(std::string_view op, const DynTensor<T>& x, const Fill& fill) {
+void fill_in_order(std::string_view op, const TensorBase& x, const Fill& fill) {
   begin_write(op, body(x));
   if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data));
   const DynTensor<T> ordered = fresh<T>(x.shape());
   fill(ordered.data());
-  copy_elements(body(x), body(ordered));
+  overwrite(op, body(x), body(ordered));
 }
 
 [[gnu::noinline]] inline void check_probability(std::string_view op, double p) {

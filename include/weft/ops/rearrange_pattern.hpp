@@ -4,21 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "weft/core/literal.hpp"
 #include "weft/ops/regroup.hpp"
 
 // Reads a pattern such as "b (h w) c -> b c h w" at compile time.
 namespace weft::detail {
-
-/// A string literal as a template argument.
-template <std::size_t size>
-struct Literal {
-  constexpr Literal(const char (&literal)[size]) {
-    for (std::size_t k = 0; k < size; ++k) text[k] = literal[k];
-  }
-  constexpr std::string_view view() const { return {text, size - 1}; }
-
-  char text[size] = {};
-};
 
 enum class PatternFault : std::uint8_t { none, arrow, syntax, repeated_name, unmatched_name, too_long };
 

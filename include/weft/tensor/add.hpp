@@ -10,6 +10,7 @@ namespace weft::detail {
 struct Add {
   static constexpr std::string_view name = "add";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool pointwise = true;
 
   struct Formula {
     auto operator()(auto a, auto b) const { return a + b; }

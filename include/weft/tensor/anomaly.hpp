@@ -26,6 +26,7 @@ class DetectAnomaly final : detail::Inspector {
   detail::Ref<detail::Counted> trace() const override { return detail::Ref<detail::Counted>(new detail::CallStack); }
 
   void check(const detail::Node& node, Index operand, const AnyTensor& gradient) const override {
+    if (detail::body(gradient).wrapped) return;  // its inner tensors were checked where they were made
     const bool has_nan = detail::visit_floating(gradient.dtype(), [&]<class T>(T) {
       const T* const values = reinterpret_cast<const T*>(detail::body(gradient).data);
       bool found = false;

@@ -13,6 +13,7 @@ namespace weft::detail {
 
 class Node;
 struct Tangent;
+class Wrapped;
 
 /// Where a gradient goes: to one output of a node.
 struct Edge {
@@ -34,6 +35,8 @@ struct Body : Counted {
   DType dtype = DType::f32;
   /// Said by whoever made the tensor, never guessed from the strides.
   LayoutKind layout = LayoutKind::contiguous;
+  /// The inner tensors of a wrapper, which has no elements of its own.
+  Ref<Wrapped> wrapped;
 
   bool requires_grad = false;
   Edge edge;
@@ -72,6 +75,7 @@ struct Body : Counted {
   body->strides = source.strides;
   body->dtype = source.dtype;
   body->layout = source.layout;
+  body->wrapped = source.wrapped;
   return body;
 }
 
@@ -89,7 +93,8 @@ struct Body : Counted {
 
 /// Whether the elements lie as they would in a dense tensor of `layout`, whatever the tensor is labelled.
 inline bool lies_as(const Body& body, LayoutKind layout) {
-  return body.layout == layout || same_addresses(body.shape, body.strides, dense_strides(layout, body.shape));
+  if (body.layout == layout) return true;
+  return !body.wrapped && same_addresses(body.shape, body.strides, dense_strides(layout, body.shape));
 }
 
 /// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.

@@ -25,6 +25,8 @@ struct Bundle {
 template <class T, class L>
 struct Bundle<Tensor<T, L>> {
   using Plain = Tensor<T, L>;
+  using Gradient = Tensor<T, GradientOf<L>>;
+  using Layout = L;
   template <class To>
   using In = Tensor<T, To>;
   static constexpr bool floating = Floating<T>;
@@ -44,6 +46,7 @@ using BundleOf = Bundle<std::remove_cvref_t<X>>;
 template <class... X>
 struct Bundle<std::tuple<X...>> {
   using Plain = std::tuple<typename BundleOf<X>::Plain...>;
+  using Gradient = std::tuple<typename BundleOf<X>::Gradient...>;
   template <class To>
   using In = std::tuple<typename BundleOf<X>::template In<To>...>;
   static constexpr bool floating = (BundleOf<X>::floating || ...);
@@ -59,6 +62,8 @@ struct Bundle<std::tuple<X...>> {
 template <class X>
 struct Bundle<std::vector<X>> {
   using Plain = std::vector<typename Bundle<X>::Plain>;
+  using Gradient = std::vector<typename Bundle<X>::Gradient>;
+  using Layout = typename Bundle<X>::Layout;
   template <class To>
   using In = std::vector<typename Bundle<X>::template In<To>>;
   static constexpr bool floating = Bundle<X>::floating;

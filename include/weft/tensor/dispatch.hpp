@@ -65,14 +65,61 @@ decltype(auto) present(const X& operand) {
   }
 }
 
+/// The wrapper whose rule decides a call, or void. One that only stores a value goes first, as it has to be decoded.
+template <class... Layouts>
+struct Decider {
+  using type = void;
+};
+template <class First, class... Rest>
+struct Decider<First, Rest...> {
+  using Later = typename Decider<Rest...>::type;
+  using type = std::conditional_t<PlainResults<First> || (WrapperLayout<First> && !PlainResults<Later>), First, Later>;
+};
+
+/// Result, as wrappers if an operand is one whose results are.
+template <class Result, class... Operands>
+struct Rewrapped {
+  using Wrapper = WrapperOr<void, typename Bundle<Operands>::Layout...>;
+  static auto choose() {
+    if constexpr (std::is_void_v<Wrapper>) {
+      return std::type_identity<Result>{};
+    } else {
+      return std::type_identity<typename Bundle<Result>::template In<Wrapper>>{};
+    }
+  }
+  using type = typename decltype(choose())::type;
+};
+
+/// The compiler's complaint about this names both.
+template <class TheOp, class TheSubclass>
+void the_subclass_has_no_rule_for_this_op() = delete;
+
+template <class X>
+decltype(auto) as_plain_bundle(const X& operand) {
+  if constexpr (TensorLike<X>) {
+    return static_cast<const typename Bundle<X>::Plain&>(operand);
+  } else {
+    return retype<typename Bundle<X>::Plain>(operand);
+  }
+}
+
 }  // namespace detail
 
 /// Calls an op on tensors, or on one std::vector of them that comes last. Result is a tensor, a std::tuple or a
-/// std::vector of tensors, and states the layouts that forward gives.
+/// std::vector of tensors, and states the layouts that forward gives. If an operand is a wrapper, its rule is called.
 template <class Result, Op O, class... Operands>
-Result dispatch(const O& op, const Operands&... operands) {
-  using Output = detail::OutputOf<O, detail::Seen<O, Operands>...>;
-  return detail::retype<Result>(detail::pass_doorway<Output>(op, detail::present<O>(operands)...));
+typename detail::Rewrapped<Result, Operands...>::type dispatch(const O& op, const Operands&... operands) {
+  using Returned = typename detail::Rewrapped<Result, Operands...>::type;
+  using Wrapper = typename detail::Decider<typename detail::Bundle<Operands>::Layout...>::type;
+  if constexpr (std::is_void_v<Wrapper>) {
+    using Output = detail::OutputOf<O, detail::Seen<O, Operands>...>;
+    return detail::retype<Returned>(detail::pass_doorway<Output>(op, detail::present<O>(operands)...));
+  } else if constexpr (requires { Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...); }) {
+    return detail::retype<Returned>(Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...));
+  } else {
+    detail::the_subclass_has_no_rule_for_this_op<O, typename Wrapper::subclass>();
+    return {};
+  }
 }
 
 }  // namespace weft

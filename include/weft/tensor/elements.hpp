@@ -11,7 +11,8 @@
 // From bodies to kernels, below the doorway: nothing here is recorded.
 namespace weft::detail {
 
-inline kernels::StridedData strided_data(const Body& body) {
+[[gnu::noinline]] inline kernels::StridedData strided_data(const Body& body) {
+  if (body.wrapped) fail("copy", {"got a wrapper, expected a plain tensor.\nUse unwrap, or to_layout<contiguous>."});
   return {body.data, body.strides.begin(), size_of(body.dtype)};
 }
 

@@ -179,9 +179,7 @@ class BackwardPass {
 
   void run_backward(Node& node, const Array<AnyTensor> gradients, const Array<InputGrads::Entry>& entries) const {
     for (Index k = 0; k < gradients.size(); ++k) {
-      const Slot& slot = node.outputs[k];
-      if (slot.ops == nullptr || gradients[k].defined()) continue;
-      gradients[k] = AnyTensor(allocate_zeros(slot.ops->dtype, slot.shape, slot.layout));
+      if (node.outputs[k].ops != nullptr && !gradients[k].defined()) gradients[k] = node.outputs[k].zeros();
     }
     try {
       const Array<AnyTensor> tensors = unpack_saved(node, retain_);
@@ -229,8 +227,10 @@ class BackwardPass {
       if (output.shape.numel() != 1) {
         fail(op, {"the output has shape ", output.shape, ", expected one element.\nSum it, or pass its gradient."});
       }
-      seeds[k] = AnyTensor(allocate(output.dtype, output.shape, output.layout));
-      visit_floating(output.dtype, [&]<class T>(T) { *static_cast<T*>(seeds[k].data()) = T(1); });
+      seeds[k] = visit_floating(output.dtype, [&]<class T>(T) {
+        const T one(1);
+        return AnyTensor(hollow(output, &one));
+      });
     }
     seeds[k] = accept_gradient(op, "gradient", slot_of(roots[k]), seeds[k]);
   }

@@ -40,9 +40,7 @@ namespace detail {
   const GradMode recording(options.create_graph);
   for (Index k = 0; k < inputs.size(); ++k) {
     const Body& input = body(inputs[k]);
-    if (!results[k].defined() && options.materialize_grads) {
-      results[k] = AnyTensor(allocate_zeros(input.dtype, input.shape, input.layout));
-    }
+    if (!results[k].defined() && options.materialize_grads) results[k] = slot_of(targets[k]).zeros();
     if (results[k].defined()) {
       const bool custom = input.layout == LayoutKind::custom;
       results[k] = slot_of(targets[k])
@@ -61,17 +59,17 @@ namespace detail {
 /// a tensor, a std::vector of tensors or a std::tuple of them (see std::tie), and the result has the form and layouts
 /// of `inputs`. No leaf's grad() changes.
 template <class Outputs, class Inputs, class Seeds>
-requires(!std::same_as<Seeds, GradOptions>) typename detail::Bundle<Inputs>::Plain
+requires(!std::same_as<Seeds, GradOptions>) typename detail::Bundle<Inputs>::Gradient
     grad(const Outputs& outputs, const Inputs& inputs, const Seeds& grad_outputs, const GradOptions& options = {}) {
   const detail::Array<AnyTensor> results = detail::gradients_of(
       detail::flatten_bundle(outputs), detail::flatten_bundle(inputs), detail::flatten_bundle(grad_outputs), options);
-  return detail::read_bundle<Inputs>(results.begin(), results.size());
+  return detail::read_bundle<typename detail::Bundle<Inputs>::Gradient>(results.begin(), results.size());
 }
 
 /// The same for outputs of one element each.
 template <class Outputs, class Inputs>
-typename detail::Bundle<Inputs>::Plain grad(const Outputs& outputs, const Inputs& inputs,
-                                            const GradOptions& options = {}) {
+typename detail::Bundle<Inputs>::Gradient grad(const Outputs& outputs, const Inputs& inputs,
+                                               const GradOptions& options = {}) {
   return grad(outputs, inputs, std::tuple(), options);
 }
 

@@ -9,7 +9,9 @@ template <class T>
 struct GradientOpsOf {
   static void accumulate(AnyTensor& total, const AnyTensor& term, bool in_place) {
     const DynTensor<T> a(handle(total)), b(handle(term));
-    if (in_place && !may_overlap(body(a), body(b))) {
+    if (body(a).wrapped) {
+      total = AnyTensor(body(a).wrapped->add(a, &b));
+    } else if (in_place && !may_overlap(body(a), body(b))) {
       body(a).storage->bump_version();
       map_into(a, Add::Formula{}, a, b);
     } else {
@@ -18,6 +20,8 @@ struct GradientOpsOf {
   }
 
   static AnyTensor to_layout(const AnyTensor& gradient, LayoutKind layout, const Strides& strides, bool copy) {
+    if (const Ref<Wrapped>& wrapped = body(gradient).wrapped)
+      return copy ? AnyTensor(wrapped->add(gradient, nullptr)) : gradient;
     return lay_out(DynTensor<T>(handle(gradient)), layout, strides, copy);
   }
 };

@@ -5,6 +5,7 @@
 
 #include "weft/tensor/elements.hpp"
 #include "weft/tensor/modes.hpp"
+#include "weft/tensor/wrapped.hpp"
 
 // In-place writes are never recorded, so each one is checked here first.
 namespace weft::detail {
@@ -39,12 +40,16 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   return a.shape.numel() != 0 && b.shape.numel() != 0 && a.data < end(b) && b.data < end(a);
 }
 
-/// `source` broadcast to the shape of `target`, and copied first if writing to `target` would change it halfway.
-[[gnu::noinline]] inline Ref<Body> source_for_write(std::string_view op, const Body& target, Body& source) {
+[[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
   if ((modes.grad_enabled && source.requires_grad) || has_live_tangent(source)) {
     fail(op, {"'source' is being differentiated, and an in-place write would lose its derivative.\n"
               "Use the op that returns a new tensor, or detach() the source."});
   }
+}
+
+/// `source` broadcast to the shape of `target`, and copied first if writing to `target` would change it halfway.
+[[gnu::noinline]] inline Ref<Body> source_for_write(std::string_view op, const Body& target, Body& source) {
+  check_source(op, source);
   const Strides strides = broadcast_strides(op, source.shape, source.strides, target.shape);
   const bool in_step = source.data == target.data && source.dtype == target.dtype &&
                        same_addresses(target.shape, strides, target.strides);
@@ -52,13 +57,45 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   return source_for_write(op, target, *dense_copy(source, source.layout));
 }
 
+/// Overwrites `target` with `source`, which has its element type. A wrapper takes a wrapper of its own subclass inner
+/// tensor by inner tensor, and any other tensor by its plain value.
+[[gnu::noinline]] inline void overwrite(std::string_view op, Body& target, Body& source) {
+  check_source(op, source);
+  if (source.wrapped && (!same_subclass(target, source) || source.shape != target.shape)) {
+    return overwrite(op, target, *source.wrapped->to_plain());
+  }
+  if (!target.wrapped) {
+    const Ref<Body> from = source_for_write(op, target, source);
+    begin_write(op, target);
+    if (from->data != target.data) copy_elements(target, *from);
+    return;
+  }
+  const Ref<Body> from =
+      source.wrapped ? detached(source) : target.wrapped->from_plain(source_for_write(op, target, source));
+  const Array<InnerTensor>&to_inner = target.wrapped->inner, &from_inner = from->wrapped->inner;
+  for (Index k = 0; k < to_inner.size(); ++k) {
+    if (!to_inner[k].body && !from_inner[k].body) continue;
+    if (!to_inner[k].body || !from_inner[k].body) fail(op, {"only one of the wrappers has '", to_inner[k].name, "'."});
+    check_shape(op, to_inner[k].name, from_inner[k].body->shape, to_inner[k].body->shape);
+  }
+  begin_write(op, target);
+  for (Index k = 0; k < to_inner.size(); ++k) {
+    if (to_inner[k].body) overwrite(op, *to_inner[k].body, *from_inner[k].body);
+  }
+}
+
 [[gnu::noinline]] inline void copy_in_place(const TensorBase& target, const TensorBase& source) {
   if (source.dtype() != target.dtype()) {
     fail("copy_", {"'source' holds ", source.dtype(), ", expected ", target.dtype(), ".\nUse cast first."});
   }
-  const Ref<Body> from = source_for_write("copy_", body(target), body(source));
-  begin_write("copy_", body(target));
-  if (from->data != body(target).data) copy_elements(body(target), *from);
+  overwrite("copy_", body(target), body(source));
+}
+
+/// Sets every element to the one at `value`.
+[[gnu::noinline]] inline void fill_in_place(Body& target, const void* value) {
+  const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous);
+  fill_elements(*element, value);
+  overwrite("fill_", target, *element);
 }
 
 }  // namespace weft::detail

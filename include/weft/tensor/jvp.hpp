@@ -93,7 +93,7 @@ class JvpScope final : public ForwardLevel {
     for (Index k = 0; k < probes.size(); ++k) {
       const Slot& slot = node.outputs[k];
       if (slot.ops == nullptr) continue;
-      probes[k] = AnyTensor(allocate_zeros(slot.ops->dtype, slot.shape, slot.layout));
+      probes[k] = slot.zeros();
       set_requires_grad(body(probes[k]), true, slot.ops);
       inputs.push_back(probes[k]);
     }
@@ -103,7 +103,7 @@ class JvpScope final : public ForwardLevel {
     for (Index k = 0; k < slots.size(); ++k) {
       const Tangent* tangent = find(handle(values[k]).get());
       if (tangent == nullptr) continue;
-      slots[k] = {values[k].shape(), values[k].layout(), tangent->ops, {}};
+      slots[k] = {body(values[k]), tangent->ops};
       entries[k].slot = &slots[k];
     }
     InputGrads gradients(node.name, entries);
@@ -163,8 +163,8 @@ typename Bundle<Primals>::Plain with_tangents(JvpScope& scope, const Primals& pr
   Index k = 0;
   Bundle<Primals>::each(primals, [&]<class T, class L>(const Tensor<T, L>& primal) {
     static_assert(Floating<T>, "weft::jvp: primals must be floating. Capture any other tensor in the function.");
-    duals[k] = dispatch<DynTensor<T>>(Alias{}, primal);
-    const Slot slot{primal.shape(), primal.layout(), gradient_ops<T>(), {}};
+    duals[k] = dispatch<DynTensor<T>>(Alias{}, DynTensor<T>(handle(primal)));
+    const Slot slot{body(primal), gradient_ops<T>()};
     scope.attach(body(duals[k]), accept_gradient("jvp", "tangents", slot, tangents[k]), slot.ops);
     ++k;
   });
@@ -202,16 +202,18 @@ auto jvp(F&& f, const Primals& primals, const Tangents& tangents) {
     slopes = detail::flatten_bundle(value);
     for (AnyTensor& slope : slopes) {
       const detail::Tangent* tangent = scope.find(&detail::body(slope));
-      slope = tangent != nullptr ? tangent->value
-                                 : AnyTensor(detail::allocate_zeros(slope.dtype(), slope.shape(), slope.layout()));
+      const detail::GradientOps type{slope.dtype(), nullptr, nullptr};
+      slope = tangent != nullptr ? tangent->value : detail::Slot(detail::body(slope), &type).zeros();
     }
   }
   Index k = 0;
   detail::Bundle<Output>::each(value, [&]<class T, class L>(const Tensor<T, L>& output) {
-    slopes[k] = to_layout_of(output, slopes[k].template as<T, any_layout>());
+    if constexpr (!WrapperLayout<L>) slopes[k] = to_layout_of(output, slopes[k].template as<T, any_layout>());
+    if constexpr (detail::PlainResults<L>) slopes[k] = to_layout<contiguous>(slopes[k].template as<T, any_layout>());
     ++k;
   });
-  return std::pair<Output, Output>(value, detail::read_bundle<Output>(slopes.begin(), slopes.size()));
+  using Slopes = typename detail::Bundle<Output>::Gradient;
+  return std::pair<Output, Slopes>(value, detail::read_bundle<Slopes>(slopes.begin(), slopes.size()));
 }
 
 }  // namespace weft

@@ -18,9 +18,8 @@ class Leaf final : public Node {
     is_leaf = true;
     order = next_order(0);
     outputs = Array<Slot>(1);
-    outputs[0].shape = tensor.shape;
-    outputs[0].layout = tensor.layout == LayoutKind::strided ? LayoutKind::contiguous : tensor.layout;
-    outputs[0].ops = ops;
+    outputs[0] = {tensor, ops};
+    if (tensor.layout == LayoutKind::strided) outputs[0].layout = LayoutKind::contiguous;
   }
 
   void backward(InputGrads& /*result*/, const AnyTensor* /*gradients*/, const AnyTensor* /*tensors*/) const override {}

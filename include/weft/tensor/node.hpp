@@ -38,10 +38,23 @@ class Hook : public Counted {
 
 /// What the graph knows of a tensor that can receive a gradient.
 struct Slot {
+  Slot() = default;
+  [[gnu::noinline]] Slot(const Body& tensor, const GradientOps* gradient_ops)
+      : shape(tensor.shape), layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout), ops(gradient_ops) {
+    constexpr std::uint64_t zero = 0;
+    if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow(tensor, &zero);
+  }
+
+  [[gnu::noinline]] AnyTensor zeros() const {
+    return AnyTensor(wrapped_zeros ? detached(*wrapped_zeros) : allocate_zeros(ops->dtype, shape, layout));
+  }
+
   Shape shape;
   LayoutKind layout = LayoutKind::contiguous;
   /// Null for an output that has no gradient.
   const GradientOps* ops = nullptr;
+  /// Set if the gradient is a wrapper.
+  Ref<Body> wrapped_zeros;
   Ref<Hook> hooks;
 };
 
@@ -110,7 +123,7 @@ class Inspector {
 
 /// `gradient` as it may travel along an edge: in either dense layout, and in that of `slot` if it has to be copied.
 [[gnu::noinline]] inline AnyTensor dense_gradient(const Slot& slot, const AnyTensor& gradient) {
-  if (is_dense(gradient.layout())) return gradient;
+  if (is_dense(gradient.layout()) || slot.wrapped_zeros) return gradient;
   const LayoutKind preferred = dense_kind(slot.layout);
   const LayoutKind other = preferred == LayoutKind::contiguous ? LayoutKind::channels_last : LayoutKind::contiguous;
   const LayoutKind layout = !lies_as(body(gradient), preferred) && lies_as(body(gradient), other) ? other : preferred;
@@ -124,6 +137,10 @@ class Inspector {
     fail(op, {"'", what, "' holds ", gradient.dtype(), ", expected ", slot.ops->dtype, "."});
   }
   check_shape(op, what, gradient.shape(), slot.shape);
+  if (slot.wrapped_zeros ? !same_subclass(body(gradient), *slot.wrapped_zeros) : bool{body(gradient).wrapped}) {
+    fail(op, {"'", what, "' is ", subclass_name(body(gradient)), ", expected ",
+              slot.wrapped_zeros ? subclass_name(*slot.wrapped_zeros) : "a plain tensor", "."});
+  }
   return dense_gradient(slot, gradient);
 }
 

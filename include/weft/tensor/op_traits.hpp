@@ -35,6 +35,10 @@ concept ContiguousOperands = O::contiguous_operands;
 template <class O>
 concept AuxiliaryOutputs = O::auxiliary_outputs;
 
+/// `pointwise`: each element of the result depends on that element of the operands alone, which have one shape.
+template <class O>
+concept IsPointwise = O::pointwise;
+
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>
 concept Autocasts = O::autocasts;

@@ -65,8 +65,7 @@ class Owned : public Tensor<T, Layout> {
   Owned() = default;
   explicit Owned(Ref<Identity> identity) : Tensor<T, Layout>(identity->body), identity_(std::move(identity)) {}
   template <class From>
-  explicit Owned(const Tensor<T, From>& value)
-      : Owned(Ref(new Identity(own_body(body(value), kind_of<Layout>, Layout::strides(value.shape()))))) {}
+  explicit Owned(const Tensor<T, From>& value) : Owned(Ref(new Identity(own(value)))) {}
 
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
@@ -77,6 +76,17 @@ class Owned : public Tensor<T, Layout> {
   friend const Ref<Identity>& identity_of(const Owned& tensor) { return tensor.identity_; }
 
  private:
+  template <class From>
+  static Ref<Body> own(const Tensor<T, From>& value) {
+    if constexpr (WrapperLayout<Layout>) {
+      return duplicate(body(to_layout<Layout>(value.detach())));
+    } else if constexpr (WrapperLayout<From>) {
+      return own(to_layout<Layout>(value.detach()));
+    } else {
+      return own_body(body(value), kind_of<Layout>, Layout::strides(value.shape()));
+    }
+  }
+
   Ref<Identity> identity_;
 };
 

@@ -84,10 +84,22 @@ class Printer {
 [[gnu::cold]] inline std::string to_string(const TensorBase& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
   const detail::Body& body = detail::body(tensor);
-  std::string text = "tensor(";
-  text += tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
-  text += detail::concat({", ", body.dtype, " ", body.shape});
-  if (body.layout != LayoutKind::contiguous) text += detail::concat({", ", body.layout});
+  std::string text = detail::concat({body.wrapped ? body.wrapped->subclass : "tensor", "("});
+  if (body.wrapped) {
+    for (const detail::InnerTensor& inner : body.wrapped->inner) {
+      text += detail::concat({"\n  ", inner.name, ": "});
+      for (const char c : to_string(AnyTensor(inner.body))) {
+        text += c;
+        if (c == '\n') text.append(inner.name.size() + 4, ' ');
+      }
+      text += ',';
+    }
+    text += detail::concat({"\n  ", body.dtype, " ", body.shape});
+  } else {
+    text += tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
+    text += detail::concat({", ", body.dtype, " ", body.shape});
+    if (body.layout != LayoutKind::contiguous) text += detail::concat({", ", body.layout});
+  }
   if (body.requires_grad)
     text += tensor.is_leaf() ? ", requires_grad" : detail::concat({", from ", body.edge.node->name});
   return text += ')';

@@ -147,10 +147,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
       const_cast<Ref<Body>&>(handle(tensors[k])) = view_of(shared, shared.shape, shared.strides, shared.layout);
     }
     Body& output = *tensors.body(k);
-    Slot& slot = node->outputs[k - operands];
-    slot.shape = output.shape;
-    slot.layout = output.layout;
-    slot.ops = tensors.ops(k);
+    node->outputs[k - operands] = {output, tensors.ops(k)};
     output.requires_grad = edge_count > 0;
     if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
   }

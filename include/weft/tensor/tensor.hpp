@@ -28,7 +28,8 @@ Tensor<T, L> as_plain_tensor(const Tensor<T, L>&);
 
 /// Conversions that cannot fail.
 template <class From, class To>
-concept Forgets = !std::same_as<From, To> && (std::same_as<To, strided> || std::same_as<To, any_layout>);
+concept Forgets =
+    !std::same_as<From, To> && !WrapperLayout<From> && (std::same_as<To, strided> || std::same_as<To, any_layout>);
 
 /// `tensor` labelled as `layout`, which it must lie as. The result has the same place in the graph.
 [[gnu::noinline]] inline Ref<Body> relabel(const TensorBase& tensor, LayoutKind layout, const Strides& strides,
@@ -47,6 +48,15 @@ concept Forgets = !std::same_as<From, To> && (std::same_as<To, strided> || std::
   return alias;
 }
 
+/// Its address tells a subclass from all others.
+template <class Subclass>
+inline constexpr char subclass_id = 0;
+
+[[gnu::noinline]] inline void check_subclass(const Body& tensor, const void* id, std::string_view name) {
+  if ((tensor.wrapped ? tensor.wrapped->subclass_id : nullptr) == id) return;
+  fail("as", {"the tensor is ", subclass_name(tensor), ", expected ", name, "."});
+}
+
 /// The body of `tensor`, checked to be fit for a handle of layout L.
 template <class L>
 Ref<Body> body_in(const TensorBase& tensor) {
@@ -59,6 +69,10 @@ Ref<Body> body_in(const TensorBase& tensor) {
 }
 
 }  // namespace detail
+
+/// Defined in to_layout.hpp.
+template <LayoutPolicy To, Element T, LayoutPolicy From>
+Tensor<T, To> to_layout(const Tensor<T, From>& x);
 
 /// A Tensor of any element type and layout, or something that is one, such as a Parameter.
 template <class X>
@@ -90,23 +104,34 @@ class Tensor : public TensorBase {
   ~Tensor() = default;
 
   /// The element at index 0, 0... Others are found through strides(). Autograd does not see writes through it.
-  T* data() const { return reinterpret_cast<T*>(raw_data()); }
+  T* data() const {
+    static_assert(!WrapperLayout<Layout>, "weft: a wrapper has no elements of its own. Use unwrap(x).");
+    return reinterpret_cast<T*>(raw_data());
+  }
 
   /// The value of a tensor with one element.
   T item() const {
     if (numel() != 1) detail::fail("item", {"the tensor has shape ", shape(), ", expected one element."});
-    return *data();
+    if constexpr (WrapperLayout<Layout>) {
+      return to_layout<any_layout>(detach()).item();
+    } else {
+      return *data();
+    }
   }
 
   /// The elements in row-major order, whatever the layout.
   std::vector<T> to_vector() const {
-    const T* first = data();
-    detail::Ref<detail::Body> copy;
-    if (!detail::lies_as(detail::body(*this), LayoutKind::contiguous)) {
-      copy = detail::dense_copy(detail::body(*this), LayoutKind::contiguous);
-      first = reinterpret_cast<const T*>(copy->data);
+    if constexpr (WrapperLayout<Layout>) {
+      return to_layout<any_layout>(detach()).to_vector();
+    } else {
+      const T* first = data();
+      detail::Ref<detail::Body> copy;
+      if (!detail::lies_as(detail::body(*this), LayoutKind::contiguous)) {
+        copy = detail::dense_copy(detail::body(*this), LayoutKind::contiguous);
+        first = reinterpret_cast<const T*>(copy->data);
+      }
+      return std::vector<T>(first, first + numel());
     }
-    return std::vector<T>(first, first + numel());
   }
 
   /// `x[2]`, `x[{1, 3}]`, `x[ids]`: see index().
@@ -124,8 +149,7 @@ class Tensor : public TensorBase {
   }
   Tensor fill_(Scalar auto value) const {
     const T element = static_cast<T>(value);
-    detail::begin_write("fill_", detail::body(*this));
-    detail::fill_elements(detail::body(*this), &element);
+    detail::fill_in_place(detail::body(*this), &element);
     return *this;
   }
   Tensor zero_() const { return fill_(0); }
@@ -148,7 +172,9 @@ class Tensor : public TensorBase {
 
   bool has_grad() const { return detail::gradient_or_undefined(*this).defined(); }
   /// What backward has added up for this leaf. Throws if there is nothing.
-  Tensor grad() const { return Tensor(detail::handle(detail::gradient_of(*this))); }
+  Tensor<T, detail::GradientOf<Layout>> grad() const {
+    return Tensor<T, detail::GradientOf<Layout>>(detail::handle(detail::gradient_of(*this)));
+  }
   template <class From>
   void set_grad(const Tensor<T, From>& gradient) const {
     detail::set_gradient(*this, gradient);
@@ -170,10 +196,12 @@ class Tensor : public TensorBase {
   template <class F>
   HookHandle register_hook(F hook) const {
     const auto convert = [](const AnyTensor& gradient) {
-      if constexpr (std::invocable<F&, const DynTensor<T>&>) {
+      if constexpr (detail::WrappedResults<Layout>) {
+        return gradient.as<T, Layout>();
+      } else if constexpr (std::invocable<F&, const DynTensor<T>&>) {
         return gradient.as<T, any_layout>();
       } else {
-        return to_layout<Layout>(gradient.as<T, any_layout>());
+        return to_layout<detail::GradientOf<Layout>>(gradient.as<T, any_layout>());
       }
     };
     return detail::add_hook(*this, detail::Ref<detail::Hook>(new detail::HookOf(std::move(hook), convert)));
@@ -183,14 +211,28 @@ class Tensor : public TensorBase {
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> AnyTensor::as() const {
   if (dtype() != dtype_of<T>) detail::fail("as", {"the tensor holds ", dtype(), ", expected ", dtype_of<T>, "."});
+  if constexpr (WrapperLayout<Layout>) {
+    detail::check_subclass(detail::body(*this), &detail::subclass_id<typename Layout::subclass>,
+                           Layout::subclass::name);
+  } else {
+    detail::check_subclass(detail::body(*this), nullptr, "a plain tensor");
+  }
   return Tensor<T, Layout>(detail::body_in<Layout>(*this));
 }
 
 namespace detail {
 
-/// The layout that decides an op's result: the one in the type, or for a DynTensor the one that it was made with.
+/// The layout of a wrapper's first inner tensor, if that has the wrapper's rank.
+inline LayoutKind inner_kind(const Body& tensor) {
+  if (!tensor.wrapped) return tensor.layout;
+  const Ref<Body>& first = tensor.wrapped->inner[0].body;
+  return first && first->shape.rank() == tensor.shape.rank() ? inner_kind(*first) : LayoutKind::contiguous;
+}
+
+/// The layout that decides an op's result: the one in the type, or where that says none, the one that the tensor has.
 template <class T, class L>
 LayoutKind kind(const Tensor<T, L>& x) {
+  if constexpr (WrappedResults<L>) return inner_kind(body(x));
   return std::same_as<L, any_layout> ? x.layout() : kind_of<L>;
 }
 

@@ -73,6 +73,7 @@ class TensorBase {
   /// Raw memory leaves no trace in the graph, so a backward that reads it would lose its own derivative unnoticed.
   [[gnu::noinline]] std::byte* raw_data() const {
     const detail::Body& body = detail::body(*this);
+    if (body.wrapped) detail::fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
     if (!detail::modes.backward_of.empty() && is_differentiating() && (body.requires_grad || body.tangents)) {
       detail::fail(detail::modes.backward_of,
                    {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "

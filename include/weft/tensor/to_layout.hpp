@@ -40,11 +40,21 @@ template <class T>
   return dispatch<DynTensor<T>>(ToLayout{layout, strides, copy}, x);
 }
 
-/// to_layout with a run-time layout: channels-last if `layout` is, else contiguous.
+/// to_layout with a run-time layout: channels-last if `layout` is, else contiguous. A wrapper is left as it is.
 template <class T, class L>
-DynTensor<T> to_dense(const Tensor<T, L>& x, LayoutKind layout) {
-  return lay_out<T>(x, dense_kind(layout), dense_strides(layout, x.shape()), false);
+auto to_dense(const Tensor<T, L>& x, [[maybe_unused]] LayoutKind layout) {
+  if constexpr (WrappedResults<L>) {
+    return x;
+  } else {
+    return lay_out<T>(to_layout<any_layout>(x), dense_kind(layout), dense_strides(layout, x.shape()), false);
+  }
 }
+
+// Defined in wrapper.hpp.
+template <class S, class T>
+Tensor<T, wrapper<S>> wrap_plain(const DynTensor<T>& x);
+template <class T, class S>
+DynTensor<T> plain_value(const Tensor<T, wrapper<S>>& x);
 
 /// The layout of a copy of a tensor in layout L.
 template <class L>
@@ -52,10 +62,17 @@ using CopyOf = std::conditional_t<PackedLayout<L>, L, DenseOf<L>>;
 
 }  // namespace detail
 
-/// `x` in layout To. It is copied only if its elements lie differently.
+/// `x` in layout To. It is copied only if its elements lie differently. Into and out of a wrapper, this is the
+/// subclass's from_plain and to_plain.
 template <LayoutPolicy To, Element T, LayoutPolicy From>
 Tensor<T, To> to_layout(const Tensor<T, From>& x) {
-  if constexpr (std::same_as<To, From> || !PackedLayout<To>) {
+  if constexpr (std::same_as<To, From>) {
+    return x;
+  } else if constexpr (WrapperLayout<From>) {
+    return to_layout<To>(detail::plain_value(x));
+  } else if constexpr (WrapperLayout<To>) {
+    return detail::wrap_plain<typename To::subclass, T>(x);
+  } else if constexpr (!PackedLayout<To>) {
     return x;
   } else {
     return Tensor<T, To>(detail::lay_out<T>(x, detail::kind_of<To>, To::strides(x.shape()), false));
@@ -84,14 +101,31 @@ Tensor<T, detail::CopyOf<Layout>> clone(const Tensor<T, Layout>& x) {
 /// layouts that `x` can have are compiled. This is the way into a layout-sensitive op.
 template <Element T, LayoutPolicy Layout, class F>
 auto visit_dense(const Tensor<T, Layout>& x, const F& f) {
-  if constexpr (std::same_as<Layout, any_layout>) {
-    using Result = typename detail::Bundle<decltype(f(Tensor<T>()))>::template In<any_layout>;
+  if constexpr (WrapperLayout<Layout>) {
+    return f(x);
+  } else if constexpr (std::same_as<Layout, any_layout>) {
+    using Contiguous = decltype(f(Tensor<T>()));
+    using Result = std::conditional_t<std::same_as<Contiguous, decltype(f(Tensor<T, channels_last>()))>, Contiguous,
+                                      typename detail::Bundle<Contiguous>::template In<any_layout>>;
     if (x.layout() == LayoutKind::channels_last) return detail::retype<Result>(f(Tensor<T, channels_last>(x)));
     return detail::retype<Result>(f(to_layout<contiguous>(x)));
   } else {
     return f(to_layout<detail::DenseOf<Layout>>(x));
   }
 }
+
+namespace detail {
+
+/// The type in which an op's public function keeps a tensor between steps: a wrapper as it is, and else a DynTensor.
+template <class T, class... Layouts>
+using DynOf = Tensor<T, WrapperOr<any_layout, Layouts...>>;
+
+template <class T, class L>
+DynOf<T, L> erased(const Tensor<T, L>& x) {
+  return x.defined() ? to_layout<WrapperOr<any_layout, L>>(x) : DynOf<T, L>();
+}
+
+}  // namespace detail
 
 template <class X>
 typename detail::Bundle<X>::template In<contiguous> detail::contiguous_bundle(const X& bundle) {

@@ -55,7 +55,9 @@ struct Case {
     const Tensor<double> result = empty<double>(shape(input));
     const double span = high(input) - input.low;
     for (Index k = 0, count = result.numel(); k < count; ++k) {
-      const double u = unit(seed * 16 + position, k), spread = input.low + u * span;
+      const double u = unit(seed * 16 + position, k);
+      const volatile double reach = u * span;  // Python does not fuse this product with the sum
+      const double spread = input.low + reach;
       double& value = result.data()[k] = static_cast<float>(spread);
       if (input.values == Values::whole) value = std::floor(spread + 0.5);
       if (input.values == Values::index) value = std::floor(spread);

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "weft/core/array.hpp"
+#include "weft/core/function_ref.hpp"
+#include "weft/tensor/elements.hpp"
+
+// What code that knows no types sees of a wrapper: a list of inner tensors, and ways to make another like it. The
+// typed side is in wrapper.hpp.
+namespace weft::detail {
+
+struct InnerTensor {
+  std::string_view name;
+  /// Never tied to a graph: that is the wrapper's part. Null if the field is undefined.
+  Ref<Body> body;
+  /// Whether its element type is the wrapper's. Those are the ones that are cast, differentiated and trained.
+  bool holds_values = false;
+};
+
+class Wrapped : public Counted {
+ public:
+  /// The same subclass and attributes around other inner tensors, one for each of `inner`.
+  virtual Ref<Wrapped> around(const Array<Ref<Body>>& bodies) const = 0;
+  /// The subclass's to_plain and from_plain, unrecorded. They throw if it has none.
+  virtual Ref<Body> to_plain() const = 0;
+  virtual Ref<Body> from_plain(const Ref<Body>& plain) const = 0;
+  /// For the engine: a + b, or a copy of `a` if `b` is null, on wrappers like this one. Recorded.
+  virtual Ref<Body> add(const TensorBase& a, const TensorBase* b) const = 0;
+
+  std::string_view subclass;
+  /// Equal for wrappers of one subclass.
+  const void* subclass_id = nullptr;
+  bool plain_results = false;
+  DType dtype = DType::f32;
+  Shape shape;
+  Array<InnerTensor> inner;
+};
+
+/// A wrapper has no elements of its own. Its empty storage counts versions.
+[[gnu::noinline]] inline Ref<Body> wrapper_body(Ref<Wrapped> wrapped) {
+  Ref<Body> body(new Body);
+  body->storage = Ref(new Storage(nullptr, 0));
+  body->shape = wrapped->shape;
+  body->strides = dense_strides(LayoutKind::contiguous, wrapped->shape);
+  body->dtype = wrapped->dtype;
+  body->layout = LayoutKind::wrapper;
+  body->wrapped = std::move(wrapped);
+  return body;
+}
+
+/// A wrapper like `wrapped`, with `replace(inner)` for each inner tensor that is defined.
+[[gnu::noinline]] inline Ref<Body> map_inner(const Wrapped& wrapped,
+                                             FunctionRef<Ref<Body>(const InnerTensor&)> replace) {
+  const Array<Ref<Body>> bodies(wrapped.inner.size());
+  for (Index k = 0; k < bodies.size(); ++k) {
+    if (wrapped.inner[k].body) bodies[k] = replace(wrapped.inner[k]);
+  }
+  return wrapper_body(wrapped.around(bodies));
+}
+
+/// A copy with memory of its own, in the same layout unless that is strided, and with no tie to the graph.
+[[gnu::noinline]] inline Ref<Body> duplicate(const Body& source) {
+  if (source.wrapped)
+    return map_inner(*source.wrapped, [](const InnerTensor& inner) { return duplicate(*inner.body); });
+  if (source.layout == LayoutKind::strided) return dense_copy(source, LayoutKind::contiguous);
+  Ref<Body> copy = allocate(source.dtype, source.shape, source.layout, source.strides);
+  copy_elements(*copy, source);
+  return copy;
+}
+
+/// A tensor like `source` whose values all repeat the one element at `value`, and so take no memory.
+[[gnu::noinline]] inline Ref<Body> hollow(const Body& source, const void* value) {
+  if (source.wrapped && !source.wrapped->plain_results) {
+    return map_inner(*source.wrapped, [&](const InnerTensor& inner) {
+      return inner.holds_values ? hollow(*inner.body, value) : inner.body;
+    });
+  }
+  const Ref<Body> element = allocate(source.dtype, {}, LayoutKind::contiguous);
+  fill_elements(*element, value);
+  return view_of(*element, source.shape, Strides::filled(source.shape.rank(), 0), LayoutKind::strided);
+}
+
+/// Whether the gradient of a tensor is a wrapper too.
+inline bool has_wrapped_gradient(const Body& body) { return body.wrapped && !body.wrapped->plain_results; }
+
+inline bool same_subclass(const Body& a, const Body& b) {
+  return (a.wrapped ? a.wrapped->subclass_id : nullptr) == (b.wrapped ? b.wrapped->subclass_id : nullptr);
+}
+
+inline std::string_view subclass_name(const Body& body) {
+  return body.wrapped ? body.wrapped->subclass : "a plain tensor";
+}
+
+}  // namespace weft::detail
