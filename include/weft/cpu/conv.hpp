@@ -88,14 +88,14 @@ class Correlation {
   void pack(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
     const bool swapped = backward_ && !depthwise_;
     const Index inputs = swapped ? columns_ : depth_;
-    const InputMatrix<Real> filter = weight.item(taps_, inputs).rounded(pairs_ ? nullptr : weight.elements.rounding());
+    const InputMatrix<Real> filter = weight.item(taps_, inputs);
     const Index depth_stride = swapped ? inputs * taps_ : filter.column_stride;
     const Index column_stride = swapped ? filter.column_stride : inputs * taps_;
     const Index blocks = larger(ceil_div(depth_, lanes<Real>), 1);
     has_bias_ = static_cast<bool>(bias.elements);
 
     parallel_for(groups_ * panels_ * blocks, grain_for(taps_ * lanes<Real> * width_), [&](Index begin, Index end) {
-      LazyScratch<Real> unpaired;
+      LazyScratch<Real> scratch;
       for (Index task = begin; task < end; ++task) {
         const Index panel = task / blocks, first = task % blocks * lanes<Real>;
         const Index columns = columns_of(panel), depth = smaller(lanes<Real>, depth_ - first);
@@ -106,29 +106,46 @@ class Correlation {
                                          panel % panels_ * width_ * column_stride + first * depth_stride);
         const Index line = dots_ ? 1 : width_, tap_pitch = (backward_ ? -steps_ : steps_) * line;
         to += bias_size() + ((backward_ ? taps_ - 1 : 0) * steps_ + (pairs_ ? first / 2 : first)) * line;
-        Real* const lines = pairs_ ? unpaired.reserve(taps_ * depth * width_) : to;
-        const Index pitch = pairs_ ? depth * width_ : tap_pitch;
         if (dots_) {
           for (Index column = 0; column < columns; ++column) {
             const auto slice = from.shifted(column * column_stride).with_strides(filter.row_stride, depth_stride);
-            slice.read(lines + column * taps_ * depth_, pitch, taps_, depth);
+            slice.read(to + column * taps_ * depth_, tap_pitch, taps_, depth);
           }
         } else if (filter.row_stride == 1 && taps_ > 1) {
-          for (Index k = 0; k < depth; ++k) {
-            const auto slice = from.shifted(k * depth_stride).with_strides(1, column_stride);
-            slice.read(lines + k * width_, pitch, taps_, columns, true);
-          }
+          pack_by_step(from.with_strides(1, column_stride), depth_stride, depth, columns, to, tap_pitch, scratch);
         } else {
-          for (Index tap = 0; tap < taps_; ++tap) {
-            const auto slice = from.from(tap, 0).with_strides(depth_stride, column_stride);
-            slice.read(lines + tap * pitch, width_, depth, columns, true);
-          }
-        }
-        for (Index tap = 0; pairs_ && tap < taps_; ++tap) {
-          pairs_->pair_rows({lines + tap * pitch, width_, 1}, to + tap * tap_pitch, width_, depth, columns);
+          pack_by_tap(from.with_strides(depth_stride, column_stride), filter.row_stride, depth, columns, to, tap_pitch);
         }
       }
     });
+  }
+
+  /// For weights whose taps are consecutive. `first` is the taps by columns of the first source channel.
+  void pack_by_step(const InputMatrix<Real>& first, Index depth_stride, Index depth, Index columns, Real* to,
+                    Index tap_pitch, LazyScratch<Real>& scratch) const {
+    for (Index k = 0; k < depth; k += pairs_ ? 2 : 1, to += width_) {
+      InputMatrix<Real> slice = first.shifted(k * depth_stride);
+      if (pairs_) {  // pairing first halves the transposing
+        const Index pitch = round_up(taps_, lanes<Real>);
+        Real* const paired = scratch.reserve(columns * pitch);
+        const InputMatrix<Real> next = k + 1 < depth ? slice.shifted(depth_stride) : InputMatrix<Real>();
+        pairs_->pair_matrices(slice.transposed(), next.transposed(), paired, pitch, columns, taps_);
+        slice = {paired, 1, pitch};
+      }
+      slice.read(to, tap_pitch, taps_, columns, true);
+    }
+  }
+
+  /// `first` is the source channels by columns of the first tap.
+  void pack_by_tap(const InputMatrix<Real>& first, Index tap_stride, Index depth, Index columns, Real* to,
+                   Index tap_pitch) const {
+    for (Index tap = 0; tap < taps_; ++tap) {
+      if (pairs_) {
+        pairs_->pair_rows(first.shifted(tap * tap_stride), to + tap * tap_pitch, width_, depth, columns);
+      } else {
+        first.shifted(tap * tap_stride).read(to + tap * tap_pitch, width_, depth, columns, true);
+      }
+    }
   }
 
   [[gnu::noinline]] Part part(const PixelBox& box, Index first_panel, Index last_panel) const {
