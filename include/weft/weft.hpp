@@ -13,6 +13,7 @@
 #include "weft/tensor/op.hpp"
 #include "weft/tensor/parameter.hpp"
 #include "weft/tensor/print.hpp"
+#include "weft/tensor/rules.hpp"
 
 #include "weft/ops/activations.hpp"
 #include "weft/ops/arithmetic.hpp"
@@ -79,6 +80,7 @@
 #include "weft/optim/adam.hpp"
 #include "weft/optim/average.hpp"
 #include "weft/optim/clip.hpp"
+#include "weft/optim/grad_scaler.hpp"
 #include "weft/optim/lbfgs.hpp"
 #include "weft/optim/schedule.hpp"
 #include "weft/optim/sgd.hpp"
