@@ -63,6 +63,7 @@
 #include "weft/ops/where.hpp"
 
 #include "weft/nn/activations.hpp"
+#include "weft/nn/attention.hpp"
 #include "weft/nn/batch_norm.hpp"
 #include "weft/nn/clone.hpp"
 #include "weft/nn/conv.hpp"
@@ -73,9 +74,12 @@
 #include "weft/nn/module.hpp"
 #include "weft/nn/norm.hpp"
 #include "weft/nn/pool.hpp"
+#include "weft/nn/recurrent.hpp"
+#include "weft/nn/recurrent_cells.hpp"
 #include "weft/nn/reshaping.hpp"
 #include "weft/nn/sequential.hpp"
 #include "weft/nn/state_dict.hpp"
+#include "weft/nn/transformer.hpp"
 
 #include "weft/optim/adam.hpp"
 #include "weft/optim/average.hpp"
