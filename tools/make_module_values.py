@@ -1,6 +1,6 @@
 """Stores PyTorch's side of the tests of layers, optimizers and files in tests/data.
 
-    tools/python tools/make_module_values.py
+tools/python tools/make_module_values.py
 """
 
 from collections.abc import Callable
@@ -86,8 +86,8 @@ def optimizer_values() -> dict[str, Tensor]:
             weight.grad = None
             x = weight.flatten()
             loss = (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
-            loss.backward()  # type: ignore[no-untyped-call]
-            return loss.item()
+            loss.backward()
+            return float(loss.item())
 
         for _ in range(steps):
             optimizer.step(closure)

@@ -173,7 +173,8 @@ S make_memberwise(const Make& make) {
   } else {
     static_assert(std::is_constructible_v<S, Memberwise, const Make&>,
                   "weft: a struct with constructors or private members needs WEFT_MODULE in place of WEFT_FIELDS.");
-    return S(Memberwise{}, make);
+    if constexpr (std::is_constructible_v<S, Memberwise, const Make&>) return S(Memberwise{}, make);
+    __builtin_unreachable();
   }
 }
 

@@ -70,7 +70,8 @@ auto collate_parts(Index count, FunctionRef<const X&(Index)> sample, const Trail
       static_assert(std::convertible_to<decltype(column), FieldType<Batch, k>>,
                     "weft: this field cannot hold a batch: numbers become tensors. Name a struct that can in the "
                     "sample, with `using Batch = ...;`.");
-      return column;
+      if constexpr (std::convertible_to<decltype(column), FieldType<Batch, k>>) return column;
+      __builtin_unreachable();
     });
   } else if constexpr (TupleLike<X>) {
     const auto column = [&]<std::size_t k>(Position<k>) {

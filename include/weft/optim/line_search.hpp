@@ -54,7 +54,7 @@ class WolfeSearch {
   LinePoint narrow(LinePoint best, LinePoint other) {
     if (other.loss < best.loss) std::swap(best, other);
     for (; trials_ < budget_ && __builtin_fabs(best.step - other.step) >= resolution_; ++trials_) {
-      const LinePoint point = evaluate_(next_step(best, other));
+      LinePoint point = evaluate_(next_step(best, other));
       if (!falls_enough(point) || point.loss >= best.loss) {
         other = point;
         if (other.loss < best.loss) std::swap(best, other);
