@@ -5,6 +5,7 @@
 
 #include "weft/nn/module.hpp"
 #include "weft/nn/state_dict.hpp"
+#include "weft/optim/trained_parts.hpp"
 #include "weft/tensor/cast.hpp"
 
 namespace weft {
@@ -20,11 +21,32 @@ struct MoveTowards {
   }
 };
 
+/// Calls `update(to, from)` with the plain values of each part of `target` and of `source`, to change the former.
+[[gnu::noinline]] inline void update_parts(const TensorBase& target, const TensorBase& source,
+                                           FunctionRef<void(const Ref<Body>&, const Ref<Body>&)> update) {
+  constexpr const char* op = "update_average";
+  for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
+    if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
+    const Ref<Body> values = packed_values(op, to);
+    update(values, packed_values(op, from));
+    write_back(op, *to, *values);
+  });
+  body(target).storage->bump_version();
+}
+
 template <class T, class U>
 [[gnu::noinline]] void move_towards(const TensorBase& average, const TensorBase& current, double weight) {
-  const DynTensor<T> slow(handle(average));
-  body(slow).storage->bump_version();
-  map_into(slow, MoveTowards{weight}, slow, DynTensor<U>(handle(current)));
+  update_parts(average, current, [&](const Ref<Body>& to, const Ref<Body>& from) {
+    const DynTensor<T> slow(to);
+    map_into(slow, MoveTowards{weight}, slow, DynTensor<U>(from));
+  });
+}
+
+template <class T, class U>
+[[gnu::noinline]] void copy_converted(const TensorBase& target, const TensorBase& source) {
+  update_parts(target, source, [](const Ref<Body>& to, const Ref<Body>& from) {
+    map_into(DynTensor<T>(to), Convert<T, U>{}, DynTensor<U>(from));
+  });
 }
 
 }  // namespace detail
@@ -38,7 +60,8 @@ struct AverageOptions {
 
 /// average = decay * average + (1 - decay) * model for each parameter, where `average` began as `clone(model)`. A fixed
 /// decay gives the exponential moving average, and n / (n + 1.0) at update n = 0, 1... the plain mean. The parameters
-/// of `average` may have another floating type or layout.
+/// of `average` may have another floating type, layout or wrapper, so it can go on following a model that
+/// is converted.
 template <class Average, class M>
 void update_average(const Average& average, const M& model, double decay, const AverageOptions& options = {}) {
   constexpr const char* op = "update_average";
@@ -62,18 +85,18 @@ void update_average(const Average& average, const M& model, double decay, const 
       target.copy_(source);
     } else if constexpr (!std::same_as<Average, M>) {
       detail::visit_floating(target.dtype(), [&]<class T>(T) {
-        detail::visit_floating(source.dtype(), [&]<class U>(U) { target.copy_(cast<T>(source.as<U, strided>())); });
+        detail::visit_floating(source.dtype(), [&]<class U>(U) { detail::copy_converted<T, U>(target, source); });
       });
     }
   }
   auto next = current.begin();
   detail::walk_parameters(average, [&]<class X>(const detail::Trail& /*trail*/, const X& parameter) {
-    const AnyParameter& source = next++->tensor;
-    detail::visit_element_of(parameter, [&]<class T>(T) {
+    const AnyTensor target = detail::current_tensor(parameter), source = detail::current_tensor(next++->tensor);
+    detail::visit_current_element(parameter, [&]<class T>(T) {
       if constexpr (std::same_as<Average, M> && TensorLike<X>) {
-        detail::move_towards<T, T>(parameter, source, 1 - decay);
+        detail::move_towards<T, T>(target, source, 1 - decay);
       } else {
-        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(parameter, source, 1 - decay); });
+        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(target, source, 1 - decay); });
       }
     });
   });

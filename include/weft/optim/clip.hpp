@@ -7,6 +7,7 @@
 #include "weft/cpu/dense_vector.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/optim/blocks.hpp"
+#include "weft/optim/trained_parts.hpp"
 
 namespace weft {
 
@@ -21,11 +22,11 @@ namespace detail {
 
 inline constexpr double no_limit = std::numeric_limits<double>::infinity();
 
-/// A gradient, with the kernels for its element type.
+/// A part of a gradient, with the kernels for its element type.
 struct Clippable {
   template <class T>
-  static Clippable of(const AnyTensor& gradient) {
-    return {gradient, gradient.numel(),
+  static Clippable of(const Ref<Body>& part) {
+    return {part, packed_values("clip_grad", part), part->shape.numel(),
             [](const std::byte* data, Index begin, Index end, double power) {
               const T* x = reinterpret_cast<const T*>(data) + begin;
               return power == no_limit ? kernels::dense_peak(x, end - begin)
@@ -36,7 +37,7 @@ struct Clippable {
             }};
   }
 
-  AnyTensor gradient;
+  Ref<Body> part, values;
   Index size;
   double (*measure)(const std::byte* data, Index begin, Index end, double power);
   void (*scale_clamp)(std::byte* data, Index begin, Index end, double scale, double limit);
@@ -48,7 +49,7 @@ class GradientList {
   template <class M>
   explicit GradientList(const M& module) {
     walk_parameters(module, [&](const Trail& /*trail*/, const auto& parameter) {
-      visit_element_of(parameter, [&]<class T>(T) { add<T>(parameter); });
+      visit_current_element(parameter, [&]<class T>(T) { add(current_tensor(parameter), Item::template of<T>); });
     });
     blocks_ = cut_into_blocks(items_);
   }
@@ -57,7 +58,7 @@ class GradientList {
     const Array<double> parts(static_cast<Index>(blocks_.size()));
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      parts[k] = item.measure(body(item.gradient).data, blocks_[k].begin, blocks_[k].end, power);
+      parts[k] = item.measure(item.values->data, blocks_[k].begin, blocks_[k].end, power);
     });
     double total = 0;
     for (const double part : parts) {
@@ -71,18 +72,19 @@ class GradientList {
   }
 
   [[gnu::noinline]] void scale_clamp(double scale, double limit) const {
-    for (const Item& item : items_) body(item.gradient).storage->bump_version();
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      item.scale_clamp(body(item.gradient).data, blocks_[k].begin, blocks_[k].end, scale, limit);
+      item.scale_clamp(item.values->data, blocks_[k].begin, blocks_[k].end, scale, limit);
     });
+    for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
   }
 
  private:
-  template <class T>
-  [[gnu::noinline]] void add(const TensorBase& parameter) {
+  [[gnu::noinline]] void add(const TensorBase& parameter, Item (*describe)(const Ref<Body>&)) {
     const AnyTensor gradient = gradient_or_undefined(parameter);
-    if (gradient.defined()) items_.push_back(Item::template of<T>(gradient));
+    if (!gradient.defined()) return;
+    for_each_part(handle(gradient), {},
+                  [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { items_.push_back(describe(part)); });
   }
 
   std::vector<Item> items_;

@@ -34,8 +34,8 @@ struct LBFGSOptions {
 
 namespace detail {
 
-/// It sees all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to once made,
-/// so a copy of the state costs only handles.
+/// It sees the parts of all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to
+/// once made, so a copy of the state costs only handles.
 template <class Vector = Tensor<double>>
 class Lbfgs {
  public:
@@ -45,10 +45,7 @@ class Lbfgs {
   requires(!std::derived_from<M, Lbfgs>) explicit Lbfgs(const M& module, const Options& options = {})
       : options_(options) {
     check_options();
-    for (const auto& item : named_parameters(module)) {
-      parameters_.push_back(identity_of(item.tensor));
-      size_ += item.tensor.numel();
-    }
+    for (const auto& item : named_parameters(module)) parameters_.push_back(identity_of(item.tensor));
     if (parameters_.empty()) fail_without_parameters(name);
   }
 
@@ -76,8 +73,9 @@ class Lbfgs {
   StateDict state_dict() const {
     StateDict state;
     state.emplace("lbfgs.version", scalar_tensor<i64>(version));
-    state.emplace("iterations", scalar_tensor<i64>(state_.iterations));
-    if (state_.iterations == 0) return state;
+    const i64 iterations = state_fits() ? state_.iterations : 0;
+    state.emplace("iterations", scalar_tensor<i64>(iterations));
+    if (iterations == 0) return state;
     state.emplace("last_move", state_.move);
     state.emplace("last_gradient", state_.gradient);
     state.emplace("history_length", scalar_tensor<i64>(static_cast<i64>(state_.history.size())));
@@ -92,7 +90,7 @@ class Lbfgs {
   void load_state_dict(const StateDict& stored) {
     StateReader<> reader(stored, "lbfgs", version);
     const auto read = [&](const std::string& key) {
-      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {size_})), LayoutKind::contiguous));
+      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {size()})), LayoutKind::contiguous));
     };
     State state;
     state.iterations = reader.count("iterations");
@@ -133,10 +131,22 @@ class Lbfgs {
     check_at_least(name, "history_size", options_.history_size, 1);
   }
 
+  [[gnu::noinline]] Index size() const {
+    Index total = 0;
+    for (const Ref<Identity>& identity : parameters_) {
+      for_each_part(identity->body, {},
+                    [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { total += part->shape.numel(); });
+    }
+    return total;
+  }
+
+  /// False once a conversion has changed the number of elements.
+  bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == size(); }
+
   [[gnu::noinline]] double run(FunctionRef<double()> closure) {
     check_options();
     const Vector start = gather(false);
-    State state = state_;
+    State state = state_fits() ? state_ : State();
     try {
       const double loss = iterate(closure, state, start);
       state_ = std::move(state);
@@ -162,7 +172,8 @@ class Lbfgs {
         return point;
       };
       // The first direction knows nothing of the problem's scale.
-      const double caution = state.iterations > 1 ? 1 : 1 / kernels::dense_power_sum(direction.data(), size_, 1);
+      const double caution =
+          state.iterations > 1 ? 1 : 1 / kernels::dense_power_sum(direction.data(), direction.numel(), 1);
       const LinePoint start{0, here.loss, dot(here.gradient, direction), here.gradient};
       here.step = options_.lr * __builtin_fmin(caution, 1);
       const bool descends = !(start.slope > -tolerance), last = iteration >= options_.max_iter;
@@ -208,8 +219,8 @@ class Lbfgs {
     return direction;
   }
 
-  double dot(const Vector& a, const Vector& b) const { return kernels::dense_dot(a.data(), b.data(), size_); }
-  double peak(const Vector& x) const { return kernels::dense_peak(x.data(), size_); }
+  static double dot(const Vector& a, const Vector& b) { return kernels::dense_dot(a.data(), b.data(), a.numel()); }
+  static double peak(const Vector& x) { return kernels::dense_peak(x.data(), x.numel()); }
 
   /// a x + b y.
   [[gnu::noinline]] static Vector combine(double a, const Vector& x, double b, const Vector& y) {
@@ -219,42 +230,47 @@ class Lbfgs {
 
   /// The parameters, or their gradients with zeros for those that have none.
   [[gnu::noinline]] Vector gather(bool gradients) const {
-    Vector result(allocate_zeros(DType::f64, {size_}, LayoutKind::contiguous));
+    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous));
     double* next = result.data();
-    for (const Ref<Identity>& identity : parameters_) {
-      const AnyTensor parameter(identity->body), source = gradients ? gradient_or_undefined(parameter) : parameter;
-      const Index size = parameter.numel();
-      if (source.defined()) {
-        const Ref<Body> rows = lying_as(source, LayoutKind::contiguous);
+    const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
+      const Index count = part->shape.numel();
+      if (const Ref<Body>& source = gradients ? gradient : part) {
+        check_shape(name, "gradient", source->shape, part->shape);
+        const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
         visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < size; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data)[k]);
+          for (Index k = 0; k < count; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data)[k]);
         });
       }
-      next += size;
+      next += count;
+    };
+    for (const Ref<Identity>& identity : parameters_) {
+      for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
     }
     return result;
   }
 
   [[gnu::noinline]] void scatter(const Vector& position) const {
+    if (position.numel() != size()) fail(name, {"the closure changed the number of the parameters' elements."});
     const double* next = position.data();
     for (const Ref<Identity>& identity : parameters_) {
       const Body& parameter = *identity->body;
-      const Index size = parameter.shape.numel();
-      const Ref<Body> rows = allocate(parameter.dtype, parameter.shape, LayoutKind::contiguous);
-      visit_floating(rows->dtype, [&]<class T>(T) {
-        for (Index k = 0; k < size; ++k) reinterpret_cast<T*>(rows->data)[k] = static_cast<T>(next[k]);
+      for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+        const Index count = part->shape.numel();
+        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous);
+        visit_floating(rows->dtype, [&]<class T>(T) {
+          for (Index k = 0; k < count; ++k) reinterpret_cast<T*>(rows->data)[k] = static_cast<T>(next[k]);
+        });
+        next += count;
+        // Graphs that saved a frozen parameter stay valid.
+        if (!parameter.requires_grad && same_bits(*packed_values(name, part), *rows)) return;
+        parameter.storage->bump_version();
+        write_back(name, *part, *rows);
       });
-      next += size;
-      // Graphs that saved a frozen parameter stay valid.
-      if (!parameter.requires_grad && same_bits(parameter, *rows)) continue;
-      parameter.storage->bump_version();
-      copy_elements(parameter, *rows);
     }
   }
 
   Options options_;
   std::vector<Ref<Identity>> parameters_;
-  Index size_ = 0;
   State state_;
 };
 

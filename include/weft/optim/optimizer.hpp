@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "weft/core/checks.hpp"
+#include "weft/nn/enable_training.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/nn/state_dict.hpp"
 #include "weft/ops/operands.hpp"
 #include "weft/optim/blocks.hpp"
+#include "weft/optim/parameter_state.hpp"
 
 namespace weft::detail {
 
@@ -37,14 +39,6 @@ constexpr bool fits_pattern(std::string_view name, std::string_view pattern) {
   return next == pattern.size();
 }
 
-/// The element type of the state that belongs to a parameter.
-constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? DType::f64 : DType::f32; }
-
-/// Uninitialised state that lies in memory as `parameter` does.
-inline Ref<Body> allocate_state(const Body& parameter) {
-  return allocate(state_dtype(parameter.dtype), parameter.shape, parameter.layout, parameter.strides);
-}
-
 [[noreturn]] inline void fail_without_parameters(std::string_view op) {
   fail(op, {"the module has no parameters, expected at least one.\nA plain Tensor is not trained: use a Parameter."});
 }
@@ -56,13 +50,13 @@ class Optimizer {
  public:
   using Options = typename Rule::Options;
 
-  /// Follows the parameters of `module`, which may be moved afterwards.
+  /// Follows the parameters of `module`, which may be moved or converted afterwards.
   template <class M>
   requires(!std::derived_from<M, Optimizer>) explicit Optimizer(const M& module, const Options& options = {}) {
     Rule::check(options);
     groups_.emplace(0, options);
     walk_parameters(module, [&](const Trail& trail, const auto& parameter) {
-      visit_element_of(parameter, [&]<class T>(T) { kernels_[static_cast<int>(dtype_of<T>)] = Step::template run<T>; });
+      visit_current_element(parameter, []<class T>(T) { enable_step<Step, T>(); });
       follow(trail, identity_of(parameter));
     });
     if (slots_.empty()) fail_without_parameters(Rule::name);
@@ -77,16 +71,15 @@ class Optimizer {
   [[gnu::noinline]] void step() {
     for (const auto& group : groups_) Rule::check(group.second);
     std::vector<Job> jobs;
-    for (Slot& slot : slots_) {
-      const AnyTensor gradient = gradient_or_undefined(AnyTensor(slot.identity->body));
-      if (gradient.defined()) jobs.push_back(plan(slot, gradient));
-    }
+    jobs.reserve(slots_.size());
+    for (Slot& slot : slots_) plan(slot, jobs);
     const auto blocks = cut_into_blocks(jobs);
     for (const Job& job : jobs) commit(job);
     for_each_block(blocks.size(), [&](Index k) {
       const Job& job = jobs[blocks[k].item];
       job.kernel(job.step, job.operands, blocks[k].begin, blocks[k].end);
     });
+    for (const Job& job : jobs) write_back(Rule::name, *job.part, *job.values);
   }
 
   void zero_grad() const {
@@ -137,9 +130,12 @@ class Optimizer {
     StateDict state;
     state.emplace(concat({Rule::kind, ".version"}), scalar_tensor<i64>(version));
     for (const Slot& slot : slots_) {
-      state.emplace(slot.name + ".step", scalar_tensor<i64>(slot.steps));
-      for (int k = 0; k < state_count; ++k) {
-        if (slot.state[k]) state.emplace(state_name(slot, k), AnyTensor(slot.state[k]));
+      const ParameterState learnt = slot.state.carried_to(slot.identity->body);
+      state.emplace(slot.name + ".step", scalar_tensor<i64>(learnt.steps));
+      for (const PartState& part : learnt.parts) {
+        for (int k = 0; k < state_count; ++k) {
+          if (part.tensors[k]) state.emplace(state_name(slot, part, k), AnyTensor(part.tensors[k]));
+        }
       }
     }
     return state;
@@ -148,25 +144,27 @@ class Optimizer {
   /// If it throws, nothing has changed.
   void load_state_dict(const StateDict& state) {
     StateReader<> reader(state, Rule::kind, version);
-    std::vector<Slot> slots = slots_;
-    for (Slot& slot : slots) {
-      const Body& parameter = *slot.identity->body;
-      slot.steps = reader.count(slot.name + ".step");
-      for (int k = 0; k < state_count; ++k) {
-        slot.state[k] = {};
-        if (slot.steps == 0 || (k >= Rule::required_states && !reader.has(state_name(slot, k)))) continue;
-        const AnyTensor stored = reader.tensor(state_name(slot, k), state_dtype(parameter.dtype), parameter.shape);
-        slot.state[k] = allocate_state(parameter);
-        copy_elements(*slot.state[k], body(stored));
+    const Array<ParameterState> loaded(static_cast<Index>(slots_.size()));
+    for (Index at = 0; at < loaded.size(); ++at) {
+      const Slot& slot = slots_[at];
+      loaded[at] = ParameterState::fresh(slot.identity->body);
+      loaded[at].steps = reader.count(slot.name + ".step");
+      if (loaded[at].steps == 0) continue;
+      for (PartState& part : loaded[at].parts) {
+        for (int k = 0; k < state_count; ++k) {
+          const std::string name = state_name(slot, part, k);
+          if (k >= Rule::required_states && !reader.has(name)) continue;
+          const AnyTensor stored = reader.tensor(name, part.dtype, part.shape);
+          part.tensors[k] = dense_copy(body(stored), stored.layout());
+        }
       }
     }
     reader.finish();
-    slots_ = std::move(slots);
+    for (Index at = 0; at < loaded.size(); ++at) slots_[at].state = std::move(loaded[at]);
   }
 
  private:
   using Step = typename Rule::Step;
-  using Kernel = void (*)(const Step&, const kernels::StepOperands&, Index, Index);
   static constexpr int state_count = static_cast<int>(std::size(Rule::state_names));
   static constexpr i64 version = 1;
 
@@ -174,51 +172,79 @@ class Optimizer {
     std::string name;
     Ref<Identity> identity;
     Index group = 0;
-    i64 steps = 0;
-    Ref<Body> state[state_count] = {};
+    ParameterState state = {};
   };
 
-  /// One parameter's part of a step. All that can fail is done while these are made.
+  /// The step of one part of a parameter. It is checked, and its state allocated, before any other begins.
   struct Job {
     Slot* slot;
-    AnyTensor gradient;
+    PartState* part_state;
+    Ref<Body> part, values, gradient;
     Index size;
-    Kernel kernel;
+    StepKernel<Step> kernel;
+    i64 steps;
     Step step = {};
     kernels::StepOperands operands = {};
     Ref<Body> state[state_count] = {};
   };
 
-  static std::string state_name(const Slot& slot, int k) { return concat({slot.name, ".", Rule::state_names[k]}); }
+  static std::string state_name(const Slot& slot, const PartState& part, int k) {
+    return concat({slot.name, part.path, ".", Rule::state_names[k]});
+  }
 
   [[gnu::noinline]] void follow(const Trail& trail, const Ref<Identity>& identity) {
     slots_.push_back({to_string(trail), identity});
   }
 
-  Job plan(Slot& slot, const AnyTensor& gradient) const {
-    const Body& parameter = *slot.identity->body;
-    Job job{&slot, gradient, parameter.shape.numel(), kernels_[static_cast<int>(parameter.dtype)]};
+  void plan(Slot& slot, std::vector<Job>& jobs) const {
+    const Ref<Body>& parameter = slot.identity->body;
+    const AnyTensor gradient = gradient_or_undefined(AnyTensor(parameter));
+    if (!gradient.defined()) return;
+    if (!slot.state.fits_plain(*parameter)) slot.state = slot.state.carried_to(parameter);
+    PartState* next = slot.state.parts.begin();
+    for_each_part(parameter, handle(gradient), [&](const Trail&, const Ref<Body>& part, const Ref<Body>& slope) {
+      if (!slope || slope->shape != part->shape || has_wrapped_gradient(*part)) {
+        fail(Rule::name,
+             {"the gradient of '", slot.name, next->path, "' is missing or unlike it, expected one of shape ",
+              part->shape, " inside the same wrappers."});
+      }
+      jobs.push_back(plan_part(slot, *next++, part, slope));
+    });
+  }
+
+  Job plan_part(Slot& slot, PartState& state, const Ref<Body>& part, const Ref<Body>& gradient) const {
+    const Ref<Body> values = packed_values(Rule::name, part);
+    // A subclass with no from_plain is refused now, while nothing has changed.
+    if (part->wrapped && slot.state.steps == 0) part->wrapped->from_plain(values);
+    Job job{.slot = &slot,
+            .part_state = &state,
+            .part = part,
+            .values = values,
+            .gradient = lying_like(*values, packed_values(Rule::name, gradient)),
+            .size = values->shape.numel(),
+            .kernel = step_kernels<Step>[static_cast<int>(values->dtype)].load(std::memory_order_relaxed),
+            .steps = slot.state.steps + 1};
     if (job.kernel == nullptr) {
-      fail(Rule::name, {"'", slot.name, "' now holds ", parameter.dtype, ", expected a type that the module had."});
+      fail(Rule::name, {"'", slot.name, "' now holds ", values->dtype, ", expected a type that the module had."});
     }
     Options options = groups_.at(slot.group);
     options.lr *= lr_factor_;
-    job.step = Rule::coefficients(options, slot.steps + 1, !slot.state[0]);
-    job.operands = {parameter.data, body(gradient).data, {}};
+    job.step = Rule::coefficients(options, job.steps, !state.tensors[0]);
+    job.operands = {values->data, job.gradient->data, {}};
     for (int k = 0; k < Rule::states_in_use(options); ++k) {
-      job.state[k] = slot.state[k] ? slot.state[k] : allocate_state(parameter);
+      job.state[k] = state.tensors[k] ? lying_like(*values, state.tensors[k]) : allocate_state(*values);
       constexpr double zero = 0;
-      if (!slot.state[k]) fill_elements(*job.state[k], &zero);
+      if (!state.tensors[k]) fill_elements(*job.state[k], &zero);
       job.operands.state[k] = job.state[k]->data;
     }
     return job;
   }
 
   static void commit(const Job& job) {
-    ++job.slot->steps;
+    job.slot->state.steps = job.steps;
     job.slot->identity->body->storage->bump_version();
     for (int k = 0; k < state_count; ++k) {
-      if (job.state[k]) job.slot->state[k] = job.state[k];
+      if (job.state[k]) job.part_state->tensors[k] = job.state[k];
     }
   }
 
@@ -226,8 +252,6 @@ class Optimizer {
   /// A map, so that references to options stay valid as groups are added.
   std::map<Index, Options> groups_;
   double lr_factor_ = 1;
-  /// By DType. Only those for the module's element types are compiled.
-  Kernel kernels_[4] = {};
 };
 
 }  // namespace weft::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <concepts>
+#include <string_view>
+
+#include "weft/nn/traversal.hpp"
+
+// Training sees a parameter as its parts: a plain tensor is one, a wrapper with plain results is one that is read and
+// written by its plain value, and any other wrapper has the parts of the inner tensors that hold its values.
+namespace weft::detail {
+
+using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, const Ref<Body>& counterpart)>;
+
+/// Calls `visit` with each part of `tensor`, and the same part of `other`, which may be null. Where the two are not of
+/// one subclass, each counts as a single part.
+[[gnu::noinline]] inline void for_each_part(const Ref<Body>& tensor, const Ref<Body>& other, PartVisitor visit,
+                                            const Trail& trail = {}) {
+  if (!has_wrapped_gradient(*tensor) || (other && !same_subclass(*tensor, *other))) return visit(trail, tensor, other);
+  const Ref<Body> none;
+  for (Index k = 0; k < tensor->wrapped->inner.size(); ++k) {
+    const InnerTensor& inner = tensor->wrapped->inner[k];
+    if (!inner.holds_values || !inner.body) continue;
+    for_each_part(inner.body, other ? other->wrapped->inner[k].body : none, visit, {&trail, inner.name});
+  }
+}
+
+/// The elements of `part`, with no gap between them: itself if it can be, and otherwise a copy for write_back.
+[[gnu::noinline]] inline Ref<Body> packed_values(std::string_view op, const Ref<Body>& part) {
+  if (part->wrapped) return packed_values(op, part->wrapped->to_plain());
+  if (part->storage->device() != Device::cpu()) {
+    fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one on the cpu."});
+  }
+  return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
+}
+
+/// Ends a change to the packed_values of `part`.
+[[gnu::noinline]] inline void write_back(std::string_view op, Body& part, Body& values) {
+  if (&part == &values) return part.storage->bump_version();
+  const NoGrad unrecorded;
+  overwrite(op, part, values);
+}
+
+/// The tensor as it is now: an AnyParameter may have been taken before a conversion.
+template <class X>
+AnyTensor current_tensor(const X& parameter) {
+  if constexpr (std::same_as<X, AnyParameter>) {
+    return AnyTensor(identity_of(parameter)->body);
+  } else {
+    return parameter;
+  }
+}
+
+/// Calls `f(T{})` with the element type of current_tensor(parameter).
+template <class X, class F>
+void visit_current_element(const X& parameter, const F& f) {
+  if constexpr (std::same_as<X, AnyParameter>) {
+    visit_element_of(current_tensor(parameter), f);
+  } else {
+    visit_element_of(parameter, f);
+  }
+}
+
+}  // namespace weft::detail
