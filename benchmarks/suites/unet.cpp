@@ -12,6 +12,7 @@ void training_step(benchmarks::Trial& trial) {
   const auto noise = to_layout<channels_last>(trial.inputs.at("noise").as<float>());
   const auto levels = trial.inputs.at("levels").as<i64>(), labels = trial.inputs.at("labels").as<i64>();
   optim::AdamW optimizer(model);
+  const Autocast<bf16> mixed(trial.variant == "bf16");
 
   const auto step = [&] {
     optimizer.zero_grad();

@@ -1,8 +1,9 @@
-"""One AdamW training step of the example's U-Net, on a batch of 32 images of 28 x 28."""
+"""One AdamW training step of the example's U-Net, on a batch of 32 images of 28 x 28, in f32 and in bf16."""
 
 import copy
 from collections.abc import Iterator
 from functools import partial
+from typing import Literal
 
 import torch
 from harness import Bench, Figure, check_agreement, median_ms
@@ -10,18 +11,23 @@ from torch import Tensor
 from unet_model import UNet
 
 BATCH, SIDE, REPEATS = 32, 28, 10
+LAYOUTS = torch.contiguous_format, torch.channels_last
+Mode = Literal["f32", "autocast", "all bf16"]
 
 
 class Training:
-    def __init__(self, model: UNet, batch: dict[str, Tensor], layout: torch.memory_format) -> None:
-        self.model = copy.deepcopy(model).to(memory_format=layout)
-        self.batch = batch | {"images": batch["images"].to(memory_format=layout)}
+    def __init__(self, model: UNet, batch: dict[str, Tensor], layout: torch.memory_format, mode: Mode) -> None:
+        dtype = torch.bfloat16 if mode == "all bf16" else torch.float32
+        self.autocasts = mode == "autocast"
+        self.model = copy.deepcopy(model).to(dtype).to(memory_format=layout)
+        self.batch = batch | {name: batch[name].to(dtype, memory_format=layout) for name in ("images", "noise")}
         self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)
 
     def step(self) -> Tensor:
         self.optimizer.zero_grad()
-        guess = self.model(self.batch["images"], self.batch["levels"], self.batch["labels"])
-        loss = torch.nn.functional.mse_loss(guess, self.batch["noise"])
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.autocasts):
+            guess = self.model(self.batch["images"], self.batch["levels"], self.batch["labels"])
+            loss = torch.nn.functional.mse_loss(guess, self.batch["noise"])
         loss.backward()
         self.optimizer.step()
         return loss
@@ -36,7 +42,7 @@ def run(bench: Bench) -> Iterator[Figure]:
         "labels": torch.randint(10, (BATCH,)),
     }
     weft = bench.weft_program("unet", model.state_dict(prefix="model.") | batch)
-    peers = [Training(model, batch, layout) for layout in (torch.contiguous_format, torch.channels_last)]
+    peers = [Training(model, batch, layout, "f32") for layout in LAYOUTS]
 
     # The second loss shows that the optimizers agree too.
     expected = {"first loss": peers[0].step()}
@@ -46,3 +52,14 @@ def run(bench: Bench) -> Iterator[Figure]:
 
     timers = [partial(median_ms, peer.step, REPEATS) for peer in peers]
     yield bench.race("unet/f32", "ms", partial(weft.median_ms, "f32", REPEATS), timers)
+
+    # Gradients are held to the f32 ones, since PyTorch's own bf16 gradients stray from those by 20% and more.
+    rounded = weft.results("bf16")
+    check_agreement(rounded, expected, tolerance=3e-2)
+    modes: list[Mode] = ["autocast", "all bf16"]
+    peers = [Training(model, batch, layout, mode) for mode in modes for layout in LAYOUTS]
+    for peer in peers:
+        check_agreement(rounded, {"first loss": peer.step(), "second loss": peer.step()}, tolerance=2e-2)
+
+    timers = [partial(median_ms, peer.step, REPEATS) for peer in peers]
+    yield bench.race("unet/bf16", "ms", partial(weft.median_ms, "bf16", REPEATS), timers)

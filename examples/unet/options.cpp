@@ -23,7 +23,7 @@ within the schedule. Beyond it the schedule is stretched, so for a long run in p
 std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   constexpr std::uint64_t most_steps = 1'000'000'000;
   Options options;
-  std::string out = options.out, data, layout;
+  std::string out = options.out, data, layout, precision;
 
   CLI::App app(summary, "tools/run unet");
   app.footer(details);
@@ -47,6 +47,9 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--layout", layout, "channels_last (default) or contiguous")
       ->type_name("NAME")
       ->check(CLI::IsMember({"channels_last", "channels-last", "contiguous"}).description(""));
+  app.add_option("--precision", precision, "f32 (default), or bf16 for products of rounded operands with f32 sums")
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"f32", "bf16"}).description(""));
   app.add_option("--seed", options.seed, "Seeds the weights, the batches and the noise (default: 0)")
       ->type_name("N")
       ->transform(whole_number(0, UINT64_MAX));
@@ -60,6 +63,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   options.out = out;
   if (!data.empty()) options.data = data;
   if (!layout.empty()) options.channels_last = layout != "contiguous";
+  if (!precision.empty()) options.autocast = precision == "bf16";
   return options;
 }
 

@@ -15,7 +15,7 @@ inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
 struct Options {
   std::optional<std::int64_t> steps, schedule_steps;
   std::optional<std::uint64_t> seed;
-  std::optional<bool> channels_last;
+  std::optional<bool> channels_last, autocast;
   std::optional<int> threads;
   std::optional<std::filesystem::path> data;
   std::filesystem::path out = "out/unet";

@@ -17,6 +17,7 @@ inline Settings overridden(Settings settings, const Options& options) {
   settings.schedule_steps = options.schedule_steps.value_or(std::max(settings.schedule_steps, settings.steps));
   if (options.seed) settings.seed = static_cast<i64>(*options.seed);
   if (options.channels_last) settings.channels_last = *options.channels_last ? 1 : 0;
+  if (options.autocast) settings.autocast = *options.autocast ? 1 : 0;
   if (settings.steps > settings.schedule_steps) {
     fail("--steps is ", settings.steps, ", expected at most --schedule-steps, which is ", settings.schedule_steps, ".");
   }

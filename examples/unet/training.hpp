@@ -18,8 +18,8 @@ using Loader = data::TensorLoader<Tensor<u8>, Tensor<u8>>;
 
 /// What decides a run's result. All are integers, so that a checkpoint can hold them as they are.
 struct Settings {
-  i64 steps = 0, schedule_steps = 0, seed = 0, channels_last = 1, data_fingerprint = 0;
-  WEFT_FIELDS(Settings, steps, schedule_steps, seed, channels_last, data_fingerprint);
+  i64 steps = 0, schedule_steps = 0, seed = 0, channels_last = 1, autocast = 0, data_fingerprint = 0;
+  WEFT_FIELDS(Settings, steps, schedule_steps, seed, channels_last, autocast, data_fingerprint);
 };
 
 inline Loader make_loader(const Split& split, const data::TensorLoaderOptions& options) {
@@ -31,9 +31,10 @@ inline Loader make_loader(const Split& split, const data::TensorLoaderOptions& o
 /// Runs a model in the layout that was chosen at run time. The layout is part of a tensor's type, so each is compiled.
 struct Denoiser {
   const Model& model;
-  bool use_channels_last;
+  bool use_channels_last, use_bf16 = false;
 
   Tensor<float> operator()(const Tensor<float>& x, const Tensor<i64>& levels, const Tensor<i64>& labels) const {
+    const Autocast<bf16> mixed(use_bf16);  // backward follows it too
     if (use_channels_last) return to_layout<contiguous>(model(to_layout<channels_last>(x), levels, labels));
     return model(x, levels, labels);
   }
@@ -59,7 +60,9 @@ struct Training {
             split, {.batch_size = batch_size, .shuffle = true, .seed = static_cast<std::uint64_t>(chosen.seed)})) {}
 
   Index steps_done() const { return std::ssize(losses); }
-  Denoiser denoiser(const Model& weights) const { return {weights, settings.channels_last != 0}; }
+  Denoiser denoiser(const Model& weights) const {
+    return {weights, settings.channels_last != 0, settings.autocast != 0};
+  }
 
   Tensor<float> batch_error(const Model& weights, const Loader::Batch& batch) const {
     const auto& [pixels, labels] = batch;

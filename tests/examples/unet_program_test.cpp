@@ -1,5 +1,6 @@
 #include <zlib.h>
 
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -74,6 +75,25 @@ TEST_CASE_METHOD(TinyData, "N steps, a resume and N more equal 2N steps, on any 
   const auto bias = weft::load_safetensors(scratch / "out/model.safetensors").at("head.bias").as<float>().item();
   CHECK(bias == stored.at("average.head.bias").as<float>().item());
   CHECK(bias != stored.at("model.head.bias").as<float>().item());
+}
+
+TEST_CASE_METHOD(TinyData, "a bf16 run resumes in bf16, and its losses are close to those of f32", "[unet]") {
+  expect(run({"--steps", "4", "--precision", "bf16", "--threads", "2"}, "whole"), 0, "4/4");
+  expect(run({"--steps", "2", "--precision", "bf16", "--threads", "1"}), 0, "2/2");
+  expect(run({"--steps", "4", "--resume"}), 0, "Resuming at step 2 of 4");
+  check_same("whole", "out");
+
+  expect(run({"--steps", "4", "--precision", "f32"}, "exact"), 0, "4/4");
+  const auto last_loss = [&](const std::string& out) {
+    return weft::load_safetensors(scratch / (out + "/checkpoint.safetensors"))
+        .at("run.losses")
+        .as<float>()
+        .to_vector()
+        .back();
+  };
+  CHECK(last_loss("out") != last_loss("exact"));
+  CHECK(std::abs(last_loss("out") / last_loss("exact") - 1) < 0.01);
+  expect(run({"--precision", "f16"}), 2, "--precision");
 }
 
 TEST_CASE_METHOD(TinyData, "Ctrl-C and SIGTERM save, and the run goes on as if nothing had happened", "[unet]") {
