@@ -214,16 +214,23 @@ struct Attention {
   return {scores, options.scale.value_or(usual_scale), options.is_causal, dropout};
 }
 
-template <class T>
-[[gnu::noinline]] Tensor<T> attend(const DynTensor<T>& q, const DynTensor<T>& k, const DynTensor<T>& v,
-                                   const DynTensor<T>& bias, const DynTensor<bool>& allowed,
-                                   const AttentionOptions& options) {
+template <class T, class Q, class K, class V, class B, class A>
+[[gnu::noinline]] Tensor<T, WrapperOr<contiguous, Q, K, V, B, A>> attend(const Tensor<T, Q>& q, const Tensor<T, K>& k,
+                                                                         const Tensor<T, V>& v,
+                                                                         const Tensor<T, B>& bias,
+                                                                         const Tensor<bool, A>& allowed,
+                                                                         const AttentionOptions& options) {
   const AnyTensor mask = bias.defined() ? AnyTensor(bias) : AnyTensor(allowed);
   const Attention op = checked_attention(q.shape(), k.shape(), v.shape(), mask, options);
-  const auto spread = [&, last = op.scores.rank() - 1](const DynTensor<T>& x) {
-    return broadcast(Attention::name, x, op.scores.with(last - 1, x.size(-2)).with(last, x.size(-1)));
+  const auto whole = [&, last = op.scores.rank() - 1](const TensorBase& x) {
+    return op.scores.with(last - 1, x.size(-2)).with(last, x.size(-1));
   };
-  return Tensor<T>(std::get<0>(dispatch<Attention::Outputs<T>>(op, spread(q), spread(k), spread(v), bias, allowed)));
+  const auto spread = [&](const auto& x) { return broadcast(Attention::name, x, whole(x)); };
+  using Outputs = Attention::Outputs<T>;
+  const auto outputs = q.shape() == whole(q) && k.shape() == whole(k) && v.shape() == whole(v)
+                           ? dispatch<Outputs>(op, q, k, v, bias, allowed)
+                           : dispatch<Outputs>(op, spread(q), spread(k), spread(v), bias, allowed);
+  return Tensor<T, WrapperOr<contiguous, Q, K, V, B, A>>(std::get<0>(outputs));
 }
 
 }  // namespace detail
@@ -233,17 +240,21 @@ template <class T>
 /// the keys that take part. A query that sees no key gives zeros. Views are read where they lie, and memory is linear
 /// in L and S, except for higher derivatives and for the gradient of a mask that has a row for each query.
 template <Element T, LayoutPolicy Layout, TensorLike Key, TensorLike Value, TensorLike Mask>
-Tensor<T> scaled_dot_product_attention(const Tensor<T, Layout>& query, const Key& key, const Value& value,
-                                       const Mask& mask, const AttentionOptions& options = {}) {
+detail::ResultOf<T, detail::WrapperOr<contiguous, Layout>, Key, Value, Mask> scaled_dot_product_attention(
+    const Tensor<T, Layout>& query, const Key& key, const Value& value, const Mask& mask,
+    const AttentionOptions& options = {}) {
+  using detail::as_operand;
   constexpr bool additive = !std::same_as<typename Mask::value_type, bool>;
   using Added = std::conditional_t<additive, typename Mask::value_type, T>;
   if constexpr (!detail::require_floating<T>() ||
                 !detail::require_same_elements<T, typename Key::value_type, typename Value::value_type, Added>()) {
     return {};
   } else if constexpr (additive) {
-    return detail::attend<T>(query, key, value, mask, {}, options);
+    return detail::attend(as_operand(query), as_operand(key), as_operand(value), as_operand(mask), DynTensor<bool>(),
+                          options);
   } else {
-    return detail::attend<T>(query, key, value, {}, mask, options);
+    return detail::attend(as_operand(query), as_operand(key), as_operand(value), DynTensor<T>(), as_operand(mask),
+                          options);
   }
 }
 

@@ -32,7 +32,7 @@ struct BatchNorm {
 
   template <class T, DenseLayout Layout>
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
-                                const DynTensor<Compute<T>>& bias, const Tensor<double>& fixed) const {
+                                const DynTensor<Compute<T>>& bias, const DynTensor<double>& fixed) const {
     const norms::NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
@@ -42,8 +42,8 @@ struct BatchNorm {
 
   template <class T, DenseLayout GradLayout, DenseLayout Layout>
   void backward(InputGrads& result, const Tensor<T, GradLayout>& grad, const Tensor<T, Layout>& x,
-                const DynTensor<Compute<T>>& weight, const DynTensor<Compute<T>>& /*bias*/, const Tensor<double>& fixed,
-                const Normalised<T, Layout>& output) const {
+                const DynTensor<Compute<T>>& weight, const DynTensor<Compute<T>>& /*bias*/,
+                const DynTensor<double>& fixed, const Normalised<T, Layout>& output) const {
     const NormGradientMask mask = needed_gradients(result);
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
     const norms::NormSizes sizes = channel_sizes(name, x.shape());
@@ -64,29 +64,30 @@ struct BatchNorm {
   template <class T>
   [[gnu::noinline]] NormGradients<T, any_layout> gradients_by_ops(const DynTensor<T>& grad, const DynTensor<T>& x,
                                                                   const DynTensor<Compute<T>>& weight,
-                                                                  const Tensor<double>& fixed,
+                                                                  const DynTensor<double>& fixed,
                                                                   NormGradientMask mask) const {
     using C = Compute<T>;
     const Shape pooled = with_ones(x.shape(), 2, x.rank()).with(0, 1);
     const NormSets sets{pooled, pooled, {x.size(1)}};
     if (!fixed.defined()) return norm_gradients_by_ops(sets, grad, x, weight, eps, mask);
     const DynTensor<C> shift = fresh<C>(pooled), scale = fresh<C>(pooled);
+    const DynTensor<double> moments = packed(fixed);
     for (Index channel = 0; channel < pooled[1]; ++channel) {
-      shift.data()[channel] = static_cast<C>(-moments_data(fixed)[channel].mean);
-      scale.data()[channel] = static_cast<C>(moments_data(fixed)[channel].inverse_deviation(eps));
+      shift.data()[channel] = static_cast<C>(-moments_data(moments)[channel].mean);
+      scale.data()[channel] = static_cast<C>(moments_data(moments)[channel].inverse_deviation(eps));
     }
     const NormFormula<C> formula(sets, x.shape());
     return narrowed<T>(formula.gradients(widened(grad), (widened(x) + shift) * scale, scale, weight, mask, true));
   }
 };
 
-template <class T, class Layout>
-Normalised<T, DenseOf<Layout>> call_batch_norm(const BatchNorm& norm, const Tensor<T, Layout>& x,
-                                               const NormParameter<T>& weight, const NormParameter<T>& bias,
-                                               const Tensor<double>& fixed) {
+template <class T, class Layout, class Weight, class Bias, class Moments>
+auto call_batch_norm(const BatchNorm& norm, const Tensor<T, Layout>& x, const Weight& weight, const Bias& bias,
+                     const Moments& fixed) {
   require_floating<T>();
   return visit_dense(x, [&]<class Dense>(const Tensor<T, Dense>& input) {
-    return dispatch<Normalised<T, Dense>>(norm, input, weight.tensor, bias.tensor, fixed);
+    return dispatch<Normalised<T, DenseOf<Dense>>>(norm, input, norm_parameter<T>(weight), norm_parameter<T>(bias),
+                                                   fixed);
   });
 }
 
@@ -95,21 +96,22 @@ Normalised<T, DenseOf<Layout>> call_batch_norm(const BatchNorm& norm, const Tens
 /// Normalises each channel of `x`, which is (N, C, ...) and keeps its layout, and then scales and shifts it. The other
 /// tensors are (C), or `{}` for none. In training the batch's statistics are used, and the running ones are updated in
 /// place unless the batch is empty. Otherwise the running ones are used.
-template <Element T, LayoutPolicy Layout>
-Tensor<T, detail::DenseOf<Layout>> batch_norm(const Tensor<T, Layout>& x, const detail::RunningStatistic& running_mean,
-                                              const detail::RunningStatistic& running_var,
-                                              const detail::NormParameter<T>& weight = {},
-                                              const detail::NormParameter<T>& bias = {},
-                                              const BatchNormOptions& options = {}) {
+template <Element T, LayoutPolicy Layout, TensorLike Mean = detail::Absent<T>, TensorLike Variance = detail::Absent<T>,
+          TensorLike Weight = detail::Absent<T>, TensorLike Bias = detail::Absent<T>>
+detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias, Mean, Variance> batch_norm(
+    const Tensor<T, Layout>& x, const Mean& running_mean, const Variance& running_var, const Weight& weight = {},
+    const Bias& bias = {}, const BatchNormOptions& options = {}) {
   constexpr std::string_view op = "batch_norm";
   const auto [samples, channels, positions] = detail::channel_sizes(op, x.shape());
   const detail::RunningStatistics running{running_mean, running_var};
   running.check(op, x.shape(), options.training, samples * positions, options.momentum);
-  detail::check_norm_arguments(op, weight.tensor, bias.tensor, {channels}, options.eps,
-                               "Pass one value per channel of 'x'.");
-  const auto result =
-      detail::call_batch_norm({options.eps}, x, weight, bias, options.training ? Tensor<double>() : running.moments());
-  if (options.training) running.update(op, std::get<1>(result), samples * positions, options.momentum);
+  detail::check_norm_arguments(op, weight, bias, {channels}, options.eps, "Pass one value per channel of 'x'.");
+  decltype(detail::running_moments(running_mean, running_var)) fixed;
+  if (!options.training) fixed = detail::running_moments(running_mean, running_var);
+  const auto result = detail::call_batch_norm({options.eps}, x, weight, bias, fixed);
+  if (options.training) {
+    detail::update_running(op, running_mean, running_var, std::get<1>(result), samples * positions, options.momentum);
+  }
   return std::get<0>(result);
 }
 

@@ -6,20 +6,21 @@
 
 namespace weft {
 
-template <Element T>
+/// For weights that are wrappers, name their layout: `BinaryCrossEntropyOptions<float, wrapper<S>>{.weight = w}`.
+template <Element T, LayoutPolicy Layout = strided>
 struct BinaryCrossEntropyOptions {
   /// Scales each term, and broadcasts to the input.
-  Tensor<T, strided> weight = {};
+  Tensor<T, Layout> weight = {};
   Reduction reduction = Reduction::mean;
 };
 
-template <Element T>
+template <Element T, LayoutPolicy Layout = strided>
 struct BinaryCrossEntropyWithLogitsOptions {
   /// Scales each term, and broadcasts to the input.
-  Tensor<T, strided> weight = {};
+  Tensor<T, Layout> weight = {};
   Reduction reduction = Reduction::mean;
   /// Scales the part of each term that its target weighs, and broadcasts to the input.
-  Tensor<T, strided> pos_weight = {};
+  Tensor<T, Layout> pos_weight = {};
 };
 
 namespace detail {
@@ -61,7 +62,7 @@ struct BinaryCrossEntropyWithLogits {
 
 /// Throws unless every element is from 0 to 1.
 template <class T>
-void check_probabilities(std::string_view op, std::string_view argument, const DynTensor<T>& x) {
+void check_elements_are_probabilities(std::string_view op, std::string_view argument, const DynTensor<T>& x) {
   const Ref<Body> dense = lying_as(x, dense_kind(x.layout()));
   const T* const values = reinterpret_cast<const T*>(dense->data);
   for (Index at = 0, count = x.numel(); at < count; at += kernels::lanes<T>) {
@@ -73,51 +74,60 @@ void check_probabilities(std::string_view op, std::string_view argument, const D
   }
 }
 
+template <class T, class L>
+void check_probabilities(std::string_view op, std::string_view argument, const Tensor<T, L>& x) {
+  for_each_plain<T>(x, [&](const DynTensor<T>& part) { check_elements_are_probabilities(op, argument, part); });
+}
+
 /// `factor` repeated to fill `shape`.
-template <class T>
-DynTensor<T> loss_factor(std::string_view op, std::string_view argument, const DynTensor<T>& factor,
-                         const Shape& shape) {
+template <class T, class L>
+DynOf<T, L> loss_factor(std::string_view op, std::string_view argument, const Tensor<T, L>& factor,
+                        const Shape& shape) {
   if (factor.rank() > shape.rank() || broadcast_shapes(op, factor.shape(), shape) != shape) {
     fail(op, {"'", argument, "' has shape ", factor.shape(), ", expected one that broadcasts to ", shape, "."});
   }
   return broadcast(op, factor, shape);
 }
 
-template <class T>
-Tensor<T> weighted_loss(std::string_view op, const DynTensor<T>& terms, const DynTensor<T>& weight,
-                        Reduction reduction) {
-  return reduce_loss<T>(weight.defined() ? terms * loss_factor(op, "weight", weight, terms.shape()) : terms, reduction);
+template <class T, class L, class W>
+LossOf<T, L, W> weighted_loss(std::string_view op, const Tensor<T, L>& terms, const Tensor<T, W>& weight,
+                              Reduction reduction) {
+  if (!weight.defined()) return reduce_loss(to_layout<WrapperOr<any_layout, L, W>>(terms), reduction);
+  return reduce_loss(terms * loss_factor(op, "weight", erased(weight), terms.shape()), reduction);
 }
 
 }  // namespace detail
 
 /// -target * log(input) - (1 - target) * log(1 - input), for probabilities of one shape.
-template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout>
-Tensor<T> binary_cross_entropy(const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
-                               const BinaryCrossEntropyOptions<T>& options = {}) {
+template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout, LayoutPolicy WeightLayout = strided>
+detail::LossOf<T, Layout, TargetLayout, WeightLayout> binary_cross_entropy(
+    const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
+    const BinaryCrossEntropyOptions<T, WeightLayout>& options = {}) {
   using Rule = detail::BinaryCrossEntropy;
   if constexpr (detail::require_floating<T>() && detail::require_same_elements<T, U>()) {
     detail::check_target(Rule::name, input, target);
-    detail::check_probabilities<T>(Rule::name, "input", input);
-    detail::check_probabilities<T>(Rule::name, "target", target);
-    return detail::weighted_loss<T>(Rule::name, elementwise(Rule{}, input, target), options.weight, options.reduction);
+    detail::check_probabilities(Rule::name, "input", input);
+    detail::check_probabilities(Rule::name, "target", target);
+    return detail::weighted_loss(Rule::name, detail::erased(elementwise(Rule{}, input, target)), options.weight,
+                                 options.reduction);
   } else {
     return {};
   }
 }
 
 /// binary_cross_entropy of sigmoid(input), accurate at any size of logit.
-template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout>
-Tensor<T> binary_cross_entropy_with_logits(const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
-                                           const BinaryCrossEntropyWithLogitsOptions<T>& options = {}) {
+template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout, LayoutPolicy WeightLayout = strided>
+detail::LossOf<T, Layout, TargetLayout, WeightLayout> binary_cross_entropy_with_logits(
+    const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
+    const BinaryCrossEntropyWithLogitsOptions<T, WeightLayout>& options = {}) {
   using Rule = detail::BinaryCrossEntropyWithLogits;
   if constexpr (detail::require_floating<T>() && detail::require_same_elements<T, U>()) {
     detail::check_target(Rule::name, input, target);
-    DynTensor<T> boost = detail::scalar_tensor<T>(1);
+    auto boost = to_layout<detail::WrapperOr<any_layout, WeightLayout>>(detail::scalar_tensor<T>(1));
     if (options.pos_weight.defined())
-      boost = detail::loss_factor<T>(Rule::name, "pos_weight", options.pos_weight, input.shape());
-    return detail::weighted_loss<T>(Rule::name, elementwise(Rule{}, input, target, boost), options.weight,
-                                    options.reduction);
+      boost = detail::loss_factor(Rule::name, "pos_weight", detail::erased(options.pos_weight), input.shape());
+    return detail::weighted_loss(Rule::name, detail::erased(elementwise(Rule{}, input, target, boost)), options.weight,
+                                 options.reduction);
   } else {
     return {};
   }

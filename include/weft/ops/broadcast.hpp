@@ -122,7 +122,7 @@ auto mean(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = fals
 /// Undoes broadcasting: sums `x` down to a `shape` that broadcasts to its own.
 template <Floating T, LayoutPolicy Layout>
 Tensor<T, detail::ViewOf<Layout>> sum_to_size(const Tensor<T, Layout>& x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+  if (x.shape() == shape) return detail::erased(x);
   return dispatch<DynTensor<T>>(detail::Sum{{detail::lined_up("sum_to_size", shape, x.shape()), shape}}, x);
 }
 

@@ -52,12 +52,11 @@ struct Cat {
   }
 };
 
-template <class T>
-[[gnu::noinline]] DynTensor<T> join(const std::vector<DynTensor<T>>& parts, Index axis, bool stacks,
-                                    LayoutKind layout) {
+template <class T, class L>
+[[gnu::noinline]] DynOf<T, L> join(const std::vector<Tensor<T, L>>& parts, Index axis, bool stacks, LayoutKind layout) {
   if (parts.empty()) fail(stacks ? "stack" : "cat", {"got no tensors, expected at least one."});
   Cat op{{}, {}, layout};
-  for (const DynTensor<T>& part : parts) op.append(part.shape(), axis, stacks);
+  for (const Tensor<T, L>& part : parts) op.append(part.shape(), axis, stacks);
   return dispatch<DynTensor<T>>(op, parts);
 }
 
@@ -67,11 +66,14 @@ template <class X>
 struct JoinedLayout<std::vector<X>> {
   using element = typename X::value_type;
   using type = DenseOf<typename X::layout_type>;
+  using operand = OperandLayout<typename X::layout_type>;
 };
 template <class... X>
 struct JoinedLayout<std::tuple<X...>> {
   using element = ElementAmong<std::remove_cvref_t<X>...>;
   using type = DenseOf<typename std::remove_cvref_t<X>::layout_type...>;
+  /// The op takes a list of one type, so plain parts among wrappers are wrapped.
+  using operand = WrapperOr<any_layout, type>;
   static_assert(require_same_elements<typename std::remove_cvref_t<X>::value_type...>());
 };
 
@@ -79,10 +81,11 @@ template <bool stacks, class Parts>
 auto join_bundle(const Parts& parts, Index axis) {
   using T = typename JoinedLayout<Parts>::element;
   using Layout = typename JoinedLayout<Parts>::type;
-  std::vector<DynTensor<T>> list;
+  using Operand = typename JoinedLayout<Parts>::operand;
+  std::vector<Tensor<T, Operand>> list;
   LayoutKind layout = LayoutKind::contiguous;
   Bundle<Parts>::each(parts, [&](const auto& part) {
-    list.push_back(part);
+    list.push_back(to_layout<Operand>(part));
     if (!stacks) layout = dense_kind(layout, kind(part));
   });
   return Tensor<T, std::conditional_t<stacks, StaticOr<contiguous, Layout>, Layout>>(join(list, axis, stacks, layout));

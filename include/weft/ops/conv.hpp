@@ -122,9 +122,9 @@ ConvCall conv_call(std::string_view op, const ConvTransposeOptions<rank>& option
   return call;
 }
 
-template <bool transposed, class T>
-[[gnu::noinline]] DynTensor<T> convolve_any(const ConvCall& call, LayoutKind layout, const DynTensor<T>& x,
-                                            const DynTensor<T>& weight, const DynTensor<T>& bias) {
+template <bool transposed, class T, class L, class W, class B>
+[[gnu::noinline]] DynOf<T, L, W, B> convolve_any(const ConvCall& call, LayoutKind layout, const Tensor<T, L>& x,
+                                                 const Tensor<T, W>& weight, const Tensor<T, B>& bias) {
   const Convolution<transposed> op{call.checked(x.shape(), weight.shape(), bias), layout};
   if (x.rank() == op.sizes.rank + 2) return dispatch<DynTensor<T>>(op, x, weight, bias);
   const auto batch = dispatch<DynTensor<T>>(op, reshape(x, x.shape().inserted(0, 1)), weight, bias);
@@ -132,11 +132,12 @@ template <bool transposed, class T>
 }
 
 template <bool transposed, class T, class L, class Weight, class Bias = Tensor<T>>
-Tensor<T, DenseOf<L>> convolve(const ConvCall& call, const Tensor<T, L>& x, const Weight& weight,
-                               const Bias& bias = {}) {
+ResultOf<T, DenseOf<L>, Weight, Bias> convolve(const ConvCall& call, const Tensor<T, L>& x, const Weight& weight,
+                                               const Bias& bias = {}) {
   if constexpr (require_floating<T>() &&
                 require_same_elements<T, typename Weight::value_type, typename Bias::value_type>()) {
-    return Tensor<T, DenseOf<L>>(convolve_any<transposed, T>(call, dense_kind(kind(x)), x, weight, bias));
+    return ResultOf<T, DenseOf<L>, Weight, Bias>(
+        convolve_any<transposed>(call, dense_kind(kind(x)), as_operand(x), as_operand(weight), as_operand(bias)));
   } else {
     return {};
   }

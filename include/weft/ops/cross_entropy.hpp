@@ -14,19 +14,20 @@
 // the class axis.
 namespace weft {
 
-template <Element T>
+/// For a weight that is a wrapper, name its layout: `NllLossOptions<float, wrapper<S>>{.weight = w}`.
+template <Element T, LayoutPolicy Layout = strided>
 struct NllLossOptions {
   /// One for each class. The mean then divides by the sum of the targets' weights.
-  Tensor<T, strided> weight = {};
+  Tensor<T, Layout> weight = {};
   /// A target that gives a term of 0, and does not count towards the mean.
   Index ignore_index = -100;
   Reduction reduction = Reduction::mean;
 };
 
-template <Element T>
+template <Element T, LayoutPolicy Layout = strided>
 struct CrossEntropyOptions {
   /// As for nll_loss.
-  Tensor<T, strided> weight = {};
+  Tensor<T, Layout> weight = {};
   Index ignore_index = -100;
   Reduction reduction = Reduction::mean;
   /// The share of the target that is spread evenly over all classes.
@@ -68,9 +69,9 @@ struct ClassTargets {
 };
 
 /// The sum over the class axis of `x` times each class's weight, if there are any.
-template <class T>
-DynTensor<T> sum_over_classes(const DynTensor<T>& x, int axis, const DynTensor<T>& weight) {
-  if (!weight.defined()) return sum(x, {axis});
+template <class T, class L, class W>
+DynOf<T, L, W> sum_over_classes(const Tensor<T, L>& x, int axis, const Tensor<T, W>& weight) {
+  if (!weight.defined()) return to_layout<WrapperOr<any_layout, L, W>>(sum(x, {axis}));
   return sum(x * reshape(weight, Shape::filled(x.rank() - axis, 1).with(0, weight.numel())), {axis});
 }
 
@@ -118,71 +119,76 @@ struct ClassLogProbability {
 
 /// `input` holds log-probabilities, or with `logits` is still to be normalised. The terms are combined in Compute<T>,
 /// as the sum of many would overflow 16 bits.
-template <bool logits, class T>
-[[gnu::noinline]] Tensor<T> loss_of_classes(DynTensor<T> input, int axis, const ClassTargets& targets,
-                                            const CrossEntropyOptions<T>& options) {
+template <bool logits, class T, class L, class W>
+[[gnu::noinline]] LossOf<T, L, W> loss_of_classes(Tensor<T, L> input, int axis, const ClassTargets& targets,
+                                                  const CrossEntropyOptions<T, W>& options) {
   using Real = Compute<T>;
-  const Picks picks{input.shape(), dense_kind(input.layout()), axis};
+  const Picks picks{input.shape(), dense_kind(kind(input)), axis};
   const DynTensor<i64> ids = reshape(targets.ids, picks.table.with(axis, 1));
-  DynTensor<Real> terms, weight, shares;
+  DynOf<Real, L> picked;
+  DynOf<Real, W> weight, shares;
   if constexpr (logits) {
     if (const ClassLogProbability fused{picks}; fused.suits() && options.label_smoothing == 0) {
-      terms = std::get<0>(dispatch<ClassLogProbability::Outputs<T>>(fused, input, ids));
+      picked = std::get<0>(dispatch<ClassLogProbability::Outputs<T>>(fused, input, ids));
     } else {
       input = log_softmax(input, axis);
     }
   }
-  if (!terms.defined()) terms = cast<Real>(dispatch<DynTensor<T>>(Gather{picks}, input, ids));
-  terms = reshape(terms, targets.ids.shape()) * (options.label_smoothing - 1);
+  if (!picked.defined()) picked = cast<Real>(dispatch<DynTensor<T>>(Gather{picks}, input, ids));
+  auto terms =
+      to_layout<WrapperOr<any_layout, L, W>>(reshape(picked, targets.ids.shape()) * (options.label_smoothing - 1));
   if (options.weight.defined()) {
-    weight = cast<Real>(DynTensor<T>(options.weight));
+    weight = cast<Real>(erased(options.weight));
     shares = dispatch<DynTensor<Real>>(IndexSelect{{weight.shape(), terms.shape()}}, weight, targets.ids);
     terms = terms * shares;
   }
   if (options.label_smoothing > 0) {
     const double share = options.label_smoothing / static_cast<double>(input.size(axis));
-    terms = terms + sum_over_classes<Real>(cast<Real>(input), axis, weight) * -share;
+    terms = terms + sum_over_classes(cast<Real>(input), axis, weight) * -share;
   }
   if (targets.count != terms.numel()) terms = where(targets.counts, terms, 0);
   if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
-  const DynTensor<Real> total = sum(terms);
-  if (!weight.defined()) return Tensor<T>(cast<T>(total * (1 / static_cast<double>(targets.count))));
-  return Tensor<T>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  const auto total = sum(terms);
+  if (!weight.defined()) return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
+  return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
 }
 
-template <class T>
-[[gnu::noinline]] Tensor<T> loss_of_probabilities(const DynTensor<T>& input, int axis, const DynTensor<T>& target,
-                                                  const CrossEntropyOptions<T>& options) {
+template <class T, class L, class M, class W>
+[[gnu::noinline]] LossOf<T, L, M, W> loss_of_probabilities(const Tensor<T, L>& input, int axis,
+                                                           const Tensor<T, M>& target,
+                                                           const CrossEntropyOptions<T, W>& options) {
   check_target("cross_entropy", input, target);
   if (options.ignore_index >= 0) {
     fail("cross_entropy",
          {"'ignore_index' is ", options.ignore_index, ", expected none, as 'target' holds probabilities."});
   }
   const double smoothing = options.label_smoothing, share = smoothing / static_cast<double>(input.size(axis));
-  const DynTensor<T> negated = affine(target, static_cast<Compute<T>>(smoothing - 1), static_cast<Compute<T>>(-share));
-  return reduce_loss(sum_over_classes<T>(log_softmax(input, axis) * negated, axis, options.weight), options.reduction);
+  const auto negated = affine(target, static_cast<Compute<T>>(smoothing - 1), static_cast<Compute<T>>(-share));
+  return reduce_loss(sum_over_classes(log_softmax(input, axis) * negated, axis, erased(options.weight)),
+                     options.reduction);
 }
 
 }  // namespace detail
 
 /// -input[target], where `input` holds log-probabilities and `target` a class for each term.
-template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy TargetLayout>
-Tensor<T> nll_loss(const Tensor<T, Layout>& input, const Tensor<I, TargetLayout>& target,
-                   const NllLossOptions<T>& options = {}) {
-  if constexpr (detail::require_floating<T>() && detail::require_index<I>()) {
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy TargetLayout, LayoutPolicy WeightLayout = strided>
+detail::LossOf<T, Layout, WeightLayout> nll_loss(const Tensor<T, Layout>& input, const Tensor<I, TargetLayout>& target,
+                                                 const NllLossOptions<T, WeightLayout>& options = {}) {
+  if constexpr (detail::require_floating<T>() && detail::require_index<I, TargetLayout>()) {
     const int axis = detail::class_axis("nll_loss", input.shape(), options.weight);
     const detail::ClassTargets targets("nll_loss", input.shape(), axis, target, options.ignore_index);
-    return detail::loss_of_classes<false, T>(input, axis, targets,
-                                             {options.weight, options.ignore_index, options.reduction});
+    const CrossEntropyOptions<T, WeightLayout> unsmoothed{options.weight, options.ignore_index, options.reduction};
+    return detail::loss_of_classes<false>(detail::erased(input), axis, targets, unsmoothed);
   } else {
     return {};
   }
 }
 
 /// nll_loss of the log_softmax of `input`. A `target` of the input's shape and type holds a probability for each class.
-template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout>
-Tensor<T> cross_entropy(const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
-                        const CrossEntropyOptions<T>& options = {}) {
+template <Element T, LayoutPolicy Layout, Element U, LayoutPolicy TargetLayout, LayoutPolicy WeightLayout = strided>
+detail::LossOf<T, Layout, TargetLayout, WeightLayout> cross_entropy(
+    const Tensor<T, Layout>& input, const Tensor<U, TargetLayout>& target,
+    const CrossEntropyOptions<T, WeightLayout>& options = {}) {
   const int axis = detail::class_axis("cross_entropy", input.shape(), options.weight);
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     detail::fail("cross_entropy", {"'label_smoothing' is ", options.label_smoothing, ", expected 0 to 1."});
@@ -190,10 +196,10 @@ Tensor<T> cross_entropy(const Tensor<T, Layout>& input, const Tensor<U, TargetLa
   detail::require_floating<T>();
   if constexpr (Floating<U>) {
     if constexpr (detail::require_same_elements<T, U>())
-      return detail::loss_of_probabilities<T>(input, axis, target, options);
-  } else if constexpr (detail::require_index<U>()) {
+      return detail::loss_of_probabilities(detail::erased(input), axis, detail::erased(target), options);
+  } else if constexpr (detail::require_index<U, TargetLayout>()) {
     const detail::ClassTargets targets("cross_entropy", input.shape(), axis, target, options.ignore_index);
-    return detail::loss_of_classes<true, T>(input, axis, targets, options);
+    return detail::loss_of_classes<true>(detail::erased(input), axis, targets, options);
   }
   return {};  // spares the caller a second error
 }

@@ -29,7 +29,7 @@ template <Floating T, class L>
 Tensor<T, DenseOf<L>> drop(std::string_view op, const Tensor<T, L>& x, const Shape& mask_shape, double p,
                            bool training) {
   check_probability(op, p);
-  if (!training || p == 0) return cast<T>(x);
+  if (!training || p == 0) return Tensor<T, DenseOf<L>>(to_dense(x, kind(x)));
   const DynTensor<bool> kept = bernoulli_(fresh<bool>(mask_shape, kind(x)), 1 - p);
   return Tensor<T, DenseOf<L>>(apply_rule<T>(Dropout{p == 1 ? 0 : 1 / (1 - p)}, x, kept));
 }

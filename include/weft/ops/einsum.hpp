@@ -26,13 +26,13 @@ constexpr LabelSet label_set(const Axes& labels) {
 }
 
 /// A tensor with a label on each axis, no two alike.
-template <class T>
+template <class T, class L>
 struct EinsumTerm {
-  DynTensor<T> tensor;
+  Tensor<T, L> tensor;
   Axes labels;
 
   /// Takes the diagonal of repeated labels, and drops the axes that are broadcast.
-  static EinsumTerm of(const DynTensor<T>& operand, const Axes& labels, const EinsumEquation& equation) {
+  static EinsumTerm of(const Tensor<T, L>& operand, const Axes& labels, const EinsumEquation& equation) {
     EinsumTerm term{operand, labels};
     for (int axis = labels.rank() - 1; axis >= 0; --axis) {
       const int first = axis_with(term.labels, term.labels[axis]);
@@ -40,7 +40,7 @@ struct EinsumTerm {
         term.tensor = squeeze(term.tensor, {axis});
       } else if (first != axis) {
         const Index size = term.tensor.shape()[axis];
-        const DynTensor<T> squares = flatten(movedim(term.tensor, axis, first), first, first + 1);
+        const auto squares = flatten(movedim(term.tensor, axis, first), first, first + 1);
         term.tensor = slice(squares, first, 0, size * size, size + 1);
       } else {
         continue;
@@ -62,7 +62,7 @@ struct EinsumTerm {
     if (!summed.empty()) *this = {cast<T>(sum(tensor, summed)), remaining};
   }
 
-  DynTensor<T> in_order(const Axes& order) const {
+  Tensor<T, L> in_order(const Axes& order) const {
     Axes axes;
     for (const Index label : order) axes.push_back(axis_with(labels, label));
     return order == labels ? tensor : permute(tensor, axes);
@@ -88,16 +88,16 @@ struct EinsumTerm {
   }
 };
 
-template <class T>
-[[gnu::noinline]] DynTensor<T> einsum_of(std::string_view text, const DynTensor<T>* operands, Index count) {
+template <class T, class L>
+[[gnu::noinline]] Tensor<T, L> einsum_of(std::string_view text, const Tensor<T, L>* operands, Index count) {
   const Array<Shape> shapes(count);
   for (Index at = 0; at < count; ++at) shapes[at] = operands[at].shape();
   const EinsumEquation equation(text, shapes);
-  auto total = EinsumTerm<T>::of(operands[0], equation.inputs[0], equation);
+  auto total = EinsumTerm<T, L>::of(operands[0], equation.inputs[0], equation);
   for (Index at = 1; at < count; ++at) {
     LabelSet kept = label_set(equation.output);
     for (Index later = at + 1; later < count; ++later) kept |= label_set(equation.inputs[later]);
-    total.contract_with(EinsumTerm<T>::of(operands[at], equation.inputs[at], equation), kept, equation.output);
+    total.contract_with(EinsumTerm<T, L>::of(operands[at], equation.inputs[at], equation), kept, equation.output);
   }
   total.sum_all_but(label_set(equation.output));
   return to_dense(total.in_order(equation.output), LayoutKind::contiguous);
@@ -110,10 +110,10 @@ template <class T>
 /// and then the letters that occur once, sorted. Operands are multiplied from left to right. The result is contiguous.
 template <Element T, LayoutPolicy Layout, TensorLike... Others>
 auto einsum(std::string_view equation, const Tensor<T, Layout>& first, const Others&... others) {
-  constexpr bool dynamic = (std::same_as<typename Others::layout_type, any_layout> || ...);
-  using Result = Tensor<T, std::conditional_t<dynamic, any_layout, detail::StaticOr<contiguous, Layout>>>;
+  using Result = Tensor<T, detail::StaticOr<contiguous, Layout, typename Others::layout_type...>>;
   if constexpr (detail::require_products<T, typename Others::value_type...>()) {
-    const DynTensor<T> operands[] = {first, others...};
+    using Common = detail::WrapperOr<any_layout, typename Result::layout_type>;
+    const Tensor<T, Common> operands[] = {to_layout<Common>(first), to_layout<Common>(others)...};
     return Result(detail::einsum_of(equation, operands, 1 + sizeof...(Others)));
   } else {
     return Result();
@@ -123,7 +123,8 @@ auto einsum(std::string_view equation, const Tensor<T, Layout>& first, const Oth
 template <Numeric T, LayoutPolicy Layout>
 Tensor<T, detail::StaticOr<contiguous, Layout>> einsum(std::string_view equation,
                                                        const std::vector<Tensor<T, Layout>>& tensors) {
-  const std::vector<DynTensor<T>> operands(tensors.begin(), tensors.end());
+  std::vector<detail::DynOf<T, Layout>> operands;
+  for (const auto& tensor : tensors) operands.push_back(detail::erased(tensor));
   const auto count = static_cast<Index>(operands.size());
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(detail::einsum_of(equation, operands.data(), count));
 }

@@ -97,8 +97,7 @@ template <class Out, class O, class First, class... Rest>
 template <class Out, class O, class... T, class... L>
 Tensor<Out, DenseOf<L...>> pointwise_call(O op, const Tensor<T, L>&... x) {
   op.layout = dense_kind(kind(x)...);
-  return retype<Tensor<Out, DenseOf<L...>>>(
-      dispatch_broadcast<Out, O, Tensor<T, std::conditional_t<WrapperLayout<L>, L, any_layout>>...>(op, x...));
+  return retype<Tensor<Out, DenseOf<L...>>>(dispatch_broadcast<Out, O, Tensor<T, OperandLayout<L>>...>(op, x...));
 }
 
 template <class Out, class Rule, class... T, class... L>
@@ -115,15 +114,17 @@ auto apply_rule_alike(const Rule& rule, const Tensor<T, L>& first, const Tensor<
   }
 }
 
-/// What an in-place op is to a wrapper's rule: a pointwise op, whose result is then copied back.
-template <class F>
-struct Update {
-  static constexpr std::string_view name = "update";
-  static constexpr bool differentiable = false;
-  F formula;
-
-  auto forward(const auto&... x) const { return formula(x...); }
-};
+/// The op that an in-place formula belongs to. A wrapper's rule is given that, and its result is copied back.
+template <class T, class F, class... X>
+auto out_of_place([[maybe_unused]] const F& f, const X&... x) {
+  if constexpr (std::same_as<F, Add::Formula>) {
+    return pointwise_call<T>(Add{}, x...);
+  } else if constexpr (std::same_as<F, typename Affine<T>::Formula>) {
+    return affine(x..., f.scale, f.shift);
+  } else {
+    return apply_rule<T>(f.rule, x...);
+  }
+}
 
 /// target = f(target, sources...), after the checks that every in-place write gets.
 template <class T, class Layout, class F, class... U, class... L>
@@ -131,7 +132,7 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
   if constexpr (WrapperLayout<Layout> || (WrapperLayout<L> || ...)) {
     (check_source(op, body(sources)), ...);
     (lined_up(op, sources.shape(), target.shape()), ...);
-    overwrite(op, body(target), body(apply_rule<T>(Update<F>{f}, target, sources...)));
+    overwrite(op, body(target), body(out_of_place<T>(f, target.detach(), sources.detach()...)));
   } else {
     [&](const DynTensor<U>&... operands) {
       begin_write(op, body(target));

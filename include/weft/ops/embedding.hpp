@@ -45,9 +45,10 @@ struct Embedding : IndexSelect {
 
 /// The rows of `weight` (rows, features) that `ids` name: ids of shape (...) give (..., features).
 template <Element I, LayoutPolicy IdLayout, Element T, LayoutPolicy Layout>
-Tensor<T> embedding(const Tensor<I, IdLayout>& ids, const Tensor<T, Layout>& weight,
-                    const EmbeddingOptions& options = {}) {
-  if constexpr (detail::require_index<I>()) {
+Tensor<T, detail::WrapperOr<contiguous, Layout>> embedding(const Tensor<I, IdLayout>& ids,
+                                                           const Tensor<T, Layout>& weight,
+                                                           const EmbeddingOptions& options = {}) {
+  if constexpr (detail::require_index<I, IdLayout>()) {
     return dispatch<Tensor<T>>(detail::checked_embedding(ids, weight.shape(), options), weight, ids);
   } else {
     return {};
@@ -57,7 +58,7 @@ Tensor<T> embedding(const Tensor<I, IdLayout>& ids, const Tensor<T, Layout>& wei
 /// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class.
 template <Element T = i64, Element I, LayoutPolicy Layout>
 Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
-  detail::require_index<I>();
+  detail::require_index<I, Layout>();
   const DynTensor<I> list = detail::packed(ids);
   const auto* const id = reinterpret_cast<const i64*>(list.data());
   if (num_classes < -1 || (num_classes == -1 && ids.numel() == 0)) {

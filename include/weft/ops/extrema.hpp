@@ -78,7 +78,7 @@ template <class Combine, class T, class L>
 ValuesAndIndices<T, StaticOr<contiguous, L>> extremum_along(const Tensor<T, L>& x, Index axis, bool keepdim) {
   const auto indices = arg_extremum<Combine>(x, axis, true);
   const Shape shape = reduced_shape("max", x.shape(), {axis}, keepdim).result;
-  return {reshape(gather(x, axis, indices), shape), reshape(indices, shape)};
+  return {reshape(gather_found(x, axis, indices), shape), reshape(indices, shape)};
 }
 
 }  // namespace detail

@@ -128,11 +128,10 @@ struct Scatter {
 }
 
 template <class O, class T, class L, class I, class IndexLayout, class Source>
-Tensor<T, DenseOf<L>> call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index,
-                                   const Source& source) {
-  if constexpr (require_index<I>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
+auto call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index, const Source& source) {
+  if constexpr (require_index<I, IndexLayout>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
     const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
-    DynTensor<T> values = as_tensor<T>(O::name, source);
+    auto values = erased(as_tensor<T>(O::name, source));
     if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
     check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
     for (int next = 0; next < index.rank(); ++next) {
@@ -140,8 +139,15 @@ Tensor<T, DenseOf<L>> call_scatter(const Tensor<T, L>& x, Index axis, const Tens
     }
     return dispatch<Tensor<T, DenseOf<L>>>(op, x, index, values);
   } else {
-    return {};
+    return Tensor<T>();
   }
+}
+
+/// gather(), at `ids` that an op has found in `x`. They need no check, and are wrappers if `x` is one.
+template <class T, class L, class IdLayout>
+Tensor<T, DenseOf<L>> gather_found(const Tensor<T, L>& x, Index axis, const Tensor<i64, IdLayout>& ids) {
+  const Picks picks{x.shape(), dense_kind(kind(x)), wrap_axis(Gather::name, axis, x.rank())};
+  return dispatch<Tensor<T, DenseOf<L>>>(Gather{picks}, x, ids);
 }
 
 }  // namespace detail
@@ -150,7 +156,7 @@ Tensor<T, DenseOf<L>> call_scatter(const Tensor<T, L>& x, Index axis, const Tens
 /// `x` is.
 template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
 Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis, const Tensor<I, IndexLayout>& index) {
-  if constexpr (detail::require_index<I>()) {
+  if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::Gather op{detail::checked_picks("gather", x.shape(), detail::kind(x), axis, index)};
     return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
   } else {

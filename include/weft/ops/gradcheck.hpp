@@ -134,7 +134,8 @@ Doubles doubles_in(const X& bundle, bool tracked_only) {
     static_assert(
         !Floating<T> || std::same_as<T, double>,
         "weft::gradcheck: finite differences need doubles. Make the inputs with randn<double> or cast<double>.");
-    if constexpr (std::same_as<T, double>) {
+    static_assert(!WrapperLayout<L>, "weft::gradcheck: expected plain tensors. Call wrap and unwrap inside 'f'.");
+    if constexpr (std::same_as<T, double> && !WrapperLayout<L>) {
       if (tensor.defined() && (tensor.requires_grad() || !tracked_only)) found.push_back(tensor);
     }
   });

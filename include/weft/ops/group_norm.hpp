@@ -67,13 +67,20 @@ struct GroupNorm {
   }
 };
 
-template <class T, class Layout>
-Normalised<T, DenseOf<Layout>> call_group_norm(std::string_view op, const GroupNorm& norm, const Tensor<T, Layout>& x,
-                                               const NormParameter<T>& weight, const NormParameter<T>& bias) {
+template <class... Layouts>
+constexpr bool require_plain_passes() {
+  constexpr bool plain = !(WrapperLayout<Layouts> || ...);
+  static_assert(plain, "weft: group_norm_forward and group_norm_backward take no wrappers. Use group_norm, or unwrap.");
+  return plain;
+}
+
+template <class T, class Layout, class Weight, class Bias>
+auto call_group_norm(std::string_view op, const GroupNorm& norm, const Tensor<T, Layout>& x, const Weight& weight,
+                     const Bias& bias) {
   require_floating<T>();
-  norm.check(op, x, weight.tensor, bias.tensor);
+  norm.check(op, x, weight, bias);
   return visit_dense(x, [&]<class Dense>(const Tensor<T, Dense>& input) {
-    return dispatch<Normalised<T, Dense>>(norm, input, weight.tensor, bias.tensor);
+    return dispatch<Normalised<T, DenseOf<Dense>>>(norm, input, norm_parameter<T>(weight), norm_parameter<T>(bias));
   });
 }
 
@@ -81,11 +88,10 @@ Normalised<T, DenseOf<Layout>> call_group_norm(std::string_view op, const GroupN
 
 /// Normalises each sample's `groups` groups of neighbouring channels to mean 0 and variance 1, and then scales and
 /// shifts each channel. `x` is (N, C, ...) and keeps its layout. `weight` and `bias` are (C), or `{}` for none.
-template <Element T, LayoutPolicy Layout>
-Tensor<T, detail::DenseOf<Layout>> group_norm(const Tensor<T, Layout>& x, Index groups,
-                                              const detail::NormParameter<T>& weight = {},
-                                              const detail::NormParameter<T>& bias = {},
-                                              double eps = detail::default_norm_eps) {
+template <Element T, LayoutPolicy Layout, TensorLike Weight = detail::Absent<T>, TensorLike Bias = detail::Absent<T>>
+detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias> group_norm(const Tensor<T, Layout>& x, Index groups,
+                                                                      const Weight& weight = {}, const Bias& bias = {},
+                                                                      double eps = detail::default_norm_eps) {
   return std::get<0>(detail::call_group_norm("group_norm", {groups, eps}, x, weight, bias));
 }
 
@@ -108,13 +114,16 @@ struct GroupNormResult {
 };
 
 /// group_norm(), with the statistics that it found.
-template <Element T, LayoutPolicy Layout>
+template <Element T, LayoutPolicy Layout, TensorLike Weight = detail::Absent<T>, TensorLike Bias = detail::Absent<T>>
 GroupNormResult<T, detail::DenseOf<Layout>> group_norm_forward(const Tensor<T, Layout>& x, Index groups,
-                                                               const detail::NormParameter<T>& weight = {},
-                                                               const detail::NormParameter<T>& bias = {},
+                                                               const Weight& weight = {}, const Bias& bias = {},
                                                                double eps = detail::default_norm_eps) {
-  const auto result = detail::call_group_norm("group_norm", {groups, eps}, x, weight, bias);
-  return {std::get<0>(result), {Tensor<double>(std::get<1>(result)), eps}};
+  if constexpr (detail::require_plain_passes<Layout, typename Weight::layout_type, typename Bias::layout_type>()) {
+    const auto result = detail::call_group_norm("group_norm", {groups, eps}, x, weight, bias);
+    return {std::get<0>(result), {Tensor<double>(std::get<1>(result)), eps}};
+  } else {
+    return {};
+  }
 }
 
 namespace detail {
@@ -139,24 +148,27 @@ namespace detail {
 /// The gradients of group_norm(x, groups, weight, bias), given that of its output. `grad` and `x` are read where they
 /// lie, in either dense layout, and the input's gradient has the layout of `x`. If any of the tensors requires grad,
 /// the result is differentiable too, which is slower: call it under NoGrad when that is not wanted.
-template <Floating T, LayoutPolicy GradLayout, LayoutPolicy Layout>
+template <Floating T, LayoutPolicy GradLayout, LayoutPolicy Layout, TensorLike Weight = detail::Absent<T>>
 NormGradients<T, detail::DenseOf<Layout>> group_norm_backward(const Tensor<T, GradLayout>& grad,
                                                               const Tensor<T, Layout>& x, const GroupNormStats& stats,
-                                                              const detail::NormParameter<T>& weight = {},
-                                                              NormGradientMask mask = {}) {
-  const detail::GroupNorm norm = detail::checked_backward(grad, x, stats, weight.tensor);
-  const bool by_ops =
-      detail::is_differentiated(grad) || detail::is_differentiated(x) || detail::is_differentiated(weight.tensor);
-  NormGradients<T, any_layout> found;
-  visit_dense(x, [&]<class Input>(const Tensor<T, Input>& input) {
-    return visit_dense(grad, [&]<class Grad>(const Tensor<T, Grad>& upstream) {
-      found = norm.gradients(detail::norms::tile_kernels<T, Input, Grad>, upstream, input, weight.tensor, stats.moments,
-                             mask, by_ops);
-      return std::tuple();
+                                                              const Weight& weight = {}, NormGradientMask mask = {}) {
+  if constexpr (detail::require_plain_passes<GradLayout, Layout, typename Weight::layout_type>()) {
+    const detail::GroupNorm norm = detail::checked_backward(grad, x, stats, weight);
+    const bool by_ops =
+        detail::is_differentiated(grad) || detail::is_differentiated(x) || detail::is_differentiated(weight);
+    NormGradients<T, any_layout> found;
+    visit_dense(x, [&]<class Input>(const Tensor<T, Input>& input) {
+      return visit_dense(grad, [&]<class Grad>(const Tensor<T, Grad>& upstream) {
+        found = norm.gradients(detail::norms::tile_kernels<T, Input, Grad>, upstream, input,
+                               detail::norm_parameter<T>(weight), stats.moments, mask, by_ops);
+        return std::tuple();
+      });
     });
-  });
-  if (by_ops && mask.input) found.input = detail::to_dense(found.input, detail::kind(x));
-  return {Tensor<T, detail::DenseOf<Layout>>(found.input), found.weight, found.bias};
+    if (by_ops && mask.input) found.input = detail::to_dense(found.input, detail::kind(x));
+    return {Tensor<T, detail::DenseOf<Layout>>(found.input), found.weight, found.bias};
+  } else {
+    return {};
+  }
 }
 
 }  // namespace weft

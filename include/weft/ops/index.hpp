@@ -37,8 +37,8 @@ template <std::same_as<bool> Flag>
   return result;
 }
 
-template <class T>
-Tensor<T> take_rows(const DynTensor<T>& x, const DynTensor<i64>& ids) {
+template <class T, class L>
+Tensor<T, WrapperOr<contiguous, L>> take_rows(const Tensor<T, L>& x, const DynTensor<i64>& ids) {
   return dispatch<Tensor<T>>(IndexSelect{{x.shape(), Slices::shape_for(x.shape(), 0, ids.shape())}}, x, ids);
 }
 
@@ -47,27 +47,36 @@ Tensor<T> take_rows(const DynTensor<T>& x, const DynTensor<i64>& ids) {
 /// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`).
 template <Element T, LayoutPolicy Layout>
 Tensor<i64> nonzero(const Tensor<T, Layout>& x) {
-  return detail::coordinates(detail::true_positions<bool>(cast<bool>(x)), x.shape());
+  if constexpr (detail::require_one_size<Layout>()) {
+    return detail::coordinates(detail::true_positions(detail::erased(cast<bool>(x))), x.shape());
+  } else {
+    return {};
+  }
 }
 
 /// `x[mask]`: the slices of `x` where `mask`, which has the shape of its leading axes, is true. Those axes become one.
 template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
-Tensor<T> index(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask) {
+Tensor<T, detail::WrapperOr<contiguous, Layout>> index(const Tensor<T, Layout>& x,
+                                                       const Tensor<bool, MaskLayout>& mask) {
   const int axes = static_cast<int>(detail::smaller(mask.rank(), x.rank()));
   detail::check_shape("index", "mask", mask.shape(), x.shape().slice(0, axes));
   const Shape rows = x.shape().slice(axes, x.rank()).inserted(0, mask.numel());
-  return detail::take_rows<T>(reshape(x, rows), detail::true_positions<bool>(mask));
+  if constexpr (detail::require_one_size<MaskLayout>()) {
+    return detail::take_rows(detail::erased(reshape(x, rows)), detail::true_positions(detail::erased(mask)));
+  } else {
+    return {};
+  }
 }
 
 /// `x[ids]`: the slices at `ids` along axis 0, whose place the axes of `ids` take. Negative ids count from the end.
 template <Element T, LayoutPolicy Layout, Numeric I, LayoutPolicy IdLayout>
-Tensor<T> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
-  if constexpr (detail::require_index<I>()) {
+Tensor<T, detail::WrapperOr<contiguous, Layout>> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
+  if constexpr (detail::require_index<I, IdLayout>()) {
     const Index rows = x.shape()[detail::existing_axis("index", x.shape(), 0)];
     const DynTensor<I> list = detail::packed(ids);
     detail::check_ids("index", "ids", detail::body(list), -rows, rows);
     const auto from_front = [rows](auto id) { return where(id < 0, id + rows, id); };
-    return detail::take_rows<T>(x, detail::map<i64>(LayoutKind::contiguous, from_front, list));
+    return detail::take_rows(detail::as_operand(x), detail::map<i64>(LayoutKind::contiguous, from_front, list));
   } else {
     return {};
   }
@@ -75,7 +84,7 @@ Tensor<T> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
 
 /// The elements of `x` where `mask` is true, in row-major order along one axis. The two broadcast.
 template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
-Tensor<T> masked_select(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask) {
+auto masked_select(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask) {
   const Shape shape = detail::broadcast_shapes("masked_select", x.shape(), mask.shape());
   return index(detail::broadcast<T>("masked_select", x, shape), detail::broadcast<bool>("masked_select", mask, shape));
 }

@@ -10,10 +10,12 @@
 namespace weft {
 namespace detail {
 
-template <class I>
+template <class I, class Layout>
 constexpr bool require_index() {
   static_assert(std::same_as<I, i64>, "weft: an index tensor holds int64_t. Convert it with cast<int64_t>(x).");
-  return std::same_as<I, i64>;
+  static_assert(!WrapperLayout<Layout>,
+                "weft: an index tensor cannot be a wrapper. Use unwrap, or to_layout<contiguous>.");
+  return std::same_as<I, i64> && !WrapperLayout<Layout>;
 }
 
 /// Throws unless all of a dense tensor of ids lie in [first, end).
@@ -111,7 +113,7 @@ struct IndexAddOptions {
 template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
 Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Index axis,
                                                 const Tensor<I, IndexLayout>& index) {
-  if constexpr (detail::require_index<I>()) {
+  if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::IndexSelect op{detail::checked_slices("index_select", x.shape(), detail::kind(x), axis, index)};
     return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
   } else {
@@ -121,13 +123,14 @@ Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Inde
 
 /// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in order.
 template <Numeric T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout, Element U, LayoutPolicy SourceLayout>
-Tensor<T, detail::DenseOf<Layout>> index_add(const Tensor<T, Layout>& x, Index axis,
-                                             const Tensor<I, IndexLayout>& index, const Tensor<U, SourceLayout>& source,
-                                             const IndexAddOptions& options = {}) {
-  if constexpr (detail::require_index<I>() && detail::require_same_elements<T, U>()) {
+detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(const Tensor<T, Layout>& x, Index axis,
+                                                                                const Tensor<I, IndexLayout>& index,
+                                                                                const Tensor<U, SourceLayout>& source,
+                                                                                const IndexAddOptions& options = {}) {
+  if constexpr (detail::require_index<I, IndexLayout>() && detail::require_same_elements<T, U>()) {
     const detail::IndexAdd op{detail::checked_slices("index_add", x.shape(), detail::kind(x), axis, index)};
     detail::check_shape("index_add", "source", source.shape(), op.slices.picked);
-    DynTensor<T> terms = source;
+    auto terms = detail::erased(source);
     if (options.alpha != 1) {
       if (Integer<T> && !(__builtin_fabs(options.alpha) < 0x1p63 && __builtin_trunc(options.alpha) == options.alpha)) {
         detail::fail("index_add", {"'alpha' is ", options.alpha, ", expected a whole number for an integer tensor."});

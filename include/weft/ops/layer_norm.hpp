@@ -63,16 +63,16 @@ struct LayerNorm {
   }
 }
 
-template <bool centered, class T, class Layout>
-Tensor<T, DenseOf<Layout>> call_layer_norm(const Tensor<T, Layout>& x, const Shape& normalized_shape,
-                                           const NormParameter<T>& weight, const NormParameter<T>& bias, double eps) {
+template <bool centered, class T, class Layout, class Weight, class Bias>
+auto call_layer_norm(const Tensor<T, Layout>& x, const Shape& normalized_shape, const Weight& weight, const Bias& bias,
+                     double eps) {
   require_floating<T>();
   using Norm = LayerNorm<centered>;
   check_normalized_shape(Norm::name, x.shape(), normalized_shape);
-  check_norm_arguments(Norm::name, weight.tensor, bias.tensor, normalized_shape, eps);
-  const auto result =
-      dispatch<Normalised<T, contiguous>>(Norm{normalized_shape.rank(), eps}, x, weight.tensor, bias.tensor);
-  return Tensor<T, DenseOf<Layout>>(to_dense(std::get<0>(result), kind(x)));
+  check_norm_arguments(Norm::name, weight, bias, normalized_shape, eps);
+  const auto result = dispatch<Normalised<T, contiguous>>(Norm{normalized_shape.rank(), eps}, x,
+                                                          norm_parameter<T>(weight), norm_parameter<T>(bias));
+  return ResultOf<T, DenseOf<Layout>, Weight, Bias>(to_dense(std::get<0>(result), kind(x)));
 }
 
 }  // namespace detail
@@ -80,11 +80,11 @@ Tensor<T, DenseOf<Layout>> call_layer_norm(const Tensor<T, Layout>& x, const Sha
 /// Normalises over the last axes of `x`, whose sizes are `normalized_shape`, to mean 0 and variance 1, and then scales
 /// and shifts. `weight` and `bias` have that shape, or are `{}` for none. A channels-last `x` keeps its layout, at the
 /// price of a copy each way.
-template <Element T, LayoutPolicy Layout>
-Tensor<T, detail::DenseOf<Layout>> layer_norm(const Tensor<T, Layout>& x, const Shape& normalized_shape,
-                                              const detail::NormParameter<T>& weight = {},
-                                              const detail::NormParameter<T>& bias = {},
-                                              double eps = detail::default_norm_eps) {
+template <Element T, LayoutPolicy Layout, TensorLike Weight = detail::Absent<T>, TensorLike Bias = detail::Absent<T>>
+detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias> layer_norm(const Tensor<T, Layout>& x,
+                                                                      const Shape& normalized_shape,
+                                                                      const Weight& weight = {}, const Bias& bias = {},
+                                                                      double eps = detail::default_norm_eps) {
   return detail::call_layer_norm<true>(x, normalized_shape, weight, bias, eps);
 }
 
@@ -95,11 +95,11 @@ Tensor<T, detail::DenseOf<Layout>> layer_norm(const Tensor<T, Layout>& x, const 
 }
 
 /// x / sqrt(mean(x^2) + eps) * weight, over the last axes as in layer_norm.
-template <Element T, LayoutPolicy Layout>
-Tensor<T, detail::DenseOf<Layout>> rms_norm(const Tensor<T, Layout>& x, const Shape& normalized_shape,
-                                            const detail::NormParameter<T>& weight = {},
-                                            double eps = std::numeric_limits<detail::Compute<T>>::epsilon()) {
-  return detail::call_layer_norm<false>(x, normalized_shape, weight, {}, eps);
+template <Element T, LayoutPolicy Layout, TensorLike Weight = detail::Absent<T>>
+detail::ResultOf<T, detail::DenseOf<Layout>, Weight> rms_norm(
+    const Tensor<T, Layout>& x, const Shape& normalized_shape, const Weight& weight = {},
+    double eps = std::numeric_limits<detail::Compute<T>>::epsilon()) {
+  return detail::call_layer_norm<false>(x, normalized_shape, weight, detail::Absent<T>(), eps);
 }
 
 template <Element T, LayoutPolicy Layout>

@@ -38,9 +38,13 @@ struct KlDivOptions {
 
 namespace detail {
 
-template <class T>
-[[gnu::noinline]] Tensor<T> reduce_loss(const DynTensor<T>& terms, Reduction reduction) {
-  if (reduction == Reduction::none) return to_layout<contiguous>(terms);
+/// The type of a loss whose operands have these layouts.
+template <class T, class... Layouts>
+using LossOf = Tensor<T, WrapperOr<contiguous, Layouts...>>;
+
+template <class T, class L>
+[[gnu::noinline]] LossOf<T, L> reduce_loss(const Tensor<T, L>& terms, Reduction reduction) {
+  if (reduction == Reduction::none) return to_layout<WrapperOr<contiguous, L>>(terms);
   const bool by_batch = reduction == Reduction::batchmean && terms.rank() > 0;
   const Index divisor = reduction == Reduction::mean ? terms.numel() : by_batch ? terms.size(0) : 1;
   return dispatch<Tensor<T>>(Sum{reduced_shape("sum", terms.shape(), {}, false), static_cast<double>(divisor)}, terms);
@@ -52,10 +56,11 @@ inline void check_target(std::string_view op, const TensorBase& input, const Ten
 
 /// A rule applied to each pair of elements, then reduced.
 template <class Rule, class T, class L, class U, class M>
-Tensor<T> paired_loss(const Rule& rule, const Tensor<T, L>& input, const Tensor<U, M>& target, Reduction reduction) {
+LossOf<T, L, M> paired_loss(const Rule& rule, const Tensor<T, L>& input, const Tensor<U, M>& target,
+                            Reduction reduction) {
   require_floating<T>();
   check_target(Rule::name, input, target);
-  return reduce_loss<T>(elementwise(rule, input, target), reduction);
+  return reduce_loss(erased(elementwise(rule, input, target)), reduction);
 }
 
 struct MseLoss {

@@ -15,25 +15,21 @@ namespace norms = kernels::norms;
 
 inline constexpr double default_norm_eps = 1e-5;
 
-/// A weight or a bias for an input that holds T: a tensor in any layout, or `{}` or an undefined one for none. A 16-bit
-/// input can have float parameters, and they are float from here on in any case.
+/// What `{}` stands for, in place of a weight, a bias or a running statistic.
 template <class T>
-struct OptionalParameter {
-  OptionalParameter() = default;
-  template <class U, class L>
-  OptionalParameter(const Tensor<U, L>& given) {
-    if constexpr (std::same_as<U, Compute<T>>) {
-      tensor = given;
-    } else if constexpr (require_same_elements<T, U>()) {
-      if (given.defined()) tensor = cast<Compute<T>>(given);
-    }
-  }
+using Absent = DynTensor<Compute<T>>;
 
-  DynTensor<Compute<T>> tensor;
-};
-/// The input alone decides T.
-template <class T>
-using NormParameter = std::type_identity_t<OptionalParameter<T>>;
+/// A weight or a bias for an input that holds T, which is undefined for none. A 16-bit input can have float parameters,
+/// and they are float from here on in any case.
+template <class T, class U, class L>
+Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
+  if constexpr (std::same_as<U, Compute<T>>) {
+    return given;
+  } else if constexpr (require_same_elements<T, U>()) {
+    if (given.defined()) return cast<Compute<T>>(given);
+  }
+  return {};
+}
 
 [[gnu::noinline]] inline void check_norm_arguments(std::string_view op, const TensorBase& weight,
                                                    const TensorBase& bias, const Shape& expected, double eps,

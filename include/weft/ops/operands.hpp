@@ -40,6 +40,14 @@ constexpr bool require_floating() {
   return Floating<T>;
 }
 
+/// For an op that reads the elements of a tensor to find the size of its result.
+template <class Layout>
+constexpr bool require_one_size() {
+  static_assert(!WrappedResults<Layout>,
+                "weft: the result's size depends on this tensor's values, so it cannot be a wrapper. Use unwrap.");
+  return !WrappedResults<Layout>;
+}
+
 /// `value` as a T, for floating T in the precision that T is computed in. An integer must fit.
 template <class T, Scalar S>
 Compute<T> scalar_as([[maybe_unused]] std::string_view op, S value) {

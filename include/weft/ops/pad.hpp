@@ -118,7 +118,7 @@ Tensor<T, detail::DenseOf<Layout>> pad(const Tensor<T, Layout>& x, const Shape& 
   }
   if (options.value != 0)
     detail::fail("pad", {"'value' is ", options.value, ", expected none unless the mode is constant."});
-  DynTensor<T> result = cast<T>(x);
+  auto result = detail::to_dense(x, detail::kind(x));
   for (int axis = x.rank() - padding.rank() / 2; axis < x.rank(); ++axis) {
     result = index_select(
         result, axis, detail::padded_positions(options.mode, x.size(axis), margins.before[axis], margins.after[axis]));

@@ -91,14 +91,16 @@ template <Element T, LayoutPolicy... Layouts>
 auto meshgrid(const Tensor<T, Layouts>&... axes) {
   const Shape shape{axes.numel()...};
   int axis = 0;
-  const auto spread = [&](const DynTensor<T>& values) {
+  using Common = detail::WrapperOr<any_layout, Layouts...>;
+  const auto spread = [&](const Tensor<T, Common>& values) {
     if (values.rank() > 1)
       detail::fail("meshgrid", {"tensor ", axis, " has shape ", values.shape(), ", expected one axis."});
     const Shape kept = Shape::filled(shape.rank(), 1).with(axis++, values.numel());
     return dispatch<DynTensor<T>>(detail::Expand{kept, shape}, values);
   };
   detail::check_sizes("meshgrid", shape);
-  return std::array<Tensor<T, detail::StaticOr<strided, Layouts...>>, sizeof...(Layouts)>{spread(axes)...};
+  return std::array<Tensor<T, detail::StaticOr<strided, Layouts...>>, sizeof...(Layouts)>{
+      spread(to_layout<Common>(axes))...};
 }
 
 }  // namespace weft

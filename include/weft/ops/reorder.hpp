@@ -42,12 +42,13 @@ struct Flip {
 };
 
 /// A contiguous copy of `x` with `count` of it along `axis`: one after another, or with `each`, position by position.
-template <class T>
-DynTensor<T> repeated(std::string_view op, const DynTensor<T>& x, int axis, Index count, bool each) {
+template <class T, class L>
+Tensor<T, L> repeated(std::string_view op, const Tensor<T, L>& x, int axis, Index count, bool each) {
   const Shape spread = x.shape().inserted(each ? axis + 1 : axis, count);
   if (count < 0) fail(op, {"got a count of ", count, ", expected 0 or more."});
   check_sizes(op, spread);
-  const DynTensor<T> copies = clone(Tensor<T, strided>(expand(unsqueeze(x, each ? axis + 1 : axis), spread)));
+  const Tensor<T, L> copies =
+      clone(Tensor<T, WrapperOr<strided, L>>(expand(unsqueeze(x, each ? axis + 1 : axis), spread)));
   return reshape(copies, x.shape().with(axis, x.size(axis) * count));
 }
 
@@ -67,12 +68,12 @@ Tensor<T, detail::DenseOf<Layout>> roll(const Tensor<T, Layout>& x, const Shape&
     detail::fail("roll", {"'shifts' is ", shifts, ", expected one for each of 'axes', ", axes, "."});
   }
   const LayoutKind layout = axes.empty() ? LayoutKind::contiguous : detail::kind(x);
-  DynTensor<T> result = x;
+  auto result = detail::erased(x);
   if (axes.empty()) result = flatten(result);
   for (int k = 0; k < shifts.rank(); ++k) {
     const int axis = detail::existing_axis("roll", result.shape(), axes[k]);
     const Index size = result.size(axis), cut = size == 0 ? 0 : (size - shifts[k] % size) % size;
-    result = detail::join<T>({slice(result, axis, cut), slice(result, axis, 0, cut)}, axis, false, layout);
+    result = detail::join(std::vector{slice(result, axis, cut), slice(result, axis, 0, cut)}, axis, false, layout);
   }
   if (axes.empty()) result = detail::to_dense(reshape(result, x.shape()), detail::kind(x));
   return Tensor<T, detail::DenseOf<Layout>>(result);
@@ -84,14 +85,14 @@ auto repeat(const Tensor<T, Layout>& x, const Shape& counts) {
   if (counts.rank() < x.rank()) {
     detail::fail("repeat", {"'counts' is ", counts, ", expected one for each axis of shape ", x.shape(), "."});
   }
-  DynTensor<T> result = x;
+  auto result = detail::erased(x);
   while (result.rank() < counts.rank()) result = unsqueeze(result, 0);
   bool copied = false;
   for (int axis = counts.rank() - 1; axis >= 0; --axis) {
     if (counts[axis] != 1) result = detail::repeated("repeat", result, axis, counts[axis], false);
     copied |= counts[axis] != 1;
   }
-  if (!copied) result = clone(Tensor<T, strided>(result));
+  if (!copied) result = clone(Tensor<T, detail::WrapperOr<strided, Layout>>(result));
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(result);
 }
 
@@ -100,7 +101,7 @@ template <Element T, LayoutPolicy Layout>
 auto repeat_interleave(const Tensor<T, Layout>& x, Index count, Index axis) {
   const int along = detail::existing_axis("repeat_interleave", x.shape(), axis);
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(
-      detail::repeated<T>("repeat_interleave", x, along, count, true));
+      detail::repeated("repeat_interleave", detail::erased(x), along, count, true));
 }
 
 }  // namespace weft

@@ -111,7 +111,7 @@ auto divide_rounding(const A& a, const B& b) {
   using T = ElementAmong<A, B>;
   require_arithmetic<T>();
   if constexpr (!Floating<T>) {
-    if (sum(as_tensor<T>(Rule::name, b) == 0).item() != 0)
+    if (is_set_anywhere(sum(as_tensor<T>(Rule::name, b) == 0)))
       fail(Rule::name, {"'b' holds a 0, expected integers that are not."});
   }
   return elementwise(Rule{}, a, b);

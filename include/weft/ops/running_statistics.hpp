@@ -6,9 +6,8 @@
 
 namespace weft::detail {
 
-/// A running mean or variance: a tensor of any floating type and layout, or `{}` or an undefined one for none.
+/// A running mean or variance of any floating type and layout, which is undefined for none.
 struct RunningStatistic : AnyTensor {
-  RunningStatistic() = default;
   template <class T, class L>
   RunningStatistic(const Tensor<T, L>& given) : AnyTensor(given) {
     require_floating<T>();
@@ -32,7 +31,7 @@ struct RunningStatistic : AnyTensor {
 
 /// Both or neither. They are constants to autograd.
 struct RunningStatistics {
-  const RunningStatistic &mean, &variance;
+  RunningStatistic mean, variance;
 
   /// `measuring` says that the input's own statistics are used, over sets of `count` elements.
   [[gnu::noinline]] void check(std::string_view op, const Shape& shape, bool measuring, Index count,
@@ -54,8 +53,8 @@ struct RunningStatistics {
   }
 
   /// (C, 2). It is a copy, so the statistics can be updated before backward runs.
-  [[gnu::noinline]] Tensor<double> moments() const {
-    Tensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous));
+  [[gnu::noinline]] DynTensor<double> moments() const {
+    DynTensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous));
     for (Index channel = 0; channel < mean.size(0); ++channel)
       moments_data(result)[channel] = {mean.get(channel), variance.get(channel)};
     return result;
@@ -88,5 +87,55 @@ struct RunningStatistics {
       fail(op, {"'", argument, "' is being differentiated, expected a constant.\ndetach() it."});
   }
 };
+
+// Wrappers have no elements to read and write, so for them those two steps are ops, which their rule is given.
+
+struct RunningMoments {
+  static constexpr std::string_view name = "running_moments";
+  static constexpr bool differentiable = false;
+
+  template <class T, class U>
+  DynTensor<double> forward(const DynTensor<T>& mean, const DynTensor<U>& variance) const {
+    return RunningStatistics{mean, variance}.moments();
+  }
+};
+
+struct UpdatedStatistics {
+  static constexpr std::string_view name = "update_running_statistics";
+  static constexpr bool differentiable = false;
+
+  Index count;
+  double momentum;
+
+  template <class T, class U>
+  auto forward(const DynTensor<T>& mean, const DynTensor<U>& variance, const DynTensor<double>& measured) const {
+    std::tuple updated(clone(mean), clone(variance));
+    RunningStatistics{std::get<0>(updated), std::get<1>(updated)}.update(name, packed(measured), count, momentum);
+    return updated;
+  }
+};
+
+template <class T, class M, class U, class V>
+DynOf<double, M, V> running_moments(const Tensor<T, M>& mean, const Tensor<U, V>& variance) {
+  if constexpr (WrapperLayout<M> || WrapperLayout<V>) {
+    return dispatch<DynTensor<double>>(RunningMoments{}, mean, variance);
+  } else {
+    return RunningStatistics{mean, variance}.moments();
+  }
+}
+
+template <class T, class M, class U, class V, class L>
+void update_running(std::string_view op, const Tensor<T, M>& mean, const Tensor<U, V>& variance,
+                    const Tensor<double, L>& measured, Index count, double momentum) {
+  if constexpr (WrapperLayout<M> || WrapperLayout<V> || WrapperLayout<L>) {
+    if (!mean.defined() || count == 0 || measured.numel() == 0) return;
+    const auto updated =
+        dispatch<std::tuple<DynTensor<T>, DynTensor<U>>>(UpdatedStatistics{count, momentum}, mean, variance, measured);
+    overwrite(op, body(mean), body(std::get<0>(updated)));
+    overwrite(op, body(variance), body(std::get<1>(updated)));
+  } else {
+    RunningStatistics{mean, variance}.update(op, measured, count, momentum);
+  }
+}
 
 }  // namespace weft::detail

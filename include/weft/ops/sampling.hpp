@@ -59,7 +59,7 @@ void draw_without_replacement(const T* weights, Index categories, const double* 
 template <Floating T, LayoutPolicy Layout>
 auto bernoulli(const Tensor<T, Layout>& p, Generator& generator = default_generator()) {
   const auto chances = cast<detail::Compute<T>>(p.detach());
-  if (sum((chances >= 0) & (chances <= 1)).item() != p.numel()) {
+  if (detail::is_set_anywhere(sum(~((chances >= 0) & (chances <= 1))))) {
     detail::fail("bernoulli", {"'p' holds a number that is no probability, expected all from 0 to 1."});
   }
   return cast<T>(rand_like(chances, generator) < chances);
@@ -69,11 +69,12 @@ auto bernoulli(const Tensor<T, Layout>& p, Generator& generator = default_genera
 template <Floating T, LayoutPolicy Layout>
 Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool replacement = false,
                         Generator& generator = default_generator()) {
+  static_assert(!detail::WrappedResults<Layout>, "weft::multinomial: cannot draw from a wrapper. Use unwrap.");
   if (weights.rank() != 1 && weights.rank() != 2) {
     detail::fail("multinomial", {"'weights' has shape ", weights.shape(), ", expected 1 or 2 axes."});
   }
   if (count < 1) detail::fail("multinomial", {"'count' is ", count, ", expected 1 or more."});
-  const DynTensor<T> table = detail::packed(weights.detach());
+  const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;
   detail::check_weights(table.data(), rows, categories, replacement ? 1 : count);
 

@@ -65,8 +65,8 @@ struct LinkedSum : Recurrence {
 };
 
 /// At each position, `first` times all of `links` up to there; counting from the far end if `reverse`.
-template <class T>
-DynTensor<T> running_product(const DynTensor<T>& first, const DynTensor<T>& links, int axis, bool reverse,
+template <class T, class L>
+Tensor<T, L> running_product(const Tensor<T, L>& first, const Tensor<T, L>& links, int axis, bool reverse,
                              LayoutKind layout) {
   Margins margins = Margins::from_pairs(first.shape(), {});
   (reverse ? margins.before : margins.after)[axis] = links.size(axis);
@@ -91,8 +91,8 @@ struct Product {
     if (x.rank() == 0) return result.set(0, grad);
     if (x.numel() == 0) return result.set(0, x);
     const DynTensor<T> start = reshape(grad, reduced.kept);
-    result.set(0, running_product<T>(start, slice(x, axis, 0, -1), axis, false, x.layout()) *
-                      running_product<T>(ones_like(start), slice(x, axis, 1), axis, true, x.layout()));
+    result.set(0, running_product(start, slice(x, axis, 0, -1), axis, false, x.layout()) *
+                      running_product(ones_like(start), slice(x, axis, 1), axis, true, x.layout()));
   }
 };
 
@@ -107,10 +107,11 @@ auto cumsum(const Tensor<T, Layout>& x, Index axis) {
 template <Element T, LayoutPolicy Layout>
 Tensor<detail::SumOf<T>, detail::DenseOf<Layout>> cumprod(const Tensor<T, Layout>& x, Index axis) {
   const int along = detail::wrap_axis("cumprod", axis, x.rank());
-  const auto factors = cast<detail::SumOf<T>>(x);
-  if (x.rank() == 0 || x.numel() == 0) return clone(factors);
-  return Tensor<detail::SumOf<T>, detail::DenseOf<Layout>>(detail::running_product<detail::SumOf<T>>(
-      slice(factors, along, 0, 1), slice(factors, along, 1), along, false, detail::kind(x)));
+  using Result = Tensor<detail::SumOf<T>, detail::DenseOf<Layout>>;
+  const auto factors = detail::erased(cast<detail::SumOf<T>>(x));
+  if (x.rank() == 0 || x.numel() == 0) return Result(clone(factors));
+  return Result(
+      detail::running_product(slice(factors, along, 0, 1), slice(factors, along, 1), along, false, detail::kind(x)));
 }
 
 /// The product along `axis`.

@@ -135,7 +135,7 @@ auto index(const Tensor<T, Layout>& x, const Positions&... positions) {
     detail::fail("index",
                  {"got ", sizeof...(Positions), " positions, expected at most one for each axis of ", x.shape(), "."});
   }
-  DynTensor<T> view = x;
+  auto view = detail::erased(x);
   Index axis = 0;
   const auto step = [&]<class Position>(const Position& position) {
     if constexpr (std::same_as<Position, Slice>) {

@@ -32,7 +32,7 @@ struct Rank {
 template <class T, class L>
 ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, Index axis,
                                                          const Tensor<i64, StaticOr<contiguous, L>>& indices) {
-  return {to_layout_of(indices, gather(x, axis, indices)), indices};
+  return {to_layout_of(indices, gather_found(x, axis, indices)), indices};
 }
 
 }  // namespace detail

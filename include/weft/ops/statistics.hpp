@@ -35,27 +35,27 @@ struct Root {
   }
 };
 
-/// `f(x)` for a reduction `f` that is written for DynTensors of floats or doubles.
+/// `f(x)` for a reduction `f` that is written for erased() tensors of floats or doubles.
 template <class T, class L, class F>
 Tensor<T, StaticOr<contiguous, L>> reduce_widened(const Tensor<T, L>& x, const F& f) {
   if constexpr (Half<T>) {
-    return Tensor<T, StaticOr<contiguous, L>>(cast<T>(f(DynTensor<float>(cast<float>(x)))));
+    return Tensor<T, StaticOr<contiguous, L>>(cast<T>(f(erased(cast<float>(x)))));
   } else if constexpr (require_floating<T>()) {
-    return Tensor<T, StaticOr<contiguous, L>>(f(DynTensor<T>(x)));
+    return Tensor<T, StaticOr<contiguous, L>>(f(erased(x)));
   } else {
     return {};
   }
 }
 
-template <class T>
-DynTensor<T> variance(std::string_view op, const DynTensor<T>& x, const Axes& axes, const VarOptions& options) {
+template <class T, class L>
+Tensor<T, L> variance(std::string_view op, const Tensor<T, L>& x, const Axes& axes, const VarOptions& options) {
   const ReducedShape reduced = reduced_shape(op, x.shape(), axes, options.keepdim);
   const double freedom = std::fmax(static_cast<double>(reduced.count) - options.correction, 0);
   return dispatch<DynTensor<T>>(Sum{reduced, freedom}, square(x - mean(x, axes, true)));
 }
 
-template <class T>
-DynTensor<T> vector_norm(const DynTensor<T>& x, double p, const Axes& axes, bool keepdim) {
+template <class T, class L>
+Tensor<T, L> vector_norm(const Tensor<T, L>& x, double p, const Axes& axes, bool keepdim) {
   const Sum total{reduced_shape("norm", x.shape(), axes, keepdim)};
   if (std::isnan(p)) fail("norm", {"'p' is NaN, expected a number or infinity."});
   if (std::isinf(p)) {
@@ -67,12 +67,12 @@ DynTensor<T> vector_norm(const DynTensor<T>& x, double p, const Axes& axes, bool
   return elementwise(Root{p}, dispatch<DynTensor<T>>(total, p == 2 ? square(x) : pow(abs(x), p)));
 }
 
-template <class T>
-DynTensor<T> log_sum_exp(const DynTensor<T>& x, const Axes& axes, bool keepdim) {
+template <class T, class L>
+Tensor<T, L> log_sum_exp(const Tensor<T, L>& x, const Axes& axes, bool keepdim) {
   const ReducedShape reduced = reduced_shape("logsumexp", x.shape(), axes, keepdim);
   // The result does not depend on the shift, so neither does any derivative.
-  const DynTensor<T> largest = dispatch<DynTensor<T>>(Extremum<kernels::MaxOf>{reduced}, x.detach());
-  const DynTensor<T> shift = where(isfinite(largest), largest, 0);
+  const auto largest = dispatch<DynTensor<T>>(Extremum<kernels::MaxOf>{reduced}, x.detach());
+  const auto shift = where(isfinite(largest), largest, 0);
   return log(dispatch<DynTensor<T>>(Sum{reduced}, exp(x - unreduce(shift, reduced, x.shape())))) + shift;
 }
 

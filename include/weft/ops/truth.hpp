@@ -52,13 +52,13 @@ auto isclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1
 }
 
 bool allclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
-  return all(isclose(a, b, rtol, atol)).item();
+  return !detail::is_set_anywhere(any(~isclose(a, b, rtol, atol)));
 }
 
 /// Whether both have the same shape and elements, in whatever layouts.
 template <Element T, LayoutPolicy A, LayoutPolicy B>
 bool equal(const Tensor<T, A>& a, const Tensor<T, B>& b) {
-  return a.shape() == b.shape() && !any(a != b).item();
+  return a.shape() == b.shape() && !detail::is_set_anywhere(any(a != b));
 }
 
 }  // namespace weft

@@ -21,6 +21,11 @@ struct Where {
   }
 };
 
+struct MaskedFill {
+  static constexpr std::string_view name = "masked_fill_";
+  static auto forward(const auto& x, const auto& mask, const auto& value) { return where(mask, value, x); }
+};
+
 /// Two numbers give floats if either is floating, and else int64_t.
 template <class A, class B>
 using WhereElement = ElementAmong<A, B, Tensor<std::conditional_t<std::integral<A> && std::integral<B>, i64, float>>>;
@@ -48,7 +53,7 @@ auto masked_fill(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mas
 
 template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
 Tensor<T, Layout> masked_fill_(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask, Scalar auto value) {
-  const auto fill = [](auto old, auto masked, auto fresh) { return where(masked, fresh, old); };
+  const detail::ForwardFormula<detail::MaskedFill> fill{};
   detail::update<T>("masked_fill_", x, fill, mask, detail::as_tensor<T>("masked_fill_", value));
   return x;
 }

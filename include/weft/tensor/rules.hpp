@@ -74,17 +74,6 @@ auto field_of(const X& unwrapped) {
   }
 }
 
-template <class First, class... Rest>
-const auto& first_parts(const First& first, const Rest&... rest) {
-  if constexpr (Reflected<First>) {
-    return first;
-  } else if constexpr (Reflected<typename First::value_type>) {
-    return first.front();
-  } else {
-    return first_parts(rest...);
-  }
-}
-
 template <class S, std::size_t k = 0>
 constexpr std::size_t first_values_field() {
   if constexpr (HoldsValues<S, k>) {
@@ -92,6 +81,21 @@ constexpr std::size_t first_values_field() {
   } else {
     return first_values_field<S, k + 1>();
   }
+}
+
+/// map_parts of the first unwrapped operand that was defined, or of default Parts if all wrappers were left out.
+template <class S, class To, class Replace>
+To map_first_parts(const Replace& replace) {
+  return map_parts<To>(To{}, replace);
+}
+template <class S, class To, class Replace, class First, class... Rest>
+To map_first_parts(const Replace& replace, const First& first, const Rest&... rest) {
+  if constexpr (Reflected<First>) {
+    if (field_of<first_values_field<S>()>(first).defined()) return map_parts<To>(first, replace);
+  } else if constexpr (Reflected<typename First::value_type>) {
+    if (!first.empty()) return map_parts<To>(first.front(), replace);
+  }
+  return map_first_parts<S, To>(replace, rest...);
 }
 
 template <class S, class O, class... Unwrapped>
@@ -114,12 +118,14 @@ auto run_on_each_part(const O& op, const Unwrapped&... operands) {
       const auto pick = [&]<std::size_t j>(Position<j>, const auto& field) -> FieldType<Parts, j> {
         if constexpr (HoldsValues<S, j>) {
           using Layout = typename FieldType<Parts, j>::layout_type;
+          static_assert(!WrappedResults<L> || WrappedResults<Layout>,
+                        "weft: the operands are wrappers of different subclasses. Convert one with to_layout.");
           return to_layout<Layout>(lists[j][next].template as<U, WrapperOr<any_layout, Layout>>());
         } else {
           return field;
         }
       };
-      if (output.defined()) wrappers[next] = wrap<S>(map_parts<Parts>(first_parts(operands...), pick));
+      if (output.defined()) wrappers[next] = wrap<S>(map_first_parts<S, Parts>(pick, operands...));
       ++next;
     });
     return read_bundle<typename Bundle<Output>::template In<wrapper<S>>>(wrappers.begin(), wrappers.size());
@@ -130,7 +136,7 @@ auto run_on_each_part(const O& op, const Unwrapped&... operands) {
 }  // namespace detail
 
 /// A rule that runs the op once for each inner tensor that holds values, with plain operands shared, and wraps the
-/// results. Attributes come from the first wrapper.
+/// results. Attributes come from the first wrapper that is defined.
 template <WrapperSubclass Subclass, Op O, class... Operands>
 auto on_each_part(const O& op, const Operands&... operands) {
   const auto open = [](const auto& x) { return unwrap(x); };

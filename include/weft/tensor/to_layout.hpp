@@ -125,6 +125,38 @@ DynOf<T, L> erased(const Tensor<T, L>& x) {
   return x.defined() ? to_layout<WrapperOr<any_layout, L>>(x) : DynOf<T, L>();
 }
 
+/// For an operand on its way to dispatch. Unlike erased(), it leaves a wrapper with plain results for its rule to
+/// decode.
+template <class L>
+using OperandLayout = std::conditional_t<WrapperLayout<L>, L, any_layout>;
+
+template <class T, class L>
+Tensor<T, OperandLayout<L>> as_operand(const Tensor<T, L>& x) {
+  return x;
+}
+
+/// A result in `Layout`, unless one of the `Others`, such as a weight, is a wrapper whose results are wrappers.
+template <class T, class Layout, class... Others>
+using ResultOf = Tensor<T, WrapperOr<Layout, Layout, typename Others::layout_type...>>;
+
+/// For checks that read elements: calls `f` with `x` if it is plain, and else with each plain tensor of its values.
+template <class T, class F>
+void for_each_plain(const TensorBase& x, const F& f) {
+  const Ref<Wrapped>& wrapped = body(x).wrapped;
+  if (!wrapped || wrapped->plain_results) return f(DynTensor<T>(wrapped ? wrapped->to_plain() : handle(x)));
+  for (const InnerTensor& inner : wrapped->inner) {
+    if (inner.holds_values && inner.body) for_each_plain<T>(AnyTensor(inner.body), f);
+  }
+}
+
+/// Whether a tensor of one element is not zero, in any of its parts.
+template <class T, class L>
+bool is_set_anywhere(const Tensor<T, L>& x) {
+  bool found = false;
+  for_each_plain<T>(x, [&](const DynTensor<T>& part) { found |= part.item() != 0; });
+  return found;
+}
+
 }  // namespace detail
 
 template <class X>

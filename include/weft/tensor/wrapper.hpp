@@ -327,6 +327,13 @@ Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
   }
 }
 
+/// A subclass with `plain_results` stores floating values, so integers and bools come from its plain value.
+template <Element U, Element T, class Subclass>
+requires detail::PlainResults<wrapper<Subclass>> && Floating<T> &&
+    (!Floating<U>)Tensor<U> cast(const Tensor<T, wrapper<Subclass>>& x) {
+  return cast<U>(to_layout<contiguous>(x));
+}
+
 template <Element T, class Subclass>
 Tensor<T, wrapper<Subclass>> clone(const Tensor<T, wrapper<Subclass>>& x) {
   if constexpr (detail::PlainResults<wrapper<Subclass>>) {
