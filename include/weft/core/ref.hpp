@@ -24,6 +24,12 @@ class Counted {
     if (object->use_count() == 1 || object->count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy(object);
   }
 
+  /// How many of the owners depend on the object staying as it is: see Claim.
+  int claims() const { return claims_.load(std::memory_order_acquire); }
+  static void add_claims(Counted* object, int change) noexcept {
+    if (object != nullptr) object->claims_.fetch_add(change, std::memory_order_acq_rel);
+  }
+
  private:
   // What a destructor releases waits in a list, so that a graph a million nodes deep unwinds in a loop.
   static void destroy(Counted* object) noexcept {
@@ -35,7 +41,7 @@ class Counted {
     draining = false;
   }
 
-  std::atomic<int> count_{1};
+  std::atomic<int> count_{1}, claims_{0};
   Counted* next_to_destroy_ = nullptr;
 };
 
@@ -66,7 +72,34 @@ class Ref {
   explicit operator bool() const { return object_ != nullptr; }
 
  private:
+  template <class>
+  friend class Claim;
+
   Counted* object_ = nullptr;
+};
+
+/// A Ref that a conversion has to know about, such as a view's hold on its base. It counts in the object's claims().
+template <class T>
+class Claim {
+ public:
+  Claim() = default;
+  Claim(Ref<T> ref) noexcept : ref_(std::move(ref)) { Counted::add_claims(ref_.object_, 1); }
+  Claim(const Claim& other) noexcept : Claim(other.ref_) {}
+  Claim(Claim&& other) noexcept = default;
+  Claim& operator=(Claim other) noexcept {
+    std::swap(ref_.object_, other.ref_.object_);
+    return *this;
+  }
+  [[gnu::noinline]] ~Claim() { Counted::add_claims(ref_.object_, -1); }
+
+  const Ref<T>& ref() const { return ref_; }
+  T* get() const { return ref_.get(); }
+  T* operator->() const { return get(); }
+  T& operator*() const { return *get(); }
+  explicit operator bool() const { return static_cast<bool>(ref_); }
+
+ private:
+  Ref<T> ref_;
 };
 
 }  // namespace weft::detail

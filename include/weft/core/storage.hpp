@@ -13,9 +13,15 @@ namespace weft::detail {
 /// A block of elements, shared by a tensor and its views.
 class Storage : public Counted {
  public:
-  explicit Storage(std::size_t bytes) : data_(Allocator::instance().allocate(bytes)), bytes_(bytes), owned_(true) {}
+  /// On the meta device, data() is null.
+  explicit Storage(std::size_t bytes, Device device = {})
+      : data_(device.is_meta() ? nullptr : Allocator::instance().allocate(bytes)),
+        bytes_(bytes),
+        owned_(!device.is_meta()),
+        device_(device) {}
   /// Memory that belongs to the caller.
-  Storage(void* data, std::size_t bytes) : data_(data), bytes_(bytes), owned_(false) {}
+  Storage(void* data, std::size_t bytes, Device device = {})
+      : data_(data), bytes_(bytes), owned_(false), device_(device) {}
   ~Storage() override {
     if (owned_) Allocator::instance().deallocate(data_, bytes_);
   }

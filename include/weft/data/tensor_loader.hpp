@@ -15,6 +15,7 @@ namespace detail {
 
 /// Rows `picks` of a dense tensor, in which each row is one run of memory in either layout.
 [[gnu::noinline]] inline Ref<Body> pick_rows(const Body& source, const Array<Index>& picks) {
+  check_has_values("TensorLoader", source);
   Ref<Body> batch = allocate(source.dtype, source.shape.with(0, picks.size()), source.layout);
   const Index elements = source.shape.product(1, source.shape.rank()), bytes = elements * size_of(source.dtype);
   parallel_for(bytes == 0 ? 0 : picks.size(), grain_for(elements), [&](Index begin, Index end) {

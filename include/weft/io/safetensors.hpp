@@ -56,6 +56,7 @@ std::string safetensors_header(const Dict& tensors, const Notes& metadata) {
   Index offset = 0;
   in_file_order(tensors, [&](const std::string& name, const AnyTensor& tensor) {
     if (name == metadata_key) fail("save_safetensors", {"a tensor is named '", name, "', which the format reserves."});
+    check_has_values("save_safetensors", body(tensor), concat({"'", name, "'"}));
     const Index begin = std::exchange(offset, offset + byte_count(tensor.dtype(), tensor.shape()));
     add({storable(name), R"(:{"dtype":")", safetensors_dtypes[static_cast<int>(tensor.dtype())], R"(","shape":)",
          tensor.shape(), R"(,"data_offsets":[)", begin, ",", offset, "]}"});

@@ -87,12 +87,16 @@ struct Trail {
   return trail.position < 0 ? name.append(trail.key) : name.append(concat({trail.position}));
 }
 
-/// Calls `visitor.tensor(trail, x)` for every defined tensor, under each of its names, and `visitor.enter(x)`, if there
-/// is one, for all else.
+/// Calls `visitor.tensor(trail, x)` for every defined tensor, under each of its names, and `visitor.enter(x)` and
+/// `visitor.leave(x)`, if it has them, around all that it meets.
 template <class X, class Visitor>
 void walk(X& x, const Trail& trail, Visitor& visitor) {
   if constexpr (requires { visitor.enter(x); }) visitor.enter(x);
-  if constexpr (TensorHandle<X>) {
+  if constexpr (std::same_as<const X, const AnyParameter>) {
+    if (!x.defined()) return;
+    AnyParameter current(identity_of(x));  // a list of parameters may be older than a cast
+    visitor.tensor(trail, static_cast<X&>(current));
+  } else if constexpr (TensorHandle<X>) {
     if (x.defined()) visitor.tensor(trail, x);
   } else if constexpr (SuffixedItem<X>) {
     const Trail* owner = &trail;
@@ -125,6 +129,7 @@ void walk(X& x, const Trail& trail, Visitor& visitor) {
         !move_only && !std::is_abstract_v<Plain> && !requires { typename X::hana_accessors_impl; },
         "weft: this member may hold parameters that traversal cannot see. Give its type WEFT_FIELDS.");
   }
+  if constexpr (requires { visitor.leave(x); }) visitor.leave(x);
 }
 
 template <class M, class Visitor>

@@ -21,6 +21,7 @@ struct Sum;
 struct Expand {
   static constexpr std::string_view name = "expand";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   Shape kept, shape;
 

@@ -12,7 +12,8 @@ namespace weft {
 template <Element T = float, PackedLayout Layout = contiguous>
 Tensor<T, Layout> empty(const Shape& shape) {
   detail::check_sizes("empty", shape);
-  return Tensor<T, Layout>(detail::allocate(dtype_of<T>, shape, detail::kind_of<Layout>, Layout::strides(shape)));
+  return Tensor<T, Layout>(
+      detail::allocate(dtype_of<T>, shape, detail::kind_of<Layout>, Layout::strides(shape), detail::modes.device));
 }
 
 template <Element T = float, PackedLayout Layout = contiguous>
@@ -36,15 +37,16 @@ Tensor<T, Layout> ones(const Shape& shape) {
   return full<T, Layout>(shape, 1);
 }
 
-/// The _like forms take the shape, element type and layout of `x`. For a strided view they are contiguous.
+/// The _like forms take the shape, element type, layout and device of `x`. For a strided view they are contiguous.
 template <Element T, LayoutPolicy Layout>
 Tensor<T, detail::CopyOf<Layout>> empty_like(const Tensor<T, Layout>& x) {
   if constexpr (PackedLayout<Layout>) {
+    const OnDevice beside(x.device());
     return empty<T, Layout>(x.shape());
   } else if constexpr (detail::WrappedResults<Layout>) {
     return clone(x.detach());
   } else {
-    return Tensor<T, detail::CopyOf<Layout>>(detail::fresh<T>(x.shape(), detail::kind(x)));
+    return Tensor<T, detail::CopyOf<Layout>>(detail::allocate(dtype_of<T>, x.shape(), detail::kind(x), x.device()));
   }
 }
 
@@ -64,6 +66,7 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
     fail("tensor", {"got ", values.size(), " 'values', expected ", shape.numel(), " for shape ", shape, "."});
   }
   Tensor<T> result = empty<T>(shape);
+  if (result.device().is_meta()) return result;
   T* next = result.data();
   for (const auto value : values) *next++ = static_cast<T>(value);
   return result;

@@ -21,6 +21,7 @@ constexpr bool require_index() {
 /// Throws unless all of a dense tensor of ids lie in [first, end).
 [[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
                                         Index end) {
+  check_has_values(op, ids);
   if (ids.shape.numel() == 0) return;
   const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data), ids.shape.numel());
   if (range.least >= first && range.most < end) return;

@@ -16,6 +16,8 @@ namespace detail {
 template <class T, class Fill>
 void fill_in_order(std::string_view op, const TensorBase& x, const Fill& fill) {
   begin_write(op, body(x));
+  if (x.device().is_meta()) return;
+  const OnDevice beside(x.device());
   if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data));
   const DynTensor<T> ordered = fresh<T>(x.shape());
   fill(ordered.data());
@@ -96,6 +98,7 @@ Tensor<T> randint(Index low, Index high, const Shape& shape, Generator& generato
   detail::scalar_as<T>("randint", low);
   detail::scalar_as<T>("randint", high - 1);
   Tensor<T> result = empty<T>(shape);
+  if (result.device().is_meta()) return result;
   const auto start = static_cast<std::uint64_t>(low), range = static_cast<std::uint64_t>(high) - start;
   detail::kernels::draw_words<std::uint64_t>(
       generator, result.numel(), [=, out = result.data()](const std::uint64_t* words, Index first, Index size) {
@@ -114,6 +117,7 @@ Tensor<T> randint(Index high, const Shape& shape, Generator& generator = default
 
 auto randint_like(const TensorLike auto& x, Index low, Index high, Generator& generator = default_generator()) {
   using T = typename std::remove_cvref_t<decltype(x)>::value_type;
+  const OnDevice beside(x.device());
   return empty_like(x).copy_(randint<T>(low, high, x.shape(), generator));
 }
 
@@ -123,6 +127,7 @@ Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
   if (count < 0) detail::fail("randperm", {"'count' is ", count, ", expected 0 or more."});
   detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
   Tensor<T> result = empty<T>({count});
+  if (result.device().is_meta()) return result;
   T* const out = result.data();
   detail::kernels::draw_words<std::uint64_t>(
       generator, count, [=](const std::uint64_t* words, Index first, Index size) {

@@ -16,6 +16,7 @@ namespace detail {
 template <class T, class F>
 Tensor<T> tabulate(Index count, const F& value_at) {
   Tensor<T> result = empty<T>({count});
+  if (result.device().is_meta()) return result;
   parallel_for(count, parallel_grain, [&, out = result.data()](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) out[k] = static_cast<T>(value_at(k));
   });
@@ -77,6 +78,7 @@ Tensor<T> linspace(double start, double stop, Index count) {
 template <Element T = float>
 Tensor<T> eye(Index rows, Index columns) {
   Tensor<T> result = zeros<T>({rows, columns});
+  if (result.device().is_meta()) return result;
   T* const out = result.data();
   for (Index k = 0; k < detail::smaller(rows, columns); ++k) out[k * columns + k] = static_cast<T>(1);
   return result;

@@ -60,6 +60,7 @@ struct Regrouping {
 struct Regroup {
   static constexpr std::string_view name = "rearrange";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   Regrouping grouping;
   /// The parts' sizes, in the input's order.

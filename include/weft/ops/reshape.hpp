@@ -10,6 +10,7 @@ namespace detail {
 struct Reshape {
   static constexpr std::string_view name = "reshape";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   Shape shape;
 

@@ -83,6 +83,7 @@ struct RunningStatistics {
  private:
   static void check_one(std::string_view op, std::string_view argument, const TensorBase& statistic, Index channels) {
     check_shape(op, argument, statistic.shape(), {channels}, "Pass one value per channel of 'x'.");
+    check_has_values(op, body(statistic));
     if (is_differentiated(statistic))
       fail(op, {"'", argument, "' is being differentiated, expected a constant.\ndetach() it."});
   }

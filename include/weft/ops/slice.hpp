@@ -34,6 +34,7 @@ struct Unslice;
 struct SliceOp {
   static constexpr std::string_view name = "slice";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   Window window;
 

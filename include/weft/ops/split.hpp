@@ -16,6 +16,7 @@ namespace detail {
 struct Split {
   static constexpr std::string_view name = "split";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   std::vector<Window> windows;
 

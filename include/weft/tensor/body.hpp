@@ -42,16 +42,25 @@ struct Body : Counted {
   Edge edge;
   Ref<LeafOwner> leaf_owner;
   /// For a view: the nearest tensor behind it that requires grad, or else the one that is no view.
-  Ref<Body> base;
+  Claim<Body> base;
   /// Forward-mode derivatives, innermost jvp first.
   Ref<Tangent> tangents;
 };
 
+inline Device device_of(const Body& body) { return body.storage->device(); }
+inline bool is_meta(const Body& body) { return device_of(body).is_meta(); }
+
+/// Throws if `body` is on the meta device.
+inline void check_has_values(std::string_view op, const Body& body, std::string_view name = "a tensor") {
+  if (!is_meta(body)) return;
+  fail(op, {name, " is on the meta device, expected one with values.\nUse to_empty or load_state_dict first."});
+}
+
 /// Uninitialised elements at `strides`, which have no gap.
-[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout,
-                                            const Strides& strides) {
+[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout, const Strides& strides,
+                                            Device device = {}) {
   Ref<Body> body(new Body);
-  body->storage = Ref(new Storage(static_cast<std::size_t>(shape.numel() * size_of(dtype))));
+  body->storage = Ref(new Storage(static_cast<std::size_t>(shape.numel() * size_of(dtype)), device));
   body->data = body->storage->data();
   body->shape = shape;
   body->strides = strides;
@@ -61,9 +70,9 @@ struct Body : Counted {
 }
 
 /// Uninitialised elements: channels-last if `layout` is, else contiguous.
-[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout) {
+[[gnu::noinline]] inline Ref<Body> allocate(DType dtype, const Shape& shape, LayoutKind layout, Device device = {}) {
   check_sizes("empty", shape);
-  return allocate(dtype, shape, dense_kind(layout), dense_strides(layout, shape));
+  return allocate(dtype, shape, dense_kind(layout), dense_strides(layout, shape), device);
 }
 
 /// The same elements, with no tie to the graph.
@@ -83,11 +92,11 @@ struct Body : Counted {
 [[gnu::noinline]] inline Ref<Body> view_of(Body& source, const Shape& shape, const Strides& strides, LayoutKind layout,
                                            Index offset = 0) {
   Ref<Body> body = detached(source);
-  if (shape.numel() != 0) body->data += offset * size_of(source.dtype);
+  if (shape.numel() != 0 && !is_meta(source)) body->data += offset * size_of(source.dtype);
   body->shape = shape;
   body->strides = strides;
   body->layout = layout;
-  body->base = source.requires_grad || !source.base ? Ref<Body>::share(&source) : source.base;
+  body->base = source.requires_grad || !source.base ? Ref<Body>::share(&source) : source.base.ref();
   return body;
 }
 

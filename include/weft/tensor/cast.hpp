@@ -25,6 +25,7 @@ template <class To, class From>
 struct Cast {
   static constexpr std::string_view name = "cast";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   LayoutKind layout;
 

@@ -22,6 +22,13 @@ struct AddOperand {
   void operator()(const TensorBase& tensor) const { tensors.add(tensor); }
 };
 
+struct NeedValues {
+  std::string_view op;
+  [[gnu::noinline]] void operator()(const TensorBase& tensor) const {
+    if (tensor.defined()) check_has_values(op, *handle(tensor));
+  }
+};
+
 template <bool first_only>
 struct AddOutput {
   CallTensors& tensors;
@@ -37,6 +44,7 @@ struct AddOutput {
 /// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the kernel below.
 template <class Output, class O, class... Operands>
 [[gnu::noinline]] Output pass_doorway(const O& op, const Operands&... operands) {
+  if constexpr (!RunsOnMeta<O>) (Bundle<Operands>::each(operands, NeedValues{O::name}), ...);
   Output output = (BelowDoorway{Autocasts<O>}, op.forward(operands...));
   if constexpr (!NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...)) {
     CallTensors tensors;

@@ -8,21 +8,23 @@
 #include "weft/cpu/map.hpp"
 #include "weft/tensor/tensor_base.hpp"
 
-// From bodies to kernels, below the doorway: nothing here is recorded.
+// From bodies to kernels, below the doorway: nothing here is recorded, and a write to the meta device does nothing.
 namespace weft::detail {
 
 [[gnu::noinline]] inline kernels::StridedData strided_data(const Body& body) {
   if (body.wrapped) fail("copy", {"got a wrapper, expected a plain tensor.\nUse unwrap, or to_layout<contiguous>."});
+  check_has_values("copy", body);
   return {body.data, body.strides.begin(), size_of(body.dtype)};
 }
 
 /// to = from, for tensors of one shape and element type that do not overlap.
 [[gnu::noinline]] inline void copy_elements(const Body& to, const Body& from) {
-  kernels::copy(to.shape, strided_data(to), strided_data(from));
+  if (!is_meta(to)) kernels::copy(to.shape, strided_data(to), strided_data(from));
 }
 
 /// Sets every element to the one at `value`.
 [[gnu::noinline]] inline void fill_elements(const Body& to, const void* value) {
+  if (is_meta(to)) return;
   constexpr Strides nowhere;
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
@@ -35,7 +37,7 @@ namespace weft::detail {
 }
 
 [[gnu::noinline]] inline Ref<Body> dense_copy(const Body& source, LayoutKind layout) {
-  Ref<Body> result = allocate(source.dtype, source.shape, layout);
+  Ref<Body> result = allocate(source.dtype, source.shape, layout, device_of(source));
   copy_elements(*result, source);
   return result;
 }
@@ -51,6 +53,7 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
 
 [[gnu::noinline]] inline void run_map(kernels::TileKernel kernel, const void* function, const Body& out,
                                       std::initializer_list<const TensorBase*> inputs) {
+  if (is_meta(out)) return;
   kernels::StridedData operands[kernels::max_operands] = {strided_data(out)};
   int count = 1;
   for (const TensorBase* input : inputs) {
@@ -58,6 +61,16 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
     operands[count++] = strided_data(body(*input));
   }
   kernels::map_tiles(out.shape, operands, count, kernel, function);
+}
+
+/// Room for the result of a pointwise op, which has no values unless all its inputs do.
+[[gnu::noinline]] inline Ref<Body> allocate_for(DType dtype, LayoutKind layout,
+                                                std::initializer_list<const TensorBase*> inputs) {
+  const TensorBase* decider = *inputs.begin();
+  for (const TensorBase* input : inputs) {
+    if (input->device().is_meta()) decider = input;
+  }
+  return allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
 }
 
 /// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors.

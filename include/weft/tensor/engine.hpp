@@ -130,6 +130,10 @@ class BackwardPass {
       if (task.pending == 0) continue;
       for (Index k = 0; k < task.node->edges.size(); ++k) task.runs |= needed_task(task, k) != nullptr;
       task.needed = task.runs || task.target >= 0 || targets_.size() == 0;
+      if (task.needed && task.node->successor) {
+        fail("backward", {"the graph uses a parameter as it was before a conversion.\nRun the forward pass again, ",
+                          "with the converted module."});
+      }
       if (!task.runs) continue;
       const std::lock_guard lock(task.node->mutex);
       check_saved(*task.node);
@@ -216,12 +220,14 @@ class BackwardPass {
   const ModeScope scope;
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
+  modes.device = {};
   const Array<Edge> roots(outputs.size());
   for (Index k = 0; k < outputs.size(); ++k) {
     const Body& output = body(outputs[k]);
     if (!output.requires_grad) {
       fail(op, {"the output does not require grad.\nCall requires_grad_() on an input, and run outside NoGrad."});
     }
+    check_has_values(op, output, "the output");
     roots[k] = output.edge;
     if (!seeds[k].defined()) {
       if (output.shape.numel() != 1) {

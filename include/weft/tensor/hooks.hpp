@@ -17,7 +17,8 @@ class HookHandle {
 
   void remove() {
     if (!hook_) return;
-    const detail::Edge edge = std::exchange(edge_, {});
+    detail::Edge edge = std::exchange(edge_, {});
+    while (edge.node->successor) edge.node = edge.node->successor;
     const detail::Ref<detail::Hook> hook = std::move(hook_);
     const std::lock_guard lock(edge.node->mutex);
     detail::Ref<detail::Hook>* link = &detail::slot_of(edge).hooks;
@@ -42,11 +43,16 @@ namespace detail {
   return {edge, hook};
 }
 
+/// A hook that is written for an AnyTensor. A generic one is not: trying it on one would be a hard error.
+template <class F>
+concept UntypedHook =
+    (std::is_pointer_v<F> || requires { &F::operator(); }) && std::is_invocable_v<F&, const AnyTensor&>;
+
 /// Calls `f` with the gradient as `convert` presents it.
 template <class F, class Convert>
 class HookOf final : public Hook {
  public:
-  HookOf(F f, Convert convert) : f_(std::move(f)), convert_(std::move(convert)) {}
+  HookOf(F f, Convert convert) : f_(std::move(f)), convert_(std::move(convert)) { typed = !UntypedHook<F>; }
 
   AnyTensor operator()(const AnyTensor& gradient) override {
     if constexpr (std::is_void_v<decltype(f_(convert_(gradient)))>) {
@@ -71,7 +77,7 @@ class HookOf final : public Hook {
       hook = previous ? previous->next : slot.hooks;
     }
     if (!hook) return;
-    const AnyTensor replacement = (*hook)(gradient);
+    const AnyTensor replacement = hook->adapter ? hook->adapter->call(*hook, slot, gradient) : (*hook)(gradient);
     if (replacement.defined()) gradient = accept_gradient("register_hook", "the hook's result", slot, replacement);
   }
 }

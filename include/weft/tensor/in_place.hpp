@@ -37,6 +37,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     for (int axis = 0; axis < body.shape.rank(); ++axis) last += (body.shape[axis] - 1) * body.strides[axis];
     return body.data + (last + 1) * size_of(body.dtype);
   };
+  if (a.data == nullptr || b.data == nullptr) return false;
   return a.shape.numel() != 0 && b.shape.numel() != 0 && a.data < end(b) && b.data < end(a);
 }
 
@@ -50,6 +51,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 /// `source` broadcast to the shape of `target`, and copied first if writing to `target` would change it halfway.
 [[gnu::noinline]] inline Ref<Body> source_for_write(std::string_view op, const Body& target, Body& source) {
   check_source(op, source);
+  if (!is_meta(target)) check_has_values(op, source, "'source'");
   const Strides strides = broadcast_strides(op, source.shape, source.strides, target.shape);
   const bool in_step = source.data == target.data && source.dtype == target.dtype &&
                        same_addresses(target.shape, strides, target.strides);
@@ -61,6 +63,11 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 /// tensor by inner tensor, and any other tensor by its plain value.
 [[gnu::noinline]] inline void overwrite(std::string_view op, Body& target, Body& source) {
   check_source(op, source);
+  if (is_meta(target)) {
+    broadcast_strides(op, source.shape, source.strides, target.shape);
+    return begin_write(op, target);
+  }
+  check_has_values(op, source, "'source'");
   if (source.wrapped && (!same_subclass(target, source) || source.shape != target.shape)) {
     return overwrite(op, target, *source.wrapped->to_plain());
   }

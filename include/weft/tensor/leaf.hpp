@@ -36,6 +36,19 @@ class Leaf final : public Node {
     std::swap(gradient_, gradient);
   }
 
+  /// replace(), for a gradient that is in the leaf's layout already.
+  void keep(AnyTensor gradient) noexcept {
+    const std::lock_guard lock(mutex);
+    std::swap(gradient_, gradient);
+  }
+
+  /// The tensor has been converted, and `next` is its leaf from now on.
+  void hand_over(Leaf& next) noexcept {
+    next.outputs[0].hooks = std::move(outputs[0].hooks);
+    successor = Ref<Node>::share(&next);
+    abandon();
+  }
+
   [[gnu::noinline]] void accumulate(const AnyTensor& term) {
     const std::lock_guard lock(mutex);
     if (released) return;
@@ -111,6 +124,7 @@ inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Le
   Leaf* leaf = leaf_of(body(tensor));
   if (leaf == nullptr && !gradient.defined()) return;
   if (leaf == nullptr) fail("set_grad", {"the tensor keeps no gradient, expected a leaf that requires grad."});
+  if (gradient.defined()) check_has_values("set_grad", body(tensor));
   leaf->replace(gradient.defined() ? accept_gradient("set_grad", "gradient", leaf->outputs[0], gradient) : gradient);
 }
 

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "weft/core/device.hpp"
+
 namespace weft {
 namespace detail {
 
@@ -14,6 +16,8 @@ class Stash;
 /// it.
 struct Modes {
   bool grad_enabled = true;
+  /// Where `empty`, `zeros`, `randn` and the like put their tensors.
+  Device device = {};
   /// The kernels that products use in place of their own, under Autocast.
   const AutocastKernels* autocast = nullptr;
   /// The innermost jvp that is running.
@@ -60,6 +64,19 @@ class GradMode {
 class NoGrad : GradMode {
  public:
   [[nodiscard]] NoGrad() : GradMode(false) {}
+};
+
+/// `OnDevice scope(Device::meta());` makes new tensors, and so new modules, there, on this thread until the end of the
+/// scope. An op's result is still where its operands are.
+class OnDevice {
+ public:
+  [[nodiscard]] explicit OnDevice(Device device) : previous_(detail::modes.device) { detail::modes.device = device; }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+  ~OnDevice() { detail::modes.device = previous_; }
+
+ private:
+  Device previous_;
 };
 
 inline bool is_grad_enabled() { return detail::modes.grad_enabled; }

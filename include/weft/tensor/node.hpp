@@ -28,12 +28,24 @@ struct GradientOps {
 template <Floating T>
 const GradientOps* gradient_ops();
 
+class Hook;
+struct Slot;
+
+/// Stands between a hook and its tensor, once that has been converted to another type.
+class HookAdapter : public Counted {
+ public:
+  virtual AnyTensor call(Hook& hook, const Slot& slot, const AnyTensor& gradient) const = 0;
+};
+
 class Hook : public Counted {
  public:
   /// The gradient to go on with.
   virtual AnyTensor operator()(const AnyTensor& gradient) = 0;
 
   Ref<Hook> next;
+  /// Whether it can only take gradients of the type that its tensor had at first.
+  bool typed = true;
+  Ref<HookAdapter> adapter;
 };
 
 /// What the graph knows of a tensor that can receive a gradient.
@@ -69,6 +81,7 @@ class Stash : public Counted {
 struct Saved {
   AnyTensor value;
   std::uint64_t version = 0;
+  Claim<Storage> claim;
   Ref<Stash> stash;
   Index ticket = 0;
 };
@@ -76,6 +89,14 @@ struct Saved {
 /// One recorded call of an op, or a leaf.
 class Node : public Counted {
  public:
+  ~Node() override { drop_claims(); }
+
+  /// From its recording until its backward has run, a node has a claim on each leaf that it leads to.
+  void claim_leaves() { add_leaf_claims(1); }
+  void drop_claims() {
+    if (claiming_) add_leaf_claims(-1);
+  }
+
   /// `tensors` has the operands and then the outputs, undefined where they were not saved.
   virtual void backward(InputGrads& result, const AnyTensor* gradients, const AnyTensor* tensors) const = 0;
   /// Fills in the outputs' tangents, if `has_jvp`.
@@ -98,6 +119,18 @@ class Node : public Counted {
   mutable std::mutex mutex;
   Array<Saved> saved;
   bool released = false;
+  /// For a leaf whose tensor has been converted: the leaf that took its place, and its hooks.
+  Ref<Node> successor;
+
+ private:
+  [[gnu::noinline]] void add_leaf_claims(int change) {
+    claiming_ = change > 0;
+    for (const Edge& edge : edges) {
+      if (edge.node && edge.node->is_leaf) add_claims(edge.node.get(), change);
+    }
+  }
+
+  bool claiming_ = false;
 };
 
 inline Slot& slot_of(const Edge& edge) { return edge.node->outputs[edge.output]; }
@@ -137,6 +170,7 @@ class Inspector {
     fail(op, {"'", what, "' holds ", gradient.dtype(), ", expected ", slot.ops->dtype, "."});
   }
   check_shape(op, what, gradient.shape(), slot.shape);
+  check_has_values(op, body(gradient), "the gradient");
   if (slot.wrapped_zeros ? !same_subclass(body(gradient), *slot.wrapped_zeros) : bool{body(gradient).wrapped}) {
     fail(op, {"'", what, "' is ", subclass_name(body(gradient)), ", expected ",
               slot.wrapped_zeros ? subclass_name(*slot.wrapped_zeros) : "a plain tensor", "."});

@@ -39,6 +39,10 @@ concept AuxiliaryOutputs = O::auxiliary_outputs;
 template <class O>
 concept IsPointwise = O::pointwise;
 
+/// `runs_on_meta`: forward only makes views, copies and maps, so it can do without values. So can a pointwise op.
+template <class O>
+concept RunsOnMeta = IsPointwise<O> || O::runs_on_meta;
+
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>
 concept Autocasts = O::autocasts;

@@ -42,7 +42,8 @@ namespace detail {
 template <class P>
 using Flat = std::conditional_t<DenseLayout<LayoutOf<P>>, ElementOf<P>, P>;
 
-/// What stays the same about a parameter or buffer when it is given a new body. Tied ones share it.
+/// What stays the same about a parameter or buffer when it is given a new body. Tied ones share it. Its
+/// claims are the Parameters or Buffers that hold it, which know its type.
 struct Identity : Counted {
   explicit Identity(Ref<Body> first) : body(std::move(first)) {}
   Ref<Body> body;
@@ -51,7 +52,7 @@ struct Identity : Counted {
 /// `value` with no tie to a graph, in memory that nothing else can reach.
 [[gnu::noinline]] inline Ref<Body> own_body(const Body& value, LayoutKind layout, const Strides& strides) {
   const bool adopt = is_exclusive(value) && same_addresses(value.shape, value.strides, strides);
-  Ref<Body> result = adopt ? detached(value) : allocate(value.dtype, value.shape, layout, strides);
+  Ref<Body> result = adopt ? detached(value) : allocate(value.dtype, value.shape, layout, strides, device_of(value));
   if (!adopt) copy_elements(*result, value);
   result->layout = layout;
   result->strides = strides;
@@ -64,6 +65,8 @@ class Owned : public Tensor<T, Layout> {
  public:
   Owned() = default;
   explicit Owned(Ref<Identity> identity) : Tensor<T, Layout>(identity->body), identity_(std::move(identity)) {}
+  /// For a conversion, which gives `identity` this body once nothing can fail.
+  Owned(Ref<Identity> identity, Ref<Body> next) : Tensor<T, Layout>(std::move(next)), identity_(std::move(identity)) {}
   template <class From>
   explicit Owned(const Tensor<T, From>& value) : Owned(Ref(new Identity(own(value)))) {}
 
@@ -73,7 +76,7 @@ class Owned : public Tensor<T, Layout> {
   Owned& operator=(Owned&&) & noexcept = default;
   ~Owned() = default;
 
-  friend const Ref<Identity>& identity_of(const Owned& tensor) { return tensor.identity_; }
+  friend const Ref<Identity>& identity_of(const Owned& tensor) { return tensor.identity_.ref(); }
 
  private:
   template <class From>
@@ -87,7 +90,7 @@ class Owned : public Tensor<T, Layout> {
     }
   }
 
-  Ref<Identity> identity_;
+  Claim<Identity> identity_;
 };
 
 }  // namespace detail
@@ -106,6 +109,8 @@ class Parameter : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
     this->requires_grad_(requires_grad);
   }
   explicit Parameter(detail::Ref<detail::Identity> identity) : Parameter::Owned(std::move(identity)) {}
+  Parameter(detail::Ref<detail::Identity> identity, detail::Ref<detail::Body> next)
+      : Parameter::Owned(std::move(identity), std::move(next)) {}
 };
 
 /// A tensor that belongs to a module's state but is not trained, such as a running mean.
@@ -117,6 +122,8 @@ class Buffer : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
   template <class From>
   explicit Buffer(Tensor<ElementOf<P>, From> value) : Buffer::Owned(value) {}
   explicit Buffer(detail::Ref<detail::Identity> identity) : Buffer::Owned(std::move(identity)) {}
+  Buffer(detail::Ref<detail::Identity> identity, detail::Ref<detail::Body> next)
+      : Buffer::Owned(std::move(identity), std::move(next)) {}
 };
 
 /// A handle to a Parameter of any element type and layout.
@@ -125,6 +132,8 @@ class AnyParameter : public AnyTensor {
   AnyParameter() = default;
   template <class P>
   AnyParameter(const Parameter<P>& parameter) : AnyTensor(parameter), identity_(identity_of(parameter)) {}
+  explicit AnyParameter(const detail::Ref<detail::Identity>& identity)
+      : AnyTensor(identity->body), identity_(identity) {}
 
   friend const detail::Ref<detail::Identity>& identity_of(const AnyParameter& parameter) { return parameter.identity_; }
 

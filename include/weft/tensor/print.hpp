@@ -96,10 +96,11 @@ class Printer {
     }
     text += detail::concat({"\n  ", body.dtype, " ", body.shape});
   } else {
-    text += tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
+    text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
     text += detail::concat({", ", body.dtype, " ", body.shape});
     if (body.layout != LayoutKind::contiguous) text += detail::concat({", ", body.layout});
   }
+  if (tensor.device() != Device::cpu()) text += detail::concat({", ", tensor.device()});
   if (body.requires_grad)
     text += tensor.is_leaf() ? ", requires_grad" : detail::concat({", from ", body.edge.node->name});
   return text += ')';

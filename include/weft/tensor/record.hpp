@@ -94,6 +94,7 @@ class BelowDoorway : ModeScope {
     if (!autocasts) modes.autocast = nullptr;
     modes.grad_enabled = false;
     modes.forward = nullptr;
+    modes.device = {};
   }
 };
 
@@ -101,7 +102,10 @@ inline void save(Saved& saved, const Body& tensor) {
   saved.value = AnyTensor(detached(tensor));
   saved.version = tensor.storage->version();
   body(saved.value).tangents = tensor.tangents;
-  if (modes.stash == nullptr) return;
+  if (modes.stash == nullptr) {
+    saved.claim = tensor.storage;
+    return;
+  }
   saved.ticket = modes.stash->put(saved.value);
   saved.stash = Ref<Stash>::share(modes.stash);
   saved.value = {};
@@ -136,6 +140,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
     if (node->order < node->edges[k].node->order) node->order = node->edges[k].node->order;
     ++edge_count;
   }
+  node->claim_leaves();
   node->order = next_order(node->order);
   if (modes.inspector != nullptr) node->trace = modes.inspector->trace();
 
@@ -180,6 +185,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
     } else {
       saved = std::move(node.saved);
       node.released = saved.size() != 0;
+      node.drop_claims();
     }
   }
   Array<AnyTensor> tensors(saved.size());

@@ -112,6 +112,7 @@ class Tensor : public TensorBase {
   /// The value of a tensor with one element.
   T item() const {
     if (numel() != 1) detail::fail("item", {"the tensor has shape ", shape(), ", expected one element."});
+    detail::check_has_values("item", detail::body(*this));
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).item();
     } else {
@@ -121,6 +122,7 @@ class Tensor : public TensorBase {
 
   /// The elements in row-major order, whatever the layout.
   std::vector<T> to_vector() const {
+    detail::check_has_values("to_vector", detail::body(*this));
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).to_vector();
     } else {
@@ -192,11 +194,14 @@ class Tensor : public TensorBase {
   }
 
   /// Calls `hook(gradient)` whenever this tensor's gradient is complete. If it returns a tensor, that goes on instead.
-  /// The gradient is a DynTensor<T>, or this tensor's own type if the hook asks for that. It must not be written to.
+  /// The gradient is a DynTensor<T>, or an AnyTensor or this tensor's own type if the hook asks for that. It must not
+  /// be written to. After a conversion, only an AnyTensor is of the new type: others get the gradient converted back.
   template <class F>
   HookHandle register_hook(F hook) const {
     const auto convert = [](const AnyTensor& gradient) {
-      if constexpr (detail::WrappedResults<Layout>) {
+      if constexpr (detail::UntypedHook<F>) {
+        return gradient;
+      } else if constexpr (detail::WrappedResults<Layout>) {
         return gradient.as<T, Layout>();
       } else if constexpr (std::invocable<F&, const DynTensor<T>&>) {
         return gradient.as<T, any_layout>();
@@ -256,7 +261,7 @@ DynTensor<T> packed(const Tensor<T, L>& x, LayoutKind layout = LayoutKind::conti
 /// f(inputs...) for each element of tensors of one shape, where `f` takes and gives SIMD vectors. Not recorded.
 template <class Out, class F, class First, class... Rest>
 DynTensor<Out> map(LayoutKind layout, const F& f, const First& first, const Rest&... rest) {
-  DynTensor<Out> result = fresh<Out>(first.shape(), layout);
+  DynTensor<Out> result(allocate_for(dtype_of<Out>, layout, {&first, &rest...}));
   map_into(result, f, first, rest...);
   return result;
 }

@@ -74,6 +74,7 @@ class TensorBase {
   [[gnu::noinline]] std::byte* raw_data() const {
     const detail::Body& body = detail::body(*this);
     if (body.wrapped) detail::fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
+    detail::check_has_values("data", body);
     if (!detail::modes.backward_of.empty() && is_differentiating() && (body.requires_grad || body.tangents)) {
       detail::fail(detail::modes.backward_of,
                    {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "

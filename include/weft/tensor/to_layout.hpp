@@ -11,6 +11,7 @@ namespace detail {
 struct ToLayout {
   static constexpr std::string_view name = "to_layout";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   LayoutKind layout;
   Strides strides;
@@ -28,7 +29,7 @@ struct ToLayout {
     const bool in_place = same_addresses(source.shape, source.strides, strides);
     if (in_place && !always_copy) return view_of(source, source.shape, strides, layout);
     if (!in_place && !always_copy) ++layout_copy_count;
-    Ref<Body> result = allocate(source.dtype, source.shape, layout, strides);
+    Ref<Body> result = allocate(source.dtype, source.shape, layout, strides, device_of(source));
     copy_elements(*result, source);
     return result;
   }

@@ -42,7 +42,11 @@ class Wrapped : public Counted {
 /// A wrapper has no elements of its own. Its empty storage counts versions.
 [[gnu::noinline]] inline Ref<Body> wrapper_body(Ref<Wrapped> wrapped) {
   Ref<Body> body(new Body);
-  body->storage = Ref(new Storage(nullptr, 0));
+  Device device;
+  for (const InnerTensor& inner : wrapped->inner) {
+    if (inner.body && !device.is_meta()) device = device_of(*inner.body);
+  }
+  body->storage = Ref(new Storage(nullptr, 0, device));
   body->shape = wrapped->shape;
   body->strides = dense_strides(LayoutKind::contiguous, wrapped->shape);
   body->dtype = wrapped->dtype;
@@ -66,7 +70,7 @@ class Wrapped : public Counted {
   if (source.wrapped)
     return map_inner(*source.wrapped, [](const InnerTensor& inner) { return duplicate(*inner.body); });
   if (source.layout == LayoutKind::strided) return dense_copy(source, LayoutKind::contiguous);
-  Ref<Body> copy = allocate(source.dtype, source.shape, source.layout, source.strides);
+  Ref<Body> copy = allocate(source.dtype, source.shape, source.layout, source.strides, device_of(source));
   copy_elements(*copy, source);
   return copy;
 }

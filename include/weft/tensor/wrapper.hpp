@@ -64,6 +64,7 @@ struct Unwrap;
 struct Wrap {
   static constexpr std::string_view name = "wrap";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   /// A hollow one, for the attributes and the other inner tensors.
   Ref<Body> like;
@@ -86,6 +87,7 @@ struct Wrap {
 struct Unwrap {
   static constexpr std::string_view name = "unwrap";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   Ref<Body> like;
 
@@ -109,6 +111,7 @@ template <class To, class From>
 struct Recode {
   static constexpr std::string_view name = "recode";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
 
   /// Only called by forward, so it need not outlive the call.
   FunctionRef<Ref<Body>()> recoded;
@@ -225,6 +228,14 @@ class WrappedParts final : public Wrapped {
   }
 };
 
+/// The wrapper whose inner tensor `view` is a view of, if any. A wrapper around `view` is a view of that one.
+[[gnu::noinline]] inline Ref<Body> wrapper_behind(const Body& view) {
+  Body* base = view.base.get();
+  while (base != nullptr && !base->wrapped) base = base->base.get();
+  while (base != nullptr && !base->requires_grad && base->base) base = base->base.get();
+  return Ref<Body>::share(base);
+}
+
 template <class S, class T>
 Ref<Body> unrecorded_wrapper(const PartsOf<S, T>& parts) {
   static_assert(WrapperSubclass<S>, "weft: a wrapper subclass needs a name, and a struct Parts<T> with WEFT_FIELDS.");
@@ -241,14 +252,17 @@ Tensor<T, wrapper<Subclass>> wrap(const Parts<T>& parts) {
   if constexpr (Floating<T> && !detail::PlainResults<wrapper<Subclass>>) {
     detail::Opaque<T> values;
     bool followed = false;
+    detail::Ref<detail::Body> viewed;
     detail::map_parts<Parts<T>>(parts, [&]<std::size_t k>(detail::Position<k>, const auto& field) {
       if (detail::HoldsValues<Subclass, k> && field.defined()) {
         values.push_back(DynTensor<T>(detail::handle(field)));
         followed |= field.requires_grad() || detail::body(field).tangents;
+        if (!viewed) viewed = detail::wrapper_behind(detail::body(field));
       }
       return field;
     });
     if (followed && is_differentiating()) result = detail::wrap_values<T>(*result, values);
+    result->base = std::move(viewed);
   }
   return Tensor<T, wrapper<Subclass>>(std::move(result));
 }
