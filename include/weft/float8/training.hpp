@@ -1,0 +1,131 @@
+#pragma once
+
+#include <string_view>
+
+#include "weft/float8/float8.hpp"
+
+namespace weft {
+namespace detail {
+
+/// A matrix of codes, with their values as bf16, which holds every float8 number exactly.
+struct Float8Matrix {
+  template <class Format>
+  static Float8Matrix of(const DynTensor<u8>& codes, float scale, Index columns) {
+    return {decode_float8<Format, bf16>(codes, 1), 1 / scale, columns, 1};
+  }
+  Float8Matrix transposed() const { return {values, unit, column_stride, row_stride}; }
+
+  Tensor<bf16> values;
+  /// The reciprocal of the scale.
+  float unit;
+  Index row_stride, column_stride;
+};
+
+struct Unscale {
+  float first, second;
+
+  template <class Lane, int N>
+  kernels::Vec<Lane, N> operator()(kernels::Vec<float, N> sum, kernels::Vec<Lane, N> addend) const {
+    return kernels::convert<Lane>(sum * first * second) + addend;
+  }
+};
+
+/// a (rows, depth) times b (depth, columns) plus `addend`, if that is defined, as a contiguous tensor of `shape`. As on
+/// float8 hardware, the products are exact, they are summed in float, and the scales come last.
+template <class T>
+[[gnu::noinline]] DynTensor<T> scaled_product(const Shape& shape, Index rows, Index columns, Index depth,
+                                              const Float8Matrix& a, const Float8Matrix& b,
+                                              const DynTensor<T>& addend = {}) {
+  const auto view = [](const Float8Matrix& m) {
+    return kernels::InputMatrix<float>(m.values.data(), m.row_stride, m.column_stride).rounded(rounding_for<bf16>());
+  };
+  const DynTensor<float> sums = fresh<float>(shape, LayoutKind::contiguous);
+  kernels::gemm<float>({rows, columns, depth, {sums.data(), columns, 1}, view(a), view(b)});
+  const Ref<Body> term = addend.defined() ? handle(addend) : allocate_zeros(dtype_of<T>, {}, LayoutKind::contiguous);
+  const Strides repeated = broadcast_strides("linear", term->shape, term->strides, shape);
+  return map<T>(LayoutKind::contiguous, Unscale{a.unit, b.unit}, sums,
+                DynTensor<T>(view_of(*term, shape, repeated, LayoutKind::strided)));
+}
+
+/// linear() on the e4m3 codes of x and the weight, which are all that it saves. The floating operands are there to
+/// receive the gradients.
+struct ScaledLinear {
+  static constexpr std::string_view name = "float8_linear";
+  static constexpr Saves saves = Saves::index_inputs;
+
+  float x_scale, weight_scale;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/, const DynTensor<T>& bias,
+                       const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+    const LinearSizes n(x_codes.shape(), weight_codes.shape());
+    return scaled_product<T>(n.result, n.rows, n.outputs, n.inputs, Float8Matrix::of<e4m3>(x_codes, x_scale, n.inputs),
+                             Float8Matrix::of<e4m3>(weight_codes, weight_scale, n.inputs).transposed(), bias);
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/,
+                const DynTensor<T>& /*bias*/, const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+    if (is_differentiating()) {
+      fail(name, {"its backward rounds the gradient, so it has no higher derivative and no jvp.\nUse plain weights."});
+    }
+    if (result.needs(2)) result.set(2, sum_to_size(grad, result.shape(2)));
+    if (!result.needs(0) && !result.needs(1)) return;
+    const LinearSizes n(x_codes.shape(), weight_codes.shape());
+    const float scale = dynamic_scale<e5m2>(grad);
+    const auto slope = Float8Matrix::of<e5m2>(encode_float8<e5m2>(grad, scale), scale, n.outputs);
+    if (result.needs(0)) {
+      result.set(0, scaled_product<T>(x_codes.shape(), n.rows, n.inputs, n.outputs, slope,
+                                      Float8Matrix::of<e4m3>(weight_codes, weight_scale, n.inputs)));
+    }
+    if (result.needs(1)) {
+      result.set(1, scaled_product<T>(weight_codes.shape(), n.outputs, n.inputs, n.rows, slope.transposed(),
+                                      Float8Matrix::of<e4m3>(x_codes, x_scale, n.inputs)));
+    }
+  }
+};
+
+template <class T>
+[[gnu::noinline]] DynTensor<T> scaled_linear(const DynTensor<T>& x, const DynTensor<T>& weight,
+                                             const DynTensor<T>& bias) {
+  const ScaledLinear op{dynamic_scale<e4m3>(x), dynamic_scale<e4m3>(weight)};
+  return dispatch<DynTensor<T>>(op, x, weight, bias, encode_float8<e4m3>(x, op.x_scale),
+                                encode_float8<e4m3>(weight, op.weight_scale));
+}
+
+}  // namespace detail
+
+/// A wrapper subclass for training with dynamic scaling: `Model<Params<float, wrapper<Float8Training>>>`. It keeps its
+/// value in full. As the weight of linear() it has the input and itself rounded to e4m3, and the output's gradient to
+/// e5m2, each with a scale made afresh. To every other op it is a plain tensor.
+struct Float8Training {
+  static constexpr std::string_view name = "Float8Training";
+  static constexpr bool plain_results = true;
+
+  template <class T>
+  struct Parts {
+    Tensor<T> master;
+    WEFT_FIELDS(Parts, master);
+  };
+
+  template <class T>
+  static Parts<T> from_plain(const DynTensor<T>& x) {
+    return {to_layout<contiguous>(x)};
+  }
+  template <class T>
+  static Tensor<T> to_plain(const Parts<T>& parts) {
+    return parts.master.detach();
+  }
+
+  static auto rule(const Op auto& op, const auto&... operands) {
+    return on_plain_values<Float8Training>(op, operands...);
+  }
+
+  template <class T>
+  static DynTensor<T> rule(const detail::Linear& /*op*/, const detail::PlainValued auto& x,
+                           const Tensor<T, wrapper<Float8Training>>& weight, const detail::PlainValued auto& bias) {
+    return detail::scaled_linear<T>(detail::erased(x), detail::erased(weight), detail::erased(bias));
+  }
+};
+
+}  // namespace weft
