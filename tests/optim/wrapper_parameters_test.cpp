@@ -111,6 +111,13 @@ TEST_CASE("a wrapper with plain results is stepped and averaged by its plain val
   CHECK(values(unwrap(average.weight).steps) == Values(2, 1843));
 }
 
+TEST_CASE("an update below half the gap between bf16 values is lost") {
+  const Parameter<bf16> weight(tensor<bf16>({bf16(1), bf16(0.125)}, {2}));
+  weight.set_grad(ones<bf16>({2}));
+  optim::Adam(weight, {.lr = 1e-3}).step();
+  CHECK(values(weight) == Values{1, 0.125 - 1.0 / 1024});
+}
+
 TEST_CASE("a gradient whose inner tensor has another shape is refused, and nothing changes") {
   const auto model = module_of(pair<float>(ones({2}), ones({3})));
   optim::SGD optimizer(model, {.lr = 1});

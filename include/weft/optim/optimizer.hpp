@@ -179,12 +179,14 @@ class Optimizer {
   struct Job {
     Slot* slot;
     PartState* part_state;
-    Ref<Body> part, values, gradient;
+    Body* part;
+    Ref<Body> values, gradient;
     Index size;
     StepKernel<Step> kernel;
     i64 steps;
     Step step = {};
     kernels::StepOperands operands = {};
+    /// Where the state is new, or had to be laid out anew.
     Ref<Body> state[state_count] = {};
   };
 
@@ -213,14 +215,16 @@ class Optimizer {
   }
 
   Job plan_part(Slot& slot, PartState& state, const Ref<Body>& part, const Ref<Body>& gradient) const {
-    const Ref<Body> values = packed_values(Rule::name, part);
+    Ref<Body> packed = packed_values(Rule::name, part), slope = packed_values(Rule::name, gradient);
+    const Body* const values = packed.get();
+    if (!lies_like(*values, *slope)) slope = copy_like(*values, *slope);
     // A subclass with no from_plain is refused now, while nothing has changed.
-    if (part->wrapped && slot.state.steps == 0) part->wrapped->from_plain(values);
+    if (part->wrapped && slot.state.steps == 0) part->wrapped->from_plain(packed);
     Job job{.slot = &slot,
             .part_state = &state,
-            .part = part,
-            .values = values,
-            .gradient = lying_like(*values, packed_values(Rule::name, gradient)),
+            .part = part.get(),
+            .values = std::move(packed),
+            .gradient = std::move(slope),
             .size = values->shape.numel(),
             .kernel = step_kernels<Step>[static_cast<int>(values->dtype)].load(std::memory_order_relaxed),
             .steps = slot.state.steps + 1};
@@ -232,10 +236,10 @@ class Optimizer {
     job.step = Rule::coefficients(options, job.steps, !state.tensors[0]);
     job.operands = {values->data, job.gradient->data, {}};
     for (int k = 0; k < Rule::states_in_use(options); ++k) {
-      job.state[k] = state.tensors[k] ? lying_like(*values, state.tensors[k]) : allocate_state(*values);
-      constexpr double zero = 0;
-      if (!state.tensors[k]) fill_elements(*job.state[k], &zero);
-      job.operands.state[k] = job.state[k]->data;
+      const Ref<Body>& old = state.tensors[k];
+      if (!old) job.state[k] = zero_state(*values);
+      if (old && !lies_like(*values, *old)) job.state[k] = copy_like(*values, *old);
+      job.operands.state[k] = (job.state[k] ? job.state[k] : old)->data;
     }
     return job;
   }

@@ -11,16 +11,22 @@ namespace weft::detail {
 /// The element type of the state that belongs to a parameter.
 constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? DType::f64 : DType::f32; }
 
-/// Uninitialised state that lies in memory as `values` do, which are packed.
-inline Ref<Body> allocate_state(const Body& values) {
-  return allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides);
+/// State that lies in memory as `values` do, which are packed.
+[[gnu::noinline]] inline Ref<Body> zero_state(const Body& values) {
+  constexpr double zero = 0;
+  Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides);
+  fill_elements(*state, &zero);
+  return state;
 }
 
-/// `source` if its elements lie as those of `like`, which are packed, and otherwise a copy whose do.
-[[gnu::noinline]] inline Ref<Body> lying_like(const Body& like, const Ref<Body>& source) {
-  if (same_addresses(like.shape, like.strides, source->strides)) return source;
-  Ref<Body> result = allocate(source->dtype, like.shape, like.layout, like.strides);
-  copy_elements(*result, *source);
+inline bool lies_like(const Body& values, const Body& other) {
+  return same_addresses(values.shape, values.strides, other.strides);
+}
+
+/// A copy of `source` that lies in memory as `values` do, which are packed.
+[[gnu::noinline]] inline Ref<Body> copy_like(const Body& values, const Body& source) {
+  Ref<Body> result = allocate(source.dtype, values.shape, values.layout, values.strides);
+  copy_elements(*result, source);
   return result;
 }
 
