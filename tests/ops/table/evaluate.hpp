@@ -68,7 +68,8 @@ inline Tensors gradients(const Tensors& outputs, const Tensors& seeds, const Ten
 }
 
 /// The outputs, and then the gradients of the inputs that require grad.
-inline Tensors evaluate(Function function, const Tensors& inputs, LayoutKind gradient_layout) {
+inline Tensors evaluate(const std::function<Tensors(const Tensors&)>& function, const Tensors& inputs,
+                        LayoutKind gradient_layout) {
   Tensors results = function(inputs), seeds;
   for (const AnyTensor& output : results) {
     seeds.push_back(placed(upstream(output.shape(), seeds.size()), output.dtype(), gradient_layout));

@@ -67,14 +67,14 @@ TEST_CASE("indexing by tensors agrees with PyTorch and finite differences", "[ta
           "index by ids", "a[b]", [](auto a, auto b) { return a[b]; }, real("k+2 C L"), indices("M 2", "k+2", -3)),
       row(
           "index by a mask", "(a[b], a[c])", [](auto a, auto b, auto c) { return std::tuple(a[b], a[c]); },
-          real("N C L"), mask("N C"), mask("N C L")),
+          real("N C L"), plain(mask("N C")), plain(mask("N C L"))),
       row(
           "masked_select", "a.masked_select(b)", [](auto a, auto b) { return masked_select(a, b); }, real("N 1 L"),
-          mask("C L")),
+          plain(mask("C L"))),
       row(
           "nonzero", "(a.nonzero(), b.nonzero(), c.nonzero())",
-          [](auto a, auto b, auto c) { return std::tuple(nonzero(a), nonzero(b), nonzero(c)); }, special("N C L"),
-          mask("N", 0.1), mask("", 1)),
+          [](auto a, auto b, auto c) { return std::tuple(nonzero(a), nonzero(b), nonzero(c)); },
+          plain(special("N C L")), plain(mask("N", 0.1)), plain(mask("", 1))),
   };
   check_table("index", rows);
 }

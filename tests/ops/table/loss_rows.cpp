@@ -6,6 +6,10 @@
 
 namespace weft::table {
 
+/// The options that take a weight of type W, which may be a wrapper.
+template <template <Element, LayoutPolicy> class Options, class W>
+using Weighted = Options<typename W::value_type, detail::WrapperOr<strided, typename W::layout_type>>;
+
 TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
   using enum Reduction;
   const std::vector<Row> rows = {
@@ -52,7 +56,10 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           real("N c", -3, 0), indices("N", "c")),
       row(
           "nll_loss with weights", "F.nll_loss(a, b, c, ignore_index=-1)",
-          [](auto a, auto b, auto c) { return nll_loss(a, b, {.weight = c, .ignore_index = -1}); },
+          [](auto a, auto b, auto c) {
+            using Options = Weighted<NllLossOptions, decltype(c)>;
+            return nll_loss(a, b, Options{.weight = c, .ignore_index = -1});
+          },
           real("N k H W+5", -3, 0), indices("N H W+5", "k", -1), constant("k", 0.5, 2)),
       row(
           "cross_entropy", "(F.cross_entropy(a, b), F.cross_entropy(a, b, ignore_index=1, reduction='none'))",
@@ -64,23 +71,28 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           "cross_entropy of many classes",
           "(F.cross_entropy(a, b, ignore_index=1), F.cross_entropy(a[..., 0], b[:, 0], c, reduction='none'))",
           [](auto a, auto b, auto c) {
+            using Options = Weighted<CrossEntropyOptions, decltype(c)>;
             return std::tuple(cross_entropy(a, b, {.ignore_index = 1}),
-                              cross_entropy(select(a, 2, 0), select(b, 1, 0), {.weight = c, .reduction = none}));
+                              cross_entropy(select(a, 2, 0), select(b, 1, 0), Options{.weight = c, .reduction = none}));
           },
           real("N k+255 2", -5, 5), indices("N 2", "k+255"), constant("k+255", 0.5, 2)),
       row(
           "cross_entropy of one sample", "F.cross_entropy(a, b, c, label_smoothing=0.2)",
-          [](auto a, auto b, auto c) { return cross_entropy(a, b, {.weight = c, .label_smoothing = 0.2}); }, real("k"),
-          indices("", "k"), constant("k", 0.5, 2)),
+          [](auto a, auto b, auto c) {
+            using Options = Weighted<CrossEntropyOptions, decltype(c)>;
+            return cross_entropy(a, b, Options{.weight = c, .label_smoothing = 0.2});
+          },
+          real("k"), indices("", "k"), constant("k", 0.5, 2)),
       row(
           "cross_entropy with smoothing",
           "(F.cross_entropy(a, b, c, ignore_index=-1, label_smoothing=0.2), F.cross_entropy(a, b, ignore_index=-1, "
           "label_smoothing=0.1), F.cross_entropy(a, b, c, ignore_index=-1, reduction='none', label_smoothing=1.0))",
           [](auto a, auto b, auto c) {
+            using Options = Weighted<CrossEntropyOptions, decltype(c)>;
             return std::tuple(
-                cross_entropy(a, b, {.weight = c, .ignore_index = -1, .label_smoothing = 0.2}),
+                cross_entropy(a, b, Options{.weight = c, .ignore_index = -1, .label_smoothing = 0.2}),
                 cross_entropy(a, b, {.ignore_index = -1, .label_smoothing = 0.1}),
-                cross_entropy(a, b, {.weight = c, .ignore_index = -1, .reduction = none, .label_smoothing = 1}));
+                cross_entropy(a, b, Options{.weight = c, .ignore_index = -1, .reduction = none, .label_smoothing = 1}));
           },
           real("N k H 2 W+3"), indices("N H 2 W+3", "k", -1), constant("k", 0.5, 2)),
       row(
@@ -88,15 +100,18 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           "(F.cross_entropy(a, b), F.cross_entropy(a, b, c, reduction='none', label_smoothing=0.2), F.cross_entropy(a, "
           "b, c))",
           [](auto a, auto b, auto c) {
+            using Options = Weighted<CrossEntropyOptions, decltype(c)>;
             return std::tuple(cross_entropy(a, b),
-                              cross_entropy(a, b, {.weight = c, .reduction = none, .label_smoothing = 0.2}),
-                              cross_entropy(a, b, {.weight = c}));
+                              cross_entropy(a, b, Options{.weight = c, .reduction = none, .label_smoothing = 0.2}),
+                              cross_entropy(a, b, Options{.weight = c}));
           },
           real("N k L"), real("N k L", 0, 1), positive("k")),
       row(
           "binary_cross_entropy", "(F.binary_cross_entropy(a, b), F.binary_cross_entropy(a, b, c, reduction='none'))",
           [](auto a, auto b, auto c) {
-            return std::tuple(binary_cross_entropy(a, b), binary_cross_entropy(a, b, {.weight = c, .reduction = none}));
+            using Options = Weighted<BinaryCrossEntropyOptions, decltype(c)>;
+            return std::tuple(binary_cross_entropy(a, b),
+                              binary_cross_entropy(a, b, Options{.weight = c, .reduction = none}));
           },
           real("N C L", 0.0625, 0.9375), real("N C L", 0.0625, 0.9375), constant("C 1")),
       row(
@@ -104,15 +119,17 @@ TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
           "(F.binary_cross_entropy_with_logits(a, b), F.binary_cross_entropy_with_logits(a, b, c, reduction='none', "
           "pos_weight=d))",
           [](auto a, auto b, auto c, auto d) {
+            using Options = Weighted<BinaryCrossEntropyWithLogitsOptions, decltype(c)>;
             return std::tuple(
                 binary_cross_entropy_with_logits(a, b),
-                binary_cross_entropy_with_logits(a, b, {.weight = c, .reduction = none, .pos_weight = d}));
+                binary_cross_entropy_with_logits(a, b, Options{.weight = c, .reduction = none, .pos_weight = d}));
           },
           real("N C L", -9, 9), real("N C L", 0, 1), constant("L"), constant("C 1", 0.5, 3)),
       row(
           "pos_weight's own gradient", "-(c * b * F.logsigmoid(a) + (1 - b) * F.logsigmoid(-a))",
           [](auto a, auto b, auto c) {
-            return binary_cross_entropy_with_logits(a, b, {.reduction = none, .pos_weight = c});
+            using Options = Weighted<BinaryCrossEntropyWithLogitsOptions, decltype(c)>;
+            return binary_cross_entropy_with_logits(a, b, Options{.reduction = none, .pos_weight = c});
           },
           real("N C", -900, 900), real("N C", 0, 1), positive("C")),
   };

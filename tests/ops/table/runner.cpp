@@ -82,6 +82,55 @@ void check_each_input_alone(const Row& row, const Tensors& inputs, const Tensors
   }
 }
 
+AnyTensor pair_of(const AnyTensor& a, const AnyTensor& b) {
+  if (a.dtype() == DType::f64) {
+    return wrap<test::Pair>(test::Pair::Parts<double>{a.as<double, any_layout>(), b.as<double, any_layout>()});
+  }
+  return wrap<test::Pair>(test::Pair::Parts<bool>{a.as<bool, any_layout>(), b.as<bool, any_layout>()});
+}
+
+/// A plain output, which no wrapper went into, is both halves.
+AnyTensor half_of(const AnyTensor& x, bool second) {
+  if (x.layout() != LayoutKind::wrapper) return x;
+  return detail::visit_element(x.dtype(), [&]<class T>(T) {
+    const auto parts = unwrap(x.as<T, wrapper<test::Pair>>());
+    return AnyTensor(second ? parts.b : parts.a);
+  });
+}
+
+/// One run on Pairs against a plain run on each half. The halves differ in values and in layout, and share the inputs
+/// that are not wrapped.
+void check_pairs(const Row& row, Case sizes, const Tensors& inputs) {
+  if (row.on_pairs == nullptr) return;
+  const std::size_t count = inputs.size();
+  Tensors others;
+  sizes.seed += 100;
+  for (const Input& input : row.inputs) others.push_back(sizes.make(input, others.size()));
+  Tensors halves = prepared(row, inputs, DType::f64, 0);
+  for (const AnyTensor& x : prepared(row, others, DType::f64, 1)) halves.push_back(x);
+
+  const auto together = [&](const Tensors& all) {
+    Tensors pairs, outputs;
+    for (std::size_t k = 0; k < count; ++k) pairs.push_back(row.wrapped[k] ? pair_of(all[k], all[count + k]) : all[k]);
+    const Tensors results = row.on_pairs(pairs);
+    for (const bool second : {false, true}) {
+      for (const AnyTensor& result : results) outputs.push_back(half_of(result, second));
+    }
+    return outputs;
+  };
+  const auto apart = [&](const Tensors& all) {
+    Tensors outputs;
+    for (const bool second : {false, true}) {
+      Tensors half;
+      for (std::size_t k = 0; k < count; ++k) half.push_back(all[second && row.wrapped[k] ? count + k : k]);
+      for (const AnyTensor& result : row.on_doubles(half)) outputs.push_back(result);
+    }
+    return outputs;
+  };
+  check_same("pairs", evaluate(together, halves, LayoutKind::contiguous),
+             evaluate(apart, halves, LayoutKind::contiguous), 1e-10);
+}
+
 void check_thread_counts(const Row& row, const Tensors& inputs, const Tensors& want) {
   std::size_t all_channels_last = 0;
   for (std::size_t k = 0; k < inputs.size(); ++k) all_channels_last = 3 * all_channels_last + 1;
@@ -197,6 +246,7 @@ void check_case(const Row& row, const Case& sizes, const std::vector<std::string
   if (sizes.name == "large") return check_thread_counts(row, inputs, want);
   check_layouts(row, inputs, want, sizes.name == "small");
   check_each_input_alone(row, inputs, want, row.on_doubles(inputs).size());
+  if (sizes.name == "small") check_pairs(row, sizes, inputs);
   // Among many elements, one would be within a step of a kink.
   if (sizes.name.starts_with("random")) return;
   // Nor has a NaN or an infinity, such as the mean of nothing, any slope to measure.

@@ -14,7 +14,12 @@ TEST_CASE("views, joins and sums agree with PyTorch and finite differences", "[t
   const std::vector<Row> rows = {
       row(
           "to_layout", "(a * 1, a * 2, a.clone())",
-          [](auto a) { return std::tuple(to_layout<channels_last>(a), to_layout<contiguous>(a) * 2, clone(a)); },
+          []<class T, class L>(Tensor<T, L> a) {
+            // A plain layout is the way out of a wrapper, so a wrapper is asked for its own.
+            using detail::WrapperOr;
+            return std::tuple(to_layout<WrapperOr<channels_last, L>>(a), to_layout<WrapperOr<contiguous, L>>(a) * 2,
+                              clone(a));
+          },
           real("N C H W")),
       row(
           "reshape", "a.reshape(-1, 2)",

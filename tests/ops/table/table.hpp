@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/subclasses.hpp"
 #include "weft/tensor/op.hpp"
 
 // One table drives the tests of all ops. A row gives an op in PyTorch and in weft, and says what its inputs look like:
@@ -19,7 +20,8 @@
 //
 // Each row runs at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values and
 // gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with each
-// input alone requiring grad, and for equal bits on any number of threads.
+// input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
+// wrappers.
 //
 // After adding a row, store PyTorch's values with tools/op_values.py.
 namespace weft::table {
@@ -45,8 +47,14 @@ struct Input {
 };
 
 /// An input, with its element type in the type: void stands for the floating type under test.
-template <class T>
+template <class T, bool wrapped = !std::same_as<T, i64>>
 struct InputOf : Input {};
+
+/// Never made a wrapper. Only for an input whose values decide the size of the result.
+template <class T>
+InputOf<T, false> plain(const InputOf<T>& input) {
+  return {input};
+}
 
 inline InputOf<void> real(std::string_view shape, double low = -2, double high = 2) {
   return {{shape, Values::real, low, high}};
@@ -75,6 +83,9 @@ struct Row {
   std::vector<Input> inputs;
   /// On doubles with run-time layouts, and on floats with each static one.
   Function on_doubles, on_contiguous, on_channels_last, on_strided;
+  /// On doubles, with a Pair for each input that is `wrapped`. Null if none is.
+  Function on_pairs;
+  std::vector<bool> wrapped;
   /// How far floats may be from doubles, relative to the largest value.
   double tolerance = 2e-5;
   /// Whether the large case runs.
@@ -104,25 +115,32 @@ void append(Tensors& list, const X& outputs) {
   }
 }
 
-template <class F, class Real, class Layout, class... T>
+template <class F, class... X>
 Tensors call(const Tensors& inputs) {
   Tensors outputs;
   [&]<std::size_t... k>(std::index_sequence<k...>) {
-    append(outputs, F{}(inputs[k].as<std::conditional_t<std::is_void_v<T>, Real, T>, Layout>()...));
+    append(outputs, F{}(inputs[k].as<typename X::value_type, typename X::layout_type>()...));
   }
-  (std::index_sequence_for<T...>{});
+  (std::index_sequence_for<X...>{});
   return outputs;
 }
 
-template <class F, class... T>
-Row row(std::string_view name, std::string_view torch, F /*op*/, const InputOf<T>&... inputs) {
+template <class T, class Real, class Layout>
+using Argument = Tensor<std::conditional_t<std::is_void_v<T>, Real, T>, Layout>;
+
+template <class F, class... T, bool... wrapped>
+Row row(std::string_view name, std::string_view torch, F /*op*/, const InputOf<T, wrapped>&... inputs) {
+  constexpr Function on_pairs =
+      call<F, Argument<T, double, std::conditional_t<wrapped, wrapper<test::Pair>, any_layout>>...>;
   return {name,
           torch,
           {inputs...},
-          call<F, double, any_layout, T...>,
-          call<F, float, contiguous, T...>,
-          call<F, float, channels_last, T...>,
-          call<F, float, strided, T...>};
+          call<F, Argument<T, double, any_layout>...>,
+          call<F, Argument<T, float, contiguous>...>,
+          call<F, Argument<T, float, channels_last>...>,
+          call<F, Argument<T, float, strided>...>,
+          (wrapped || ...) ? on_pairs : nullptr,
+          {wrapped...}};
 }
 
 /// Runs every check on every row. PyTorch's values are in tests/data/op_table/<family>.txt.
