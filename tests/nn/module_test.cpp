@@ -127,7 +127,7 @@ TEST_CASE("a failed load names the fault and changes nothing") {
   refuses("Missing: 'table'", "table", {});
   refuses("Unexpected: 'zebra'", "zebra", ones({1}));
   refuses("'table' has shape [4], expected [3]", "table", ones({4}));
-  refuses("'table' holds double", "table", ones<double>({3}));
+  refuses("'table' holds int64_t", "table", ones<i64>({3}));
   refuses("tied", "list.1.weight", ones({2}));
 }
 

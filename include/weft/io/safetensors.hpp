@@ -9,7 +9,7 @@
 
 #include "weft/io/file.hpp"
 #include "weft/io/json.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/load_state_dict.hpp"
 
 // A safetensors file is a 64-bit length, that many bytes of JSON, and the tensors' elements in row-major order.
 namespace weft {

@@ -95,12 +95,15 @@ struct LogSoftmax {
 template <class P = float>
 struct PReLU {
   Parameter<detail::Flat<P>> weight;
-  WEFT_MODULE(PReLU, weight);
+  double first_slope;
+  WEFT_MODULE(PReLU, weight, first_slope);
 
-  PReLU(Index num_parameters = 1, double init = 0.25) {
+  PReLU(Index num_parameters = 1, double init = 0.25) : first_slope(init) {
     detail::check_at_least("PReLU", "num_parameters", num_parameters, 0);
     weight = detail::constant_parameter<detail::Flat<P>>(true, {num_parameters}, init);
   }
+
+  void reset_parameters() const { detail::reset_constant(first_slope, weight); }
 
   auto operator()(const TensorLike auto& x) const { return prelu(x, weight); }
 };

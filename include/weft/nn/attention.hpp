@@ -163,6 +163,13 @@ struct MultiheadAttention {
     out_proj.bias = detail::constant_parameter<Q>(options.bias, {embed_dim}, 0);
   }
 
+  void reset_parameters() const {
+    for (const auto* weight : {&in_proj_weight, &q_proj_weight, &k_proj_weight, &v_proj_weight}) {
+      if (weight->defined()) init::xavier_uniform_(*weight);
+    }
+    detail::reset_constant(0, in_proj_bias, out_proj.bias);
+  }
+
   /// The output alone, for which the attention weights are never stored.
   auto operator()(const TensorLike auto& query, const TensorLike auto& key, const TensorLike auto& value,
                   const Masks& masks = {}) const {

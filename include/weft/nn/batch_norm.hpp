@@ -56,6 +56,11 @@ struct ChannelNormLayer {
     num_batches_tracked = Buffer<i64>(zeros<i64>({}));
   }
 
+  void reset_parameters() const {
+    reset_constant(1, weight, running_var);
+    reset_constant(0, bias, running_mean, num_batches_tracked);
+  }
+
   auto operator()(const TensorLike auto& x) const {
     if (x.rank() != rank + 2 && (per_instance || rank != 1 || x.rank() != 2)) {
       fail(name, {"'x' has shape ", x.shape(), ", expected ", rank + 2, " axes: batch, channels and positions."});

@@ -56,6 +56,8 @@ struct ConvLayer {
     if (options.bias) bias = uniform_parameter<Flat<P>>({out_channels}, fan_in);
   }
 
+  void reset_parameters() const { reset_uniform(weight.shape().product(1, weight.rank()), weight, bias); }
+
   auto operator()(const TensorLike auto& x) const {
     if constexpr (transposed) {
       const ConvTransposeOptions<rank> geometry{options.stride, options.padding, options.output_padding, options.groups,

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <utility>
-
 #include "weft/core/fields.hpp"
 #include "weft/nn/init.hpp"
 #include "weft/ops/embedding.hpp"
@@ -22,14 +20,25 @@ struct Embedding {
     if (options.padding_idx && (padding < -num_embeddings || padding >= num_embeddings)) {
       detail::fail("Embedding", {"'padding_idx' is ", padding, ", expected one of the ", num_embeddings, " rows."});
     }
-    Tensor<ElementOf<P>> table = randn<ElementOf<P>>({num_embeddings, embedding_dim});
-    if (options.padding_idx) {
-      from_blob(table.data() + (padding + num_embeddings) % num_embeddings * embedding_dim, {embedding_dim}).zero_();
-    }
-    weight = Parameter<detail::Flat<P>>(std::move(table));
+    weight = Parameter<detail::Flat<P>>(random_table({num_embeddings, embedding_dim}));
+  }
+
+  void reset_parameters() const {
+    const NoGrad unrecorded;
+    const OnDevice beside(weight.device());
+    weight.copy_(random_table(weight.shape()));
   }
 
   auto operator()(const TensorLike auto& ids) const { return embedding(ids, weight, options); }
+
+ private:
+  Tensor<ElementOf<P>> random_table(const Shape& shape) const {
+    Tensor<ElementOf<P>> table = randn<ElementOf<P>>(shape);
+    if (options.padding_idx && !table.device().is_meta()) {
+      from_blob(table.data() + (*options.padding_idx + shape[0]) % shape[0] * shape[1], {shape[1]}).zero_();
+    }
+    return table;
+  }
 };
 
 }  // namespace weft::nn

@@ -8,6 +8,7 @@
 #include "weft/core/checks.hpp"
 #include "weft/ops/creation.hpp"
 #include "weft/ops/random.hpp"
+#include "weft/ops/ranges.hpp"
 #include "weft/tensor/parameter.hpp"
 
 // Each initialiser overwrites a tensor, even one that requires grad, and returns it.
@@ -83,10 +84,12 @@ inline void orthonormalise(double* vectors, Index count, Index length, Index vec
   }
 }
 
-/// PyTorch's default for the weights and biases of linear maps: uniform within 1 / sqrt(fan_in).
+/// PyTorch's default for the weights and biases of linear maps is uniform within this.
+inline double uniform_bound(Index fan_in) { return fan_in == 0 ? 0 : 1 / __builtin_sqrt(static_cast<double>(fan_in)); }
+
 template <class P>
 [[gnu::noinline]] Parameter<P> uniform_parameter(const Shape& shape, Index fan_in) {
-  const double bound = fan_in == 0 ? 0 : 1 / __builtin_sqrt(static_cast<double>(fan_in));
+  const double bound = uniform_bound(fan_in);
   Tensor<ElementOf<P>> value = uniform_(empty<ElementOf<P>>(shape), -bound, bound);
   return Parameter<P>(std::move(value));
 }
@@ -96,6 +99,21 @@ template <class P>
 [[gnu::noinline]] Parameter<P> constant_parameter(bool wanted, const Shape& shape, double value) {
   if (!wanted) return {};
   return Parameter<P>(full<ElementOf<P>>(shape, value));
+}
+
+// For reset_parameters(): the same values again, for those of the tensors that are not absent.
+
+template <class... X>
+void reset_uniform(Index fan_in, const X&... tensors) {
+  const NoGrad unrecorded;
+  const double bound = uniform_bound(fan_in);
+  ((tensors.defined() ? void(uniform_(tensors, -bound, bound)) : void()), ...);
+}
+
+template <class Number, class... X>
+void reset_constant(Number value, const X&... tensors) {
+  const NoGrad unrecorded;
+  ((tensors.defined() ? void(tensors.fill_(value)) : void()), ...);
 }
 
 }  // namespace detail
@@ -137,6 +155,8 @@ Tensor<T, Layout> trunc_normal_(const Tensor<T, Layout>& x, double mean = 0, dou
     detail::fail("trunc_normal_", {"got 'mean' ", mean, ", 'deviation' ", deviation, " and the range [", low, ", ",
                                    high, "], expected a deviation above 0 and a range that the distribution reaches."});
   }
+  if (x.device().is_meta()) return x;
+  const OnDevice host(Device::cpu());
   const Tensor<double> values = rand<double>(x.shape(), generator);
   double* const value = values.data();
   parallel_for(values.numel(), 256, [&](Index begin, Index end) {
@@ -173,6 +193,8 @@ auto kaiming_normal_(const TensorLike auto& x, const KaimingOptions& options = {
 template <Floating T, LayoutPolicy Layout>
 Tensor<T, Layout> orthogonal_(const Tensor<T, Layout>& x, double gain = 1, Generator& generator = default_generator()) {
   detail::fan("orthogonal_", x.shape(), Fan::in);
+  if (x.device().is_meta()) return x;
+  const OnDevice host(Device::cpu());
   const Index rows = x.size(0), columns = x.shape().product(1, x.rank());
   const Tensor<double> values = randn<double>(x.shape(), generator);
   double* const value = values.data();
@@ -190,9 +212,9 @@ Tensor<T, Layout> orthogonal_(const Tensor<T, Layout>& x, double gain = 1, Gener
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> eye_(const Tensor<T, Layout>& x) {
   if (x.rank() != 2) detail::fail("eye_", {"'x' has shape ", x.shape(), ", expected a matrix."});
-  init::zeros_(x);
-  for (Index k = 0; k < x.size(0) && k < x.size(1); ++k) x.data()[k * (x.stride(0) + x.stride(1))] = static_cast<T>(1);
-  return x;
+  const OnDevice beside(x.device());
+  const NoGrad unrecorded;
+  return x.copy_(eye<T>(x.size(0), x.size(1)));
 }
 
 }  // namespace nn::init

@@ -23,6 +23,8 @@ struct Linear {
     if (options.bias) bias = detail::uniform_parameter<detail::Flat<P>>({out_features}, in_features);
   }
 
+  void reset_parameters() const { detail::reset_uniform(weight.size(1), weight, bias); }
+
   auto operator()(const TensorLike auto& x) const { return linear(x, weight, bias); }
 };
 

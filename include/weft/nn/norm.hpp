@@ -34,6 +34,11 @@ struct GroupNorm {
     bias = detail::constant_parameter<detail::Flat<P>>(options.affine, {num_channels}, 0);
   }
 
+  void reset_parameters() const {
+    detail::reset_constant(1, weight);
+    detail::reset_constant(0, bias);
+  }
+
   auto operator()(const TensorLike auto& x) const { return group_norm(x, num_groups, weight, bias, eps); }
 };
 
@@ -57,6 +62,11 @@ struct LayerNorm {
     bias = detail::constant_parameter<detail::Flat<P>>(options.elementwise_affine && options.bias, shape, 0);
   }
 
+  void reset_parameters() const {
+    detail::reset_constant(1, weight);
+    detail::reset_constant(0, bias);
+  }
+
   auto operator()(const TensorLike auto& x) const { return layer_norm(x, normalized_shape, weight, bias, eps); }
 };
 
@@ -78,6 +88,8 @@ struct RMSNorm {
     detail::check_sizes("RMSNorm", shape);
     weight = detail::constant_parameter<detail::Flat<P>>(options.elementwise_affine, shape, 1);
   }
+
+  void reset_parameters() const { detail::reset_constant(1, weight); }
 
   template <class T, class Layout>
   auto operator()(const Tensor<T, Layout>& x) const {

@@ -49,6 +49,8 @@ struct RNNCell {
     detail::draw_cell_weights<P>("RNNCell", *this, detail::RnnStep::gates, input_size, hidden_size, options.bias);
   }
 
+  void reset_parameters() const { detail::reset_uniform(weight_hh.size(1), weight_ih, weight_hh, bias_ih, bias_hh); }
+
   auto operator()(const TensorLike auto& x, const TensorLike auto& h) const {
     return detail::run_cell("RNNCell", detail::RnnStep{nonlinearity}, *this, x, detail::states(h))[0];
   }
@@ -72,6 +74,8 @@ struct GRUCell {
     detail::draw_cell_weights<P>("GRUCell", *this, detail::GruStep::gates, input_size, hidden_size, options.bias);
   }
 
+  void reset_parameters() const { detail::reset_uniform(weight_hh.size(1), weight_ih, weight_hh, bias_ih, bias_hh); }
+
   auto operator()(const TensorLike auto& x, const TensorLike auto& h) const {
     return detail::run_cell("GRUCell", detail::GruStep{}, *this, x, detail::states(h))[0];
   }
@@ -94,6 +98,8 @@ struct LSTMCell {
   LSTMCell(Index input_size, Index hidden_size, const LSTMCellOptions& options = {}) {
     detail::draw_cell_weights<P>("LSTMCell", *this, detail::LstmStep::gates, input_size, hidden_size, options.bias);
   }
+
+  void reset_parameters() const { detail::reset_uniform(weight_hh.size(1), weight_ih, weight_hh, bias_ih, bias_hh); }
 
   auto operator()(const TensorLike auto& x, const TensorLike auto& h, const TensorLike auto& c) const {
     return detail::run_cell("LSTMCell", detail::LstmStep{}, *this, x, detail::states(h, c));

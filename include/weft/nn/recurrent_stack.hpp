@@ -22,6 +22,11 @@ struct RecurrentWeights {
   Parameter<Flat<P>> weight_ih, weight_hh, bias_ih, bias_hh, weight_hr;
   std::string weft_suffix;
   WEFT_FIELDS(RecurrentWeights, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr, weft_suffix);
+
+  void reset_parameters() const {
+    const Index hidden = (weight_hr.defined() ? weight_hr : weight_hh).size(1);
+    reset_uniform(hidden, weight_ih, weight_hh, bias_ih, bias_hh, weight_hr);
+  }
 };
 
 /// Fills in the four parameters that cells and layers have in common.

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "weft/nn/traversal.hpp"
 
@@ -16,20 +15,29 @@ using StateDict = std::map<std::string, AnyTensor>;
 
 namespace detail {
 
+/// Whether a wrapper is listed as itself, or as "weight.a", "weight.b"...
+enum class Wrappers : bool { whole, opened };
+
 /// Every tensor under each of its names.
 template <class Dict = StateDict>
 struct StateLister {
   [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
-    if (!tensors.emplace(to_string(trail), x).second) {
+    if (wrappers == Wrappers::opened && body(x).wrapped) {
+      for (const InnerTensor& inner : body(x).wrapped->inner) {
+        if (inner.body) tensor({&trail, inner.name}, AnyTensor(inner.body));
+      }
+    } else if (!tensors.emplace(to_string(trail), x).second) {
       fail("state_dict", {"two tensors are named '", trail, "', expected names that differ."});
     }
   }
-  Dict tensors;
+
+  Wrappers wrappers;
+  Dict tensors = {};
 };
 
 template <class M>
-StateDict list_state(const M& module) {
-  StateLister<> lister;
+StateDict list_state(const M& module, Wrappers wrappers = Wrappers::opened) {
+  StateLister<> lister{wrappers};
   walk_module(module, lister);
   return std::move(lister.tensors);
 }
@@ -65,49 +73,6 @@ class NameList {
   std::string text_;
   Index count_ = 0;
 };
-
-template <class Dict>
-[[gnu::noinline]] void load_tensors(const Dict& targets, const Dict& state) {
-  constexpr std::string_view op = "load_state_dict";
-  std::map<Body*, typename Dict::value_type> sources;
-  std::map<const Storage*, bool> written;
-  NameList missing, unexpected;
-  for (const auto& [name, stored] : state) {
-    if (!targets.contains(name)) unexpected.add(name);
-  }
-  for (const auto& [name, target] : targets) {
-    const auto found = state.find(name);
-    if (found == state.end()) continue;
-    check_stored(op, name, found->second, target.dtype(), target.shape());
-    const auto [first, is_new] = sources.emplace(&body(target), *found);
-    if (!is_new && !same_bits(body(first->second.second), body(found->second))) {
-      fail(op, {"'", name, "' and '", first->second.first, "' differ, expected one value, as they are tied."});
-    }
-    for (int axis = 0; axis < target.rank(); ++axis) {
-      if (target.stride(axis) == 0 && target.size(axis) > 1 && target.numel() != 0) {
-        fail(op, {"'", name, "' is an expanded view in the module, expected a tensor that can be written to."});
-      }
-    }
-    written[body(target).storage.get()] = true;
-  }
-  for (const auto& [name, target] : targets) {
-    if (!sources.contains(&body(target))) missing.add(name);
-  }
-  if (!missing.empty() || !unexpected.empty()) {
-    fail(op, {"the names are not the module's.\nMissing: ", missing, ".\nUnexpected: ", unexpected, "."});
-  }
-  // What is about to be overwritten is copied first. After that, nothing can fail.
-  for (auto& [target, source] : sources) {
-    const Body& from = body(source.second);
-    if (written.contains(from.storage.get()) || may_overlap(*target, from)) {
-      source.second = AnyTensor(dense_copy(from, from.layout));
-    }
-  }
-  for (const auto& [target, source] : sources) {
-    target->storage->bump_version();
-    copy_elements(*target, body(source.second));
-  }
-}
 
 /// Reads the state of an optimizer or a loader strictly: each entry is checked, and none may be left over.
 template <class Dict = StateDict>
@@ -162,20 +127,14 @@ class StateReader {
 
 }  // namespace detail
 
-/// The parameters, buffers and plain tensors of `module` under their dotted names; a tied one under each. They share
-/// the module's memory, so `clone(state_dict(module))` is what takes a snapshot.
+/// The parameters, buffers and plain tensors of `module` under their dotted names; a tied one under each, and a
+/// wrapper as its inner tensors. They share the module's memory, so `clone(state_dict(module))` is what takes a
+/// snapshot.
 template <class M>
 StateDict state_dict(const M& module) {
   auto state = detail::list_state(module);
   for (auto& entry : state) entry.second = entry.second.detach();
   return state;
-}
-
-/// Copies `state`, which is any map of names to tensors, into `module`. Names, shapes and element types must match,
-/// except that one name will do for tied tensors; layouts need not. If it throws, nothing has changed.
-template <class M, class State = StateDict>
-void load_state_dict(const M& module, const State& state) {
-  detail::load_tensors(detail::list_state(module), detail::list_state(state));
 }
 
 /// The entries whose names start with `part` and a dot, without that start: "model.norm.bias" becomes "norm.bias".

@@ -190,6 +190,12 @@ struct Transformer {
     });
   }
 
+  void reset_parameters() const {
+    for_each_parameter(*this, [](const auto& /*name*/, const auto& parameter) {
+      if (parameter.rank() > 1) init::xavier_uniform_(parameter);
+    });
+  }
+
   auto operator()(const TensorLike auto& src, const TensorLike auto& tgt, const Masks& src_masks = {},
                   const Masks& tgt_masks = {}, const Masks& memory_masks = {}) const {
     return decoder(tgt, encoder(src, src_masks), tgt_masks, memory_masks);

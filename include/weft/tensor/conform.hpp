@@ -1,0 +1,83 @@
+#pragma once
+
+#include "weft/tensor/op.hpp"
+
+// Conversions between types that are known only at run time, for loading and for hooks. None is recorded.
+namespace weft::detail {
+
+/// A contiguous copy of a plain floating tensor, in another floating type.
+[[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
+  const Ref<Body> rows =
+      lies_as(source, LayoutKind::contiguous) ? detached(source) : dense_copy(source, LayoutKind::contiguous);
+  Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous);
+  const Index count = source.shape.numel();
+  visit_floating(source.dtype, [&]<class T>(T) {
+    visit_floating(dtype, [&]<class U>(U) {
+      const T* const from = reinterpret_cast<const T*>(rows->data);
+      U* const to = reinterpret_cast<U*>(result->data);
+      for (Index k = 0; k < count; ++k)
+        to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
+    });
+  });
+  return result;
+}
+
+/// Whether two wrappers are of one subclass, with the same inner tensors defined.
+inline bool same_parts(const Body& a, const Body& b) {
+  if (!a.wrapped || !same_subclass(a, b)) return false;
+  for (Index k = 0; k < a.wrapped->inner.size(); ++k) {
+    if (!a.wrapped->inner[k].body != !b.wrapped->inner[k].body) return false;
+  }
+  return true;
+}
+
+/// `value` with the element type and subclass of `like`. Wrappers of one subclass convert inner tensor by inner tensor,
+/// and others through their plain value. The element types are equal, or both floating.
+[[gnu::noinline]] inline Ref<Body> conform(const Body& value, const Body& like) {
+  if (same_parts(value, like)) {
+    return map_inner(*like.wrapped, [&](const InnerTensor& inner) {
+      return conform(*value.wrapped->inner[&inner - like.wrapped->inner.begin()].body, *inner.body);
+    });
+  }
+  if (value.wrapped) return conform(*value.wrapped->to_plain(), like);
+  const Ref<Body> plain = value.dtype == like.dtype ? detached(value) : with_elements(value, like.dtype);
+  return like.wrapped ? like.wrapped->from_plain(plain) : plain;
+}
+
+/// Hands a typed hook its gradient in the type that it was written for, and converts what it returns.
+class GradientConverter final : public HookAdapter {
+ public:
+  explicit GradientConverter(const Slot& first) : first_(sample_of(first)) {}
+
+  AnyTensor call(Hook& hook, const Slot& slot, const AnyTensor& gradient) const override {
+    if (gradient.dtype() == first_->dtype && same_subclass(body(gradient), *first_)) return hook(gradient);
+    const AnyTensor presented(conform(body(gradient), *first_));
+    AnyTensor result = hook(presented);
+    if (!result.defined() || result.is_same(presented)) return gradient;
+    if (is_differentiating() && (gradient.requires_grad() || body(gradient).tangents)) {
+      fail("register_hook", {"a hook from before a conversion replaced a gradient that is being differentiated.\n",
+                             "Remove it, and register it on the converted parameter."});
+    }
+    // What is wrong with a result is for the engine to say.
+    if (!is_floating(result.dtype()) || result.shape() != slot.shape || result.device().is_meta()) return result;
+    return AnyTensor(conform(body(result), *sample_of(slot)));
+  }
+
+ private:
+  /// A tensor of the element type and subclass that the slot's gradients have.
+  static Ref<Body> sample_of(const Slot& slot) {
+    return slot.wrapped_zeros ? slot.wrapped_zeros
+                              : allocate(slot.ops->dtype, {}, LayoutKind::contiguous, Device::meta());
+  }
+
+  Ref<Body> first_;
+};
+
+/// Readies the hooks of `slot` for gradients of another type. Until those come, it changes nothing.
+inline void adapt_hooks(const Slot& slot) {
+  for (Hook* hook = slot.hooks.get(); hook != nullptr; hook = hook->next.get()) {
+    if (hook->typed && !hook->adapter) hook->adapter = Ref<HookAdapter>(new GradientConverter(slot));
+  }
+}
+
+}  // namespace weft::detail
