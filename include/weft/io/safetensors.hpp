@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "weft/core/float8_format.hpp"
 #include "weft/io/file.hpp"
 #include "weft/io/json.hpp"
 #include "weft/nn/load_state_dict.hpp"
@@ -23,6 +24,24 @@ inline constexpr Index max_header_bytes = 100'000'000;
 inline constexpr std::string_view metadata_key = "__metadata__";
 /// By DType.
 inline constexpr std::string_view safetensors_dtypes[] = {"F32", "F64", "BF16", "F16", "I64", "I32", "U8", "BOOL"};
+
+/// Float8 is no element type, so it is read as bf16, which holds each of its values exactly.
+using WidenFloat8 = float (*)(std::uint32_t code);
+
+inline WidenFloat8 float8_named(std::string_view code) {
+  if (code == "F8_E4M3") return [](std::uint32_t bits) { return E4M3Format::widen<float>(bits); };
+  if (code == "F8_E5M2") return [](std::uint32_t bits) { return E5M2Format::widen<float>(bits); };
+  return nullptr;
+}
+
+[[gnu::noinline]] inline Ref<Body> widened_float8(const Body& codes, WidenFloat8 widen) {
+  bf16 table[256];
+  for (std::uint32_t code = 0; code < 256; ++code) table[code] = bf16(widen(code));
+  Ref<Body> result = allocate(DType::bf16, codes.shape, LayoutKind::contiguous);
+  auto* const values = reinterpret_cast<bf16*>(result->data);
+  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data[at])];
+  return result;
+}
 
 inline Index byte_count(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
 
@@ -118,7 +137,7 @@ class SafetensorsReader {
         if (tensor->data[at] > std::byte{1})
           file_.reject({"has a bool in '", entry.name, "' that is neither 0 nor 1."});
       }
-      result.emplace(entry.name, AnyTensor(tensor));
+      result.emplace(entry.name, AnyTensor(entry.widen ? widened_float8(*tensor, entry.widen) : tensor));
     }
     return result;
   }
@@ -130,6 +149,8 @@ class SafetensorsReader {
     std::string name;
     DType dtype;
     Shape shape;
+    /// Set if the bytes are float8 codes.
+    WidenFloat8 widen = nullptr;
   };
 
   [[noreturn]] void reject_repeat(std::string_view key) const { file_.reject({"names '", key, "' twice."}); }
@@ -156,7 +177,8 @@ class SafetensorsReader {
     for (int k = 0; k <= static_cast<int>(DType::boolean); ++k) {
       if (code == safetensors_dtypes[k]) return static_cast<DType>(k);
     }
-    file_.reject({"stores '", name, "' as ", code, ", expected F32, F64, BF16, F16, I64, I32, U8 or BOOL."});
+    file_.reject(
+        {"stores '", name, "' as ", code, ", expected F32, F64, BF16, F16, F8_E4M3, F8_E5M2, I64, I32, U8 or BOOL."});
   }
 
   Shape read_numbers(JsonReader& json, const std::string& name) const {
@@ -175,7 +197,9 @@ class SafetensorsReader {
     bool has_dtype = false, has_shape = false, has_offsets = false;
     json.object([&](const std::string& key) {
       if (key == "dtype" && !std::exchange(has_dtype, true)) {
-        entry.dtype = dtype_named(json.string(), name);
+        const std::string code = json.string();
+        entry.widen = float8_named(code);
+        entry.dtype = entry.widen ? DType::u8 : dtype_named(code, name);
       } else if (key == "shape" && !std::exchange(has_shape, true)) {
         entry.shape = read_numbers(json, name);
       } else if (key == "data_offsets" && !std::exchange(has_offsets, true)) {
@@ -229,7 +253,8 @@ void save_safetensors(const detail::FileName& path, const M& tensors, const Note
   detail::write_safetensors(path, detail::list_state(tensors), metadata);
 }
 
-/// The tensors in a file, each contiguous. For a module: `load_state_dict(module, load_safetensors(path))`.
+/// The tensors in a file, each contiguous, and float8 ones as bf16. For a module:
+/// `load_state_dict(module, load_safetensors(path))`.
 template <class Dict = StateDict>
 Dict load_safetensors(const detail::FileName& path) {
   return detail::SafetensorsReader<>("load_safetensors", path).tensors<Dict>();
