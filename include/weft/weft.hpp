@@ -99,3 +99,6 @@
 
 #include "weft/data/data_loader.hpp"
 #include "weft/data/tensor_loader.hpp"
+
+#include "weft/float8/float8.hpp"
+#include "weft/float8/training.hpp"
