@@ -19,6 +19,7 @@ namespace detail {
 /// The values of `x` as a Tensor<U, To>, in memory of their own.
 template <class U, class To, class T, class From>
 Ref<Body> converted(const Tensor<T, From>& x) {
+  const OnDevice beside(x.device());
   const Tensor<U, To> result = to_layout<To>(cast<U>(x.detach()));
   if constexpr (WrapperLayout<To>) {
     return duplicate(body(result));

@@ -53,6 +53,7 @@ struct ClassTargets {
                                  Index ignored) {
     check_shape(op, "target", target.shape(), input.erased(axis),
                 "Pass one class for each position off the class axis.");
+    check_has_values(op, body(target));
     const DynTensor<i64> given = packed(target);
     ids = fresh<i64>(target.shape());
     counts = fresh<bool>(target.shape());

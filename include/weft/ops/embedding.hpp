@@ -59,6 +59,7 @@ Tensor<T, detail::WrapperOr<contiguous, Layout>> embedding(const Tensor<I, IdLay
 template <Element T = i64, Element I, LayoutPolicy Layout>
 Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
   detail::require_index<I, Layout>();
+  detail::check_has_values("one_hot", detail::body(ids));
   const DynTensor<I> list = detail::packed(ids);
   const auto* const id = reinterpret_cast<const i64*>(list.data());
   if (num_classes < -1 || (num_classes == -1 && ids.numel() == 0)) {

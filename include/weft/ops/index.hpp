@@ -14,6 +14,7 @@ namespace detail {
 /// The row-major positions at which `mask` is true.
 template <std::same_as<bool> Flag>
 [[gnu::noinline]] DynTensor<i64> true_positions(const DynTensor<Flag>& mask) {
+  check_has_values("nonzero", body(mask));
   const DynTensor<Flag> flags = packed(mask);
   const kernels::TrueFlags<Flag> found(flags.data(), flags.numel());
   DynTensor<i64> positions = fresh<i64>({found.total()});

@@ -74,6 +74,7 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
     detail::fail("multinomial", {"'weights' has shape ", weights.shape(), ", expected 1 or 2 axes."});
   }
   if (count < 1) detail::fail("multinomial", {"'count' is ", count, ", expected 1 or more."});
+  detail::check_has_values("multinomial", detail::body(weights));
   const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;
   detail::check_weights(table.data(), rows, categories, replacement ? 1 : count);

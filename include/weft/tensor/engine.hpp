@@ -170,7 +170,12 @@ class BackwardPass {
     for (Index k = 0; k < entries.size(); ++k) {
       if (needed_task(task, k) != nullptr) entries[k].slot = &slot_of(node.edges[k]);
     }
-    if (gradients.size() != 0) run_backward(node, std::move(gradients), entries);
+    if (gradients.size() != 0) {
+      run_backward(node, std::move(gradients), entries);
+    } else if (!retain_) {
+      const std::lock_guard lock(node.mutex);
+      release(node);
+    }
     for (Index k = 0; k < entries.size(); ++k) {
       if (Task* next = needed_task(task, k)) deliver(*next, node.edges[k].output, std::move(entries[k].gradient));
     }

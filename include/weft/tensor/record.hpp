@@ -173,6 +173,13 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
   }
 }
 
+/// Takes what `node` saved, and ends its hold on the leaves. The caller holds the node's lock.
+inline Array<Saved> release(Node& node) {
+  node.released |= node.saved.size() != 0;
+  node.drop_claims();
+  return std::move(node.saved);
+}
+
 /// What `node` saved, tied to the graph again if its backward is being recorded. Unless `retain`, the node lets go.
 [[gnu::noinline]] inline Array<AnyTensor> unpack_saved(Node& node, bool retain) {
   Array<Saved> saved;
@@ -183,9 +190,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
       saved = Array<Saved>(node.saved.size());
       for (Index k = 0; k < saved.size(); ++k) saved[k] = node.saved[k];
     } else {
-      saved = std::move(node.saved);
-      node.released = saved.size() != 0;
-      node.drop_claims();
+      saved = release(node);
     }
   }
   Array<AnyTensor> tensors(saved.size());

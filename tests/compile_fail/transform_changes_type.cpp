@@ -1,0 +1,7 @@
+// expect: must return a tensor of the element type that it was given
+#include <weft/weft.hpp>
+using namespace weft;
+
+int main() {
+  transform_parameters(nn::Linear<float>(1, 1), [](const auto& x) { return cast<double>(x); });
+}

@@ -1,0 +1,175 @@
+#include <type_traits>
+#include <utility>
+#include <weft/weft.hpp>
+
+#include "nn/snapshot.hpp"
+#include "support/catch.hpp"
+#include "support/subclasses.hpp"
+
+namespace weft::every_layer_test {
+
+using namespace test;
+
+template <class P>
+struct Zoo {
+  nn::Embedding<P> embedding{5, 4, {.padding_idx = 0}};
+  nn::Linear<P> linear{4, 4};
+  nn::LayerNorm<P> layer_norm{4};
+  nn::RMSNorm<P> rms_norm{4};
+  nn::GroupNorm<P> group_norm{1, 2};
+  nn::PReLU<P> prelu{2, 0.5};
+  nn::Sequential<nn::Conv1d<P>, nn::ConvTranspose1d<P>, nn::BatchNorm1d<P>, nn::InstanceNorm1d<P>> lines{
+      {2, 2, 2}, {2, 2, 2}, {2}, {2, tracking}};
+  nn::Sequential<nn::Conv2d<P>, nn::ConvTranspose2d<P>, nn::BatchNorm2d<P>, nn::InstanceNorm2d<P>> planes{
+      {2, 2, 2}, {2, 2, 2}, {2}, {2, tracking}};
+  nn::Sequential<nn::Conv3d<P>, nn::ConvTranspose3d<P>, nn::BatchNorm3d<P>, nn::InstanceNorm3d<P>> volumes{
+      {2, 2, 2}, {2, 2, 2}, {2}, {2, tracking}};
+  nn::Sequential<nn::RNNCell<P>, nn::GRUCell<P>, nn::LSTMCell<P>> cells{{4, 4}, {4, 4}, {4, 4}};
+  nn::RNN<P> rnn{4, 4};
+  nn::GRU<P> gru{4, 2, {.bidirectional = true}};
+  nn::LSTM<P> lstm{4, 6, {.num_layers = 2, .proj_size = 4}};
+  nn::MultiheadAttention<P> attention{4, 2};
+  /// It holds the encoder, the decoder and their layers.
+  nn::Transformer<P> transformer{4, 2, 1, 1, {.dim_feedforward = 3}};
+  nn::Sequential<nn::Upsample, nn::MaxPool2d, nn::AvgPool2d, nn::Dropout, nn::Identity, nn::Flatten> stateless{
+      {.scale_factor = 2}, {2}, {1}, {0.25}, {}, {}};
+  /// These have nothing to convert either, and their ops are tested on wrappers elsewhere.
+  nn::Sequential<nn::MaxPool1d, nn::MaxPool3d, nn::AvgPool1d, nn::AvgPool3d, nn::AdaptiveAvgPool2d,
+                 nn::AdaptiveMaxPool2d, nn::FeatureDropout, nn::Unflatten, nn::ReLU, nn::ReLU6, nn::LeakyReLU, nn::ELU,
+                 nn::SELU, nn::GELU, nn::SiLU, nn::Mish, nn::GLU, nn::Sigmoid, nn::LogSigmoid, nn::Tanh, nn::Hardtanh,
+                 nn::Hardsigmoid, nn::Hardswish, nn::Softplus, nn::Softmax, nn::LogSoftmax>
+      idle{{2}, {2}, {2}, {2}, {1}, {1}, {}, {1, {2}}, {}, {}, {}, {},  {},
+           {},  {},  {},  {},  {},  {},  {}, {},       {}, {}, {}, {1}, {1}};
+  WEFT_FIELDS(Zoo, embedding, linear, layer_norm, rms_norm, group_norm, prelu, lines, planes, volumes, cells, rnn, gru,
+              lstm, attention, transformer, stateless, idle);
+
+  static constexpr nn::InstanceNormLayerOptions tracking{.affine = true, .track_running_stats = true};
+
+  auto loss() const {
+    const auto x = rms_norm(layer_norm(linear(embedding(tensor<i64>({1, 2, 3, 4, 0, 1}, {3, 2})))));
+    const auto rows = reshape(x, {6, 4});
+    const auto& [rnn_cell, gru_cell, lstm_cell] = cells;
+    auto total = sum(lstm_cell(gru_cell(rnn_cell(rows)))[0]) + sum(lstm(gru(rnn(x).output).output).output);
+    const auto spatial = [&](const auto& layers, const Shape& shape) {
+      const auto& [conv, transposed, batch_norm, instance_norm] = layers;
+      const auto y = batch_norm(transposed(conv(reshape(x, shape))));
+      total = total + sum(reshape(instance_norm(y), x.shape()) * x);
+    };
+    spatial(lines, {3, 2, 4});
+    spatial(planes, {3, 2, 2, 2});
+    spatial(volumes, {1, 2, 3, 2, 2});
+    total = total + sum(stateless(prelu(group_norm(reshape(x, {3, 2, 2, 2})))));
+    return total + sum(transformer(attention(x, x, x), x) * x);
+  }
+};
+
+constexpr double rate = 0.125;
+
+/// The step must be the one that a plain loop makes of the gradients, which must be those of a model that was never
+/// converted.
+template <class P>
+void check_trains(const Zoo<P>& zoo, optim::SGD& optimizer) {
+  const Zoo<double> reference;
+  StateDict state;
+  for (const auto& [name, tensor] : named_parameters(zoo)) state[name] = tensor;
+  load_state_dict(reference, state, {.strict = false});
+  manual_seed(2);
+  reference.loss().backward();
+
+  optimizer.zero_grad();
+  manual_seed(2);
+  zoo.loss().backward();
+  Snapshot want = snapshot(zoo);
+  for (const auto& [name, parameter] : named_parameters(reference)) {
+    INFO(name);
+    const Values& gradient = want.at(name + ".grad");
+    REQUIRE(near(gradient, any_values(parameter.grad()), 2e-3));
+    for (std::size_t k = 0; k < gradient.size(); ++k) want[name][k] -= rate * gradient[k];
+  }
+  optimizer.step();
+  CHECK(difference(snapshot(zoo), want, 1e-6) == "");
+}
+
+/// `convert` multiplies each floating value by `factor`, to within `tolerance`.
+template <class P, class Convert>
+void check_conversion(const char* name, const Convert& convert, double factor = 1, double tolerance = 0) {
+  for (const bool with_gradients : {false, true}) {
+    INFO(name << (with_gradients ? ", with gradients" : ""));
+    manual_seed(1);
+    Zoo<P> zoo;
+    optim::SGD optimizer(zoo, {.lr = rate});
+    if (with_gradients) zoo.loss().backward();
+    Snapshot want = snapshot(zoo);
+    for (auto& [key, elements] : want) {
+      for (double& element : elements) element *= key.ends_with("num_batches_tracked") ? 1 : factor;
+    }
+    const auto converted = convert(std::move(zoo));
+    CHECK(difference(snapshot(converted), want, tolerance) == "");
+    check_trains(converted, optimizer);
+  }
+}
+
+template <class Layout, class Other>
+void check_every_conversion() {
+  using P = std::conditional_t<WrapperLayout<Layout>, Params<float, Layout>, float>;
+  const auto halve = [](const auto& x) { return x * 0.5; };
+  // Each type that the zoo is trained in costs seconds to compile, so bf16 is only passed through.
+  check_conversion<P>(
+      "to bf16 and back", [](Zoo<P>&& zoo) { return cast<float>(cast<bf16>(std::move(zoo))); }, 1, 0x1p-8);
+  if constexpr (!WrapperLayout<Layout>) {
+    check_conversion<P>("to double", [](Zoo<P>&& zoo) { return cast<double>(std::move(zoo)); });
+  }
+  check_conversion<P>("channels_last", [](Zoo<P>&& zoo) { return to_layout<channels_last>(std::move(zoo)); });
+  check_conversion<P>("there and back",
+                      [](Zoo<P>&& zoo) { return to_layout<Layout>(to_layout<channels_last>(std::move(zoo))); });
+  check_conversion<P>("wrapping or unwrapping", [](Zoo<P>&& zoo) { return to_layout<Other>(std::move(zoo)); });
+  for (const bool swap : {false, true}) {
+    const auto transform = [&](Zoo<P>&& zoo) {
+      transform_parameters(zoo, halve, {.swap = swap});
+      return std::move(zoo);
+    };
+    check_conversion<P>("transform_parameters", transform, 0.5);
+  }
+  check_conversion<P>("through the meta device", [](Zoo<P>&& zoo) {
+    const StateDict state = state_dict(zoo);
+    StateDict gradients;
+    for (const auto& [name, parameter] : named_parameters(zoo)) {
+      if (parameter.has_grad()) gradients[name] = parameter.grad().detach();
+    }
+    to(zoo, Device::meta());
+    for (const AnyParameter& parameter : parameters(zoo)) {
+      REQUIRE((parameter.device().is_meta() && (gradients.empty() || parameter.grad().device().is_meta())));
+    }
+    load_state_dict(zoo, state);
+    for (const auto& [name, parameter] : named_parameters(zoo)) {
+      if (!gradients.empty()) detail::set_gradient(parameter, gradients.at(name));
+    }
+    return std::move(zoo);
+  });
+
+  const auto on_meta = [] {
+    const OnDevice scope(Device::meta());
+    return Zoo<P>();
+  };
+  const Generator generator = default_generator();
+  const Zoo<P> zoo = on_meta();
+  CHECK(default_generator() == generator);
+  optim::SGD optimizer(zoo, {.lr = rate});
+  to_empty(zoo);
+  for (const auto& [name, tensor] : state_dict(zoo)) {
+    if (tensor.dtype() == DType::f32) tensor.template as<float, strided>().fill_(1e9);
+  }
+  reset_parameters(zoo);
+  for (const auto& [name, elements] : snapshot(zoo)) {
+    INFO(name);
+    CHECK((!elements.empty() && near(elements, Values(elements.size(), 0), 5)));
+  }
+  check_trains(zoo, optimizer);
+}
+
+TEST_CASE("every stock layer goes through every conversion, and then trains") {
+  check_every_conversion<contiguous, wrapper<Pair>>();
+  check_every_conversion<wrapper<Pair>, contiguous>();
+}
+
+}  // namespace weft::every_layer_test
