@@ -115,11 +115,12 @@ auto run_on_each_part(const O& op, const Unwrapped&... operands) {
     Index next = 0;
     Bundle<Output>::each(std::get<first_values_field<S>()>(results), [&]<class U, class L>(const Tensor<U, L>& output) {
       using Parts = PartsOf<S, U>;
+      using Inner = typename FieldType<Parts, first_values_field<S>()>::layout_type;
+      static_assert(!WrappedResults<L> || std::same_as<L, Inner>,
+                    "weft: the operands are wrappers of different subclasses. Convert one with to_layout.");
       const auto pick = [&]<std::size_t j>(Position<j>, const auto& field) -> FieldType<Parts, j> {
         if constexpr (HoldsValues<S, j>) {
           using Layout = typename FieldType<Parts, j>::layout_type;
-          static_assert(!WrappedResults<L> || WrappedResults<Layout>,
-                        "weft: the operands are wrappers of different subclasses. Convert one with to_layout.");
           return to_layout<Layout>(lists[j][next].template as<U, WrapperOr<any_layout, Layout>>());
         } else {
           return field;

@@ -7,8 +7,8 @@
 namespace weft::table {
 
 /// The options that take a weight of type W, which may be a wrapper.
-template <template <Element, LayoutPolicy> class Options, class W>
-using Weighted = Options<typename W::value_type, detail::WrapperOr<strided, typename W::layout_type>>;
+template <template <Element, LayoutPolicy> class Options, class W, class Layout = typename W::layout_type>
+using Weighted = Options<typename W::value_type, std::conditional_t<WrapperLayout<Layout>, Layout, strided>>;
 
 TEST_CASE("losses agree with PyTorch and finite differences", "[table]") {
   using enum Reduction;
