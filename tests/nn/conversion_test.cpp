@@ -58,15 +58,17 @@ struct Net {
 };
 
 TEST_CASE("swap_tensors exchanges whole tensors, for every handle") {
-  const auto a = zeros({2}).requires_grad_(), b = ones({3}), also_a = a;
+  const auto a = zeros({2}).requires_grad_(), b = ones({3});
+  const AnyTensor also_a = a;
   sum(a).backward();
   const auto alias = a.detach();
   swap_tensors(a, b);
   swap_tensors(a, a);
-  CHECK((values(also_a) == Values{1, 1, 1} && !also_a.requires_grad() && values(b.grad()) == Values{1, 1}));
+  CHECK((any_values(also_a) == Values{1, 1, 1} && !also_a.requires_grad() && values(b.grad()) == Values{1, 1}));
   CHECK(values(alias) == Values{0, 0});
 
-  const auto p = to_layout<wrapper<Pair>>(ones({1})), q = to_layout<wrapper<Pair>>(zeros({2})), also_p = p;
+  const auto p = to_layout<wrapper<Pair>>(ones({1})), q = to_layout<wrapper<Pair>>(zeros({2}));
+  const AnyTensor also_p = p;
   swap_tensors(p, q);
   CHECK((any_values(also_p) == Values{0, 0} && any_values(q) == Values{1}));
 }
@@ -93,7 +95,7 @@ TEMPLATE_TEST_CASE("a cast keeps ties, gradients, frozen parameters and integers
   const auto listed = parameters(net);
   constructions = 0;
   const auto half = cast<bf16>(std::move(net));
-  CHECK((constructions == 0 && difference(snapshot(half), before).empty()));
+  CHECK((constructions == 0 && difference(snapshot(half), before) == "none"));
   CHECK((half.tied.is_same(half.weight) && half.shared.is_same(half.mean) && !half.absent.defined()));
   CHECK((half.weight.requires_grad() && !half.frozen.requires_grad()));
   for (const auto& [name, tensor] : state_dict(half))
@@ -125,11 +127,11 @@ TEMPLATE_TEST_CASE("hooks, an average and an optimizer go on after a cast", "", 
   step(wide, optimizer, 1);
   step(reference, other, 2);
   CHECK((seen == DType::f64 && near(typed, {1.5, 3.5, 5.5, 7.5})));
-  CHECK(difference(snapshot(wide), snapshot(reference), 1e-6) == "");
+  CHECK(difference(snapshot(wide), snapshot(reference), 1e-6) == "none");
   doubling.remove();
   step(wide, optimizer, 1);
   step(reference, other, 1);
-  CHECK(difference(snapshot(wide), snapshot(reference), 1e-6) == "");
+  CHECK(difference(snapshot(wide), snapshot(reference), 1e-6) == "none");
   optim::update_average(average, wide, 0);
   CHECK(near(any_values(average.weight), any_values(wide.weight)));
 }
@@ -153,6 +155,18 @@ TEST_CASE("a typed hook goes on through changes of layout, into a wrapper and ou
   check(plain);
 }
 
+TEST_CASE("a wrapper with plain results converts, with its plain gradient") {
+  Net<float> net;
+  optim::SGD optimizer(net, {.lr = 0.25});
+  net.loss().backward();
+  const auto stored = cast<double>(to_layout<wrapper<FixedPoint>>(std::move(net)));
+  transform_parameters(stored, [](const auto& x) { return x * 2; });
+  const Tensor<double> gradient = stored.tied.grad();
+  CHECK((unwrap(stored.weight).steps.to_vector()[0] == 2 * 4096 && values(gradient) == Values{4, 8, 12, 16}));
+  optimizer.step();
+  CHECK(values(stored.tied) == Values{1, 2, 3, 4});
+}
+
 TEMPLATE_TEST_CASE("an unreleased graph or a live view blocks every conversion, by name", "", float, Paired) {
   Net<TestType> net;
   net.loss().backward();
@@ -163,7 +177,7 @@ TEMPLATE_TEST_CASE("an unreleased graph or a live view blocks every conversion, 
     CHECK(fails_naming(words, [&] { transform_parameters(net, [](const auto& x) { return x.zero_(); }); }));
     CHECK(fails_naming(words, [&] { to(net, Device::meta()); }));
     CHECK(fails_naming(words, [&] { to_empty(net); }));
-    CHECK(difference(snapshot(net), before) == "");
+    CHECK(difference(snapshot(net), before) == "none");
   };
   const auto loss = net.loss();
   refused("'weight' is held by a graph");
@@ -204,7 +218,8 @@ TEST_CASE("backward releases even the part of a graph that no gradient reached")
   Net<float> net;
   const auto loss = dispatch<DynTensor<float>>(Stop{}, net.loss());
   loss.backward();
-  CHECK(!cast<double>(std::move(net)).weight.has_grad());
+  const auto wide = cast<double>(std::move(net));
+  CHECK(!wide.weight.has_grad());
 }
 
 TEST_CASE("a tie to another module blocks a cast, unless both are cast") {
@@ -232,6 +247,7 @@ TEMPLATE_TEST_CASE("whichever allocation fails, the model is as it was and still
       const std::size_t live = memory_stats().live_bytes;
       allocations_left = allowed;
       try {
+        // NOLINTBEGIN(bugprone-use-after-move): a refused module is still whole
         if (conversion == 0) static_cast<void>(cast<double>(std::move(net)));
         if (conversion == 1) static_cast<void>(to_layout<channels_last>(std::move(net)));
         if (conversion == 2) transform_parameters(net, [](const auto& x) { return x * 2; });
@@ -240,11 +256,12 @@ TEMPLATE_TEST_CASE("whichever allocation fails, the model is as it was and still
         allocations_left = -1;
         break;
       } catch (const std::bad_alloc&) {
-        REQUIRE((memory_stats().live_bytes == live && difference(snapshot(net), before).empty()));
+        REQUIRE((memory_stats().live_bytes == live && difference(snapshot(net), before) == "none"));
       }
       net.loss().backward();
       optimizer.step();
       REQUIRE((calls == 1 && any_values(net.tied) == Values{0, 0, 0, 0}));
+      // NOLINTEND(bugprone-use-after-move)
     }
     CHECK(allowed > 10);
   }
@@ -253,7 +270,7 @@ TEMPLATE_TEST_CASE("whichever allocation fails, the model is as it was and still
 TEST_CASE("a cast for which there is no memory changes nothing") {
   std::tuple<Net<float>, Tensor<float, strided>> huge{Net<float>(), expand(ones({1}), {Index{1} << 48})};
   CHECK(fails_naming("out of memory", [&] { return cast<double>(std::move(huge)); }));
-  CHECK(difference(snapshot(std::get<0>(huge)), snapshot(Net<float>())) == "");
+  CHECK(difference(snapshot(std::get<0>(huge)), snapshot(Net<float>())) == "none");
 }
 
 TEMPLATE_TEST_CASE("transform_parameters works in place, once for a tie, and for every handle", "", float, Paired) {
@@ -305,14 +322,16 @@ TEST_CASE("a cast goes through containers, lambdas and modules that are no templ
   holder.named["gain"] = Parameter<float>(ones({1}));
   const Snapshot before = snapshot(holder);
   const Holder<bf16, 2> half = cast<bf16>(std::move(holder));
-  CHECK((difference(snapshot(half), before).empty() && half.fixed.gain.dtype() == DType::f32));
+  CHECK((difference(snapshot(half), before) == "none" && half.fixed.gain.dtype() == DType::f32));
   CHECK((float{half.number} == 1.5F && float{half.numbers.at(1)} == 3 && half.label == "label"));
 
   nn::Sequential chain{nn::PReLU<float>(), [factor = 3](const auto& x) { return x * factor; }};
-  CHECK(cast<double>(std::move(chain))(full<double>({1}, -4)).item() == -3);
+  const auto wide_chain = cast<double>(std::move(chain));
+  CHECK(wide_chain(full<double>({1}, -4)).item() == -3);
   std::map<int, std::vector<std::optional<std::unique_ptr<Net<float>>>>> nested;
   nested[3].emplace_back(std::make_unique<Net<float>>());
-  CHECK(state_dict(cast<double>(std::move(nested))).at("3.0.weight").dtype() == DType::f64);
+  const auto wide_nested = cast<double>(std::move(nested));
+  CHECK(state_dict(wide_nested).at("3.0.weight").dtype() == DType::f64);
 
   std::tuple<Fixed, Parameter<float>> mixed;
   tie_weights(std::get<1>(mixed), std::get<0>(mixed).gain);

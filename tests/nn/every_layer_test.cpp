@@ -87,7 +87,7 @@ void check_trains(const Zoo<P>& zoo, optim::SGD& optimizer) {
     for (std::size_t k = 0; k < gradient.size(); ++k) want[name][k] -= rate * gradient[k];
   }
   optimizer.step();
-  CHECK(difference(snapshot(zoo), want, 1e-6) == "");
+  CHECK(difference(snapshot(zoo), want, 1e-6) == "none");
 }
 
 /// `convert` multiplies each floating value by `factor`, to within `tolerance`.
@@ -104,7 +104,7 @@ void check_conversion(const char* name, const Convert& convert, double factor = 
       for (double& element : elements) element *= key.ends_with("num_batches_tracked") ? 1 : factor;
     }
     const auto converted = convert(std::move(zoo));
-    CHECK(difference(snapshot(converted), want, tolerance) == "");
+    CHECK(difference(snapshot(converted), want, tolerance) == "none");
     check_trains(converted, optimizer);
   }
 }

@@ -98,7 +98,7 @@ TEST_CASE("the functions on modules take wrappers") {
   CHECK((any_values(a.weight) == Values{1, 0, 0, 1} && any_values(b.weight) != any_values(a.weight)));
   freeze(b);
   zip_parameters(b, a, [](const auto& to, const auto& from) { to.copy_(from.detach()); });
-  CHECK((difference(snapshot(b), snapshot(a)).empty() && !b.weight.requires_grad()));
+  CHECK((difference(snapshot(b), snapshot(a)) == "none" && !b.weight.requires_grad()));
   unfreeze(b);
   CHECK((to_string(b.bias).starts_with("Pair(") && to_string(b.bias).ends_with("requires_grad)")));
   for (int k = 0; k < 3; ++k) {
@@ -117,7 +117,8 @@ TEST_CASE("a model on the meta device takes no memory and draws no random number
   auto huge = on_meta<nn::Linear<float>>(1 << 20, 1 << 20);
   nn::init::orthogonal_(nn::init::trunc_normal_(huge.weight));
   const auto half = cast<bf16>(clone(huge));
-  CHECK(count_parameters(to_layout<wrapper<Pair>>(std::move(huge))) == (Index{1} << 40) + (1 << 20));
+  const auto paired = to_layout<wrapper<Pair>>(std::move(huge));
+  CHECK(count_parameters(paired) == (Index{1} << 40) + (1 << 20));
   CHECK(to_string(half.bias) == "tensor(..., bf16 [1048576], meta, requires_grad)");
   const auto view = reshape(transpose(half.weight, 0, 1)[{1, 3}], {-1});
   CHECK((view.shape() == Shape{1 << 21} && view.device() == Device::meta()));
@@ -204,7 +205,7 @@ TEST_CASE("reset_parameters gives what the constructors would, and refuses a ten
   manual_seed(3);
   reset_parameters(model);
   manual_seed(3);
-  CHECK(difference(snapshot(model), snapshot(make())) == "");
+  CHECK(difference(snapshot(model), snapshot(make())) == "none");
   const Parameter<float> stray(ones({1}));
   CHECK(fails_naming("nothing initialises '1'", [&] { reset_parameters(std::tie(model, stray)); }));
 }

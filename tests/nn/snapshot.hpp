@@ -36,12 +36,12 @@ Snapshot snapshot(const auto& module) {
   return result;
 }
 
-/// The first name under which the two differ, or "".
+/// The first name under which the two differ, or "none".
 inline std::string difference(const Snapshot& got, const Snapshot& want, double tolerance = 0) {
   for (const auto& [name, elements] : want) {
     if (elements.empty() || !got.contains(name) || !near(got.at(name), elements, tolerance)) return name;
   }
-  return got.size() == want.size() ? "" : "the number of names";
+  return got.size() == want.size() ? "none" : "the number of names";
 }
 
 }  // namespace weft::test
