@@ -43,7 +43,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
       ->check(some_path());
   app.add_option("--threads", options.threads, "How many threads to use (default: one a core)")
       ->type_name("N")
-      ->transform(whole_number(1, 1024));
+      ->transform(whole_number(1, 256));
   app.add_option("--layout", layout, "channels_last (default) or contiguous")
       ->type_name("NAME")
       ->check(CLI::IsMember({"channels_last", "channels-last", "contiguous"}).description(""));

@@ -37,6 +37,7 @@
 #include "weft/ops/group_norm.hpp"
 #include "weft/ops/in_place.hpp"
 #include "weft/ops/index.hpp"
+#include "weft/ops/index_put.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/instance_norm.hpp"
 #include "weft/ops/interpolate.hpp"

@@ -60,7 +60,7 @@ TEST_CASE("an exception on any thread reaches the caller, and the pool goes on",
   }
 }
 
-TEST_CASE("a child that is forked while another thread works can still compute", "[threads]") {
+TEST_CASE("a child that is forked while another thread works can still compute", "[threads][fork]") {
   const Threads threads(3);
   std::atomic<bool> done = false;
   std::thread worker([&] {

@@ -16,6 +16,8 @@ TEMPLATE_TEST_CASE("16-bit tensors are computed in float and rounded once", "[po
   CHECK(values(x * 1.001) == rounded(wide * 1.001));
   CHECK(values(silu(x)) == rounded(silu(wide)));
   CHECK(values(grad(sum(silu(x)), x)) == rounded(grad(sum(silu(wide)), wide)));
+  CHECK(values(lerp(x * 1024, zeros_like(x), 0.999)) == rounded(lerp(wide * 1024, zeros_like(wide), 0.999)));
+  CHECK(static_cast<float>((70000 / full<TestType>({}, 100)).item()) == 700);
   CHECK(values(sum(x, 1)) == rounded(sum(wide, 1)));
   CHECK(static_cast<float>(mean(full<TestType>({100000}, 1000)).item()) == 1000);
 }
@@ -30,6 +32,9 @@ TEST_CASE("in-place forms give what their ops give", "[pointwise]") {
   CHECK(values(lerp_(clone(x), y, 0.5)) == Values{1.25, 0.125, 3.5});
   CHECK(values(addcmul_(clone(x), y, y, 2)) == Values{8.5, 3.25, 35});
   CHECK(values(addcdiv_(clone(x), x, y, 2)) == Values{1, -1.25, 4.5});
+  const auto mask = x > 1;
+  mask &= y > 0;
+  CHECK(values(!mask) == Values{1, 1, 0});
   CHECK(values(masked_fill_(clone(x), y > 0, 7)) == Values{7, 1.25, 7});
 }
 

@@ -55,6 +55,14 @@ TEST_CASE("pieces can be bound by name, and write through to their source", "[vi
   CHECK(fails_naming("the axis gives 3 pieces, expected 4", [&] { return chunk<4>(x); }));
 }
 
+TEST_CASE("cat takes parts of different layouts in braces, and the pieces of a split", "[views]") {
+  const auto x = reshape(arange<float>(4), {1, 2, 2});
+  CHECK(values(cat({x, slice(x, 1, 1)}, 1)) == Values{0, 1, 2, 3, 2, 3});
+  CHECK(cat({x, to_layout<channels_last>(x)}).layout() == LayoutKind::channels_last);
+  CHECK(values(stack({x, transpose(x, 1, 2)})) == Values{0, 1, 2, 3, 0, 2, 1, 3});
+  CHECK(values(cat(chunk<2>(x, 1), 1)) == values(x));
+}
+
 TEST_CASE("shape ops name what does not fit", "[views]") {
   const auto x = zeros<double>({2, 3});
   CHECK(fails_naming("weft::reshape: 'shape' is [4, -1]", [&] { return reshape(x, {4, -1}); }));

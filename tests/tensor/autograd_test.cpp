@@ -100,6 +100,28 @@ TEST_CASE("an unused input is an error, undefined or zero, as asked", "[autograd
   CHECK(fails_naming("input 0 does not require grad", [&] { return grad(y, ones({1})); }));
 }
 
+TEST_CASE("an unused input is refused before the graph is spent", "[autograd]") {
+  const auto a = leaf({2}), b = leaf({5});
+  const auto y = a * a;
+  CHECK(fails_naming("no output depends on input 1", [&] { return grad(y, {a, b}); }));
+  CHECK(grad(y, {a, b}, {.allow_unused = true})[0].item() == 4);
+}
+
+TEST_CASE("grad takes a module's parameters", "[autograd]") {
+  const nn::Linear<double> layer(2, 1);
+  const std::vector<AnyTensor> gradients = grad(sum(layer(tensor<double>({3, 4}))), parameters(layer));
+  CHECK(values(gradients.at(0).as<double>()) == Values{3, 4});
+  CHECK(values(gradients.at(1).as<double>()) == Values{1});
+}
+
+TEST_CASE("a leaf that is frozen between forward and backward gets no gradient", "[autograd]") {
+  const auto x = leaf({2});
+  const auto y = x * 3;
+  x.requires_grad_(false);
+  y.backward();
+  CHECK(!x.has_grad());
+}
+
 TEST_CASE("derivatives nest to any order", "[autograd]") {
   const auto x = leaf({0.5});
   Tensor<double> derivative = sin(x * 2);
@@ -179,6 +201,17 @@ TEST_CASE("a checkpoint keeps no activations and gives the same gradients, dropo
   CHECK(memory_stats().live_bytes == before + 8000);
   CHECK(second_order(y) == want);
   CHECK(default_generator() == after);
+}
+
+TEST_CASE("a checkpointed function may take gradients itself, and leaks nothing", "[checkpoint]") {
+  const std::size_t before = memory_stats().live_bytes;
+  {
+    const auto x = leaf({0.5});
+    const auto slope = [](const auto& t) { return grad(sum(sin(t * t)), t, {.create_graph = true}); };
+    sum(checkpoint(slope, x)).backward({.create_graph = true});
+    CHECK(near(values(x.grad()), {2 * std::cos(0.25) - std::sin(0.25)}, 1e-12));
+  }
+  CHECK(memory_stats().live_bytes == before);
 }
 
 TEST_CASE("a checkpoint notices that its function or its data has changed", "[checkpoint]") {

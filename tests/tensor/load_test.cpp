@@ -56,7 +56,7 @@ TEST_CASE("saved outputs, recorded gradients, tangents and hooks leak nothing", 
   CHECK(memory_stats().live_bytes == before);
 }
 
-TEST_CASE("threads share weights in different modes, and no gradient is lost", "[load]") {
+TEST_CASE("threads share weights in different modes, and no gradient is lost", "[load][threads]") {
   const auto weight = ones<double>({8}).requires_grad_();
   std::atomic<int> wrong = 0;
   const auto pass = [&](int mode) {
@@ -93,7 +93,7 @@ struct Fuse {
   }
 };
 
-TEST_CASE("an exception anywhere in backward reaches the caller and leaves no trace", "[load]") {
+TEST_CASE("an exception anywhere in backward reaches the caller and leaves no trace", "[load][threads]") {
   constexpr int depth = 4;
   const auto x = randn<double>({5}).requires_grad_();
   const auto step = [&](int fault) {

@@ -11,6 +11,7 @@
 namespace weft::tensor_test {
 using namespace test;
 
+/// The program must exit cleanly with a tensor still alive.
 const Tensor<float> outlives_main = ones({1000});
 
 /// A layout that weft knows nothing of.
@@ -105,6 +106,34 @@ TEST_CASE("bad shapes, axes and handles are errors", "[tensor]") {
   CHECK(fails_naming("got the number 300", [] { return zeros<u8>({1}) + 300; }));
 }
 
+TEST_CASE("a shape counts from either end, and outlives a temporary tensor", "[tensor]") {
+  const auto x = zeros({2, 3});
+  CHECK(x.shape()[-1] == 3);
+  CHECK(error_of([&] { return x.shape()[2]; }) == "weft::Shape: 'axis' is 2, expected one of the 2 axes of [2, 3].");
+  CHECK(fails_naming("'axis' is -3", [&] { return x.shape()[-3]; }));
+  static_assert(std::same_as<decltype((x + 1).shape()), Shape> && std::same_as<decltype((x + 1).strides()), Strides>);
+}
+
+TEST_CASE("nested braces keep their axes, and numbers must fit", "[tensor]") {
+  CHECK(tensor<float>({{1, 2, 3}}).shape() == Shape{1, 3});
+  CHECK(values(tensor<i64>({{1, 2}, {3, 4}})[1]) == Values{3, 4});
+  CHECK(tensor(2.5).rank() == 0);
+  CHECK(fails_naming("a row of 3 values, expected 2", [] { return tensor<float>({{1, 2}, {3, 4, 5}}); }));
+  CHECK(fails_naming("weft::fill_: got the number 300", [] { return zeros<u8>({1}).fill_(300); }));
+  CHECK(fails_naming("expected one that fits", [] { return zeros<i64>({1}).fill_(NAN); }));
+  CHECK(fails_naming("weft::linspace: got the number 300", [] { return linspace<u8>(0, 300, 3); }));
+}
+
+TEST_CASE("a write through ids or a mask is never silently lost", "[in-place]") {
+  const auto x = zeros({3, 2});
+  const auto ids = tensor<i64>({2, -1, 0});
+  CHECK(fails_naming("Use index_put_", [&] { return x[ids] += 5; }));
+  CHECK(fails_naming("Use index_put_", [&] { return x[x == 0] *= 5; }));
+  CHECK(values(index_put_(x, ids, tensor<float>({1, 2}), true)) == Values{1, 2, 0, 0, 2, 4});
+  CHECK(values(index_put_(x, x == 2, 7)) == Values{1, 7, 0, 0, 7, 4});
+  CHECK(values(scatter_(x, 1, tensor<i64>({0}, {1, 1}), 9)) == Values{9, 7, 0, 0, 7, 4});
+}
+
 TEST_CASE("in-place ops broadcast, and read their source before they overwrite it", "[in-place]") {
   const auto x = tensor<float>({1, 2, 3, 4}, {2, 2});
   x += transpose(x, 0, 1);
@@ -124,7 +153,7 @@ TEST_CASE("in-place ops on what autograd follows are refused, through any view",
   const std::string refusal = error_of([&] { return rows[0] *= 2; });
   CHECK(refusal.starts_with("weft::mul_: cannot write in place to a tensor that requires grad"));
   CHECK(error_of([&] { return slice(rows[0], 0, 1) *= 2; }) == refusal);
-  CHECK(fails_naming("would lose its derivative", [&] { return zeros({2, 3}) += leaf; }));
+  CHECK(fails_naming("would lose its derivative", [&] { return zeros({2, 3}).add_(leaf); }));
 
   Tensor<float, strided> quiet_view;
   {

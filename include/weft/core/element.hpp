@@ -3,10 +3,12 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
+#include "weft/core/error.hpp"
 #include "weft/core/half.hpp"
 
 namespace weft {
@@ -65,6 +67,18 @@ concept Half = std::same_as<T, bf16> || std::same_as<T, f16>;
 /// The type in which arithmetic on T is done: float for the 16-bit types, else T.
 template <class T>
 using Compute = std::conditional_t<Half<T>, float, T>;
+
+/// `value` as a T. An integer type takes only what is within its range, and drops any fraction.
+template <Element T, Scalar S>
+T element_from([[maybe_unused]] std::string_view op, S value) {
+  if constexpr (Integer<T>) {
+    const auto wide = static_cast<long double>(value);
+    if (!(wide > std::numeric_limits<T>::min() - 1.0L && wide < std::numeric_limits<T>::max() + 1.0L)) {
+      fail(op, {"got the number ", static_cast<double>(value), ", expected one that fits ", dtype_of<T>, "."});
+    }
+  }
+  return static_cast<T>(value);
+}
 
 /// Calls `f(T{})` with the floating type T that `type` names.
 template <class F>

@@ -46,13 +46,14 @@ class Shape {
 
   constexpr int rank() const { return rank_; }
   constexpr bool empty() const { return rank_ == 0; }
-  constexpr Index& operator[](Index axis) { return values_[axis]; }
-  constexpr Index operator[](Index axis) const { return values_[axis]; }
+  /// A negative `axis` counts from the end.
+  constexpr Index& operator[](Index axis) { return values_[place_of(axis)]; }
+  constexpr Index operator[](Index axis) const { return values_[place_of(axis)]; }
   constexpr Index* begin() { return values_; }
   constexpr Index* end() { return values_ + rank_; }
   constexpr const Index* begin() const { return values_; }
   constexpr const Index* end() const { return values_ + rank_; }
-  constexpr Index back() const { return values_[rank_ - 1]; }
+  constexpr Index back() const { return (*this)[-1]; }
 
   /// The product of the sizes of axes [first, last).
   constexpr Index product(int first, int last) const {
@@ -93,12 +94,25 @@ class Shape {
   [[gnu::noinline]] friend constexpr bool operator==(const Shape& a, const Shape& b) {
     if (a.rank_ != b.rank_) return false;
     for (int axis = 0; axis < a.rank_; ++axis) {
-      if (a[axis] != b[axis]) return false;
+      if (a.values_[axis] != b.values_[axis]) return false;
     }
     return true;
   }
 
  private:
+  constexpr Index place_of(Index axis) const {
+    return static_cast<std::uint64_t>(axis) < static_cast<std::uint64_t>(rank_) ? axis : place_from_end(axis);
+  }
+
+  [[gnu::noinline]] constexpr Index place_from_end(Index axis) const {
+    if (axis >= 0 || axis < -rank_) fail_axis(axis);
+    return axis + rank_;
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void fail_axis(Index axis) const {
+    detail::fail("Shape", {"'axis' is ", axis, ", expected one of the ", rank_, " axes of ", *this, "."});
+  }
+
   [[noreturn, gnu::cold, gnu::noinline]] static void fail_rank() {
     detail::fail("Shape", {"got more than ", max_rank, " axes, which is the most that a tensor can have."});
   }

@@ -38,6 +38,15 @@ struct Div {
   static auto backward(Wrt<1>, const auto& grad, const auto& a, const auto& b) { return -grad * (a / b / b); }
 };
 
+/// number / x for the 16-bit types, so that the number need not be rounded to 16 bits.
+struct NumberOver {
+  static constexpr std::string_view name = "div";
+  double number;
+
+  auto forward(const auto& x) const { return number / x; }
+  auto backward(const auto& grad, const auto& x) const { return -grad * (number / x / x); }
+};
+
 template <class T, class... Others>
 constexpr bool require_arithmetic() {
   static_assert(Numeric<T>, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
@@ -112,6 +121,8 @@ auto operator/(const A& a, const B& b) {
     return Tensor<T>();
   } else if constexpr (detail::DividesByReciprocal<T, B>) {
     return a * (1 / static_cast<double>(b));
+  } else if constexpr (detail::Half<T> && Scalar<A>) {
+    return elementwise(detail::NumberOver{static_cast<double>(a)}, b);
   } else {
     return elementwise(detail::Div{}, a, b);
   }
@@ -157,6 +168,36 @@ Tensor<T, Layout> operator/=(const Tensor<T, Layout>& a, const B& b) {
     if constexpr (detail::require_true_division<T>()) elementwise_(detail::Div{}, a, b);
     return a;
   }
+}
+
+namespace detail {
+
+/// `x[ids] += 1` writes to `x` in Python. Here it would write to a copy that nobody sees again.
+template <class T, class L>
+const Tensor<T, L>& seen_elsewhere(std::string_view op, const Tensor<T, L>& temporary) {
+  if (is_exclusive(body(temporary)) && !temporary.requires_grad()) {
+    fail(op, {"got a temporary copy, such as x[ids] or x[mask], so the write would be lost.\nUse index_put_."});
+  }
+  return temporary;
+}
+
+}  // namespace detail
+
+template <Element T, LayoutPolicy Layout>
+auto operator+=(Tensor<T, Layout>&& a, const detail::TensorOrScalar auto& b) {
+  return detail::seen_elsewhere("add_", a) += b;
+}
+template <Element T, LayoutPolicy Layout>
+auto operator-=(Tensor<T, Layout>&& a, const detail::TensorOrScalar auto& b) {
+  return detail::seen_elsewhere("sub_", a) -= b;
+}
+template <Element T, LayoutPolicy Layout>
+auto operator*=(Tensor<T, Layout>&& a, const detail::TensorOrScalar auto& b) {
+  return detail::seen_elsewhere("mul_", a) *= b;
+}
+template <Element T, LayoutPolicy Layout>
+auto operator/=(Tensor<T, Layout>&& a, const detail::TensorOrScalar auto& b) {
+  return detail::seen_elsewhere("div_", a) /= b;
 }
 
 }  // namespace weft

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <initializer_list>
 #include <string_view>
 #include <tuple>
@@ -8,7 +10,8 @@
 #include "weft/ops/operands.hpp"
 #include "weft/ops/slice.hpp"
 
-// Joining tensors along an axis. The parts come in braces or a std::vector, or from std::tie if their layouts differ.
+// Joining tensors along an axis. The parts come in braces, or in a std::vector, std::array or std::tuple. Where their
+// layouts differ, a tuple gives a static layout; braces give a DynTensor, and need `cat<T>` unless T is float.
 namespace weft {
 namespace detail {
 
@@ -93,9 +96,29 @@ auto join_bundle(const Parts& parts, Index axis) {
 
 template <class Parts>
 concept TensorList = requires {
-  typename Bundle<Parts>::Plain;
+  typename JoinedLayout<Parts>::element;
+};
+
+/// An item of a list in braces whose layouts differ.
+template <class T>
+struct MixedPart {
+  template <class L>
+  MixedPart(const Tensor<T, L>& x) : tensor(x), layout(kind(x)) {}
+
+  DynTensor<T> tensor;
+  LayoutKind layout;
+};
+
+template <class T>
+DynTensor<T> join_mixed(std::initializer_list<MixedPart<T>> parts, Index axis, bool stacks) {
+  std::vector<DynTensor<T>> list;
+  LayoutKind layout = LayoutKind::contiguous;
+  for (const MixedPart<T>& part : parts) {
+    list.push_back(part.tensor);
+    if (!stacks) layout = dense_kind(layout, part.layout);
+  }
+  return join(list, axis, stacks, layout);
 }
-&&!TensorLike<Parts>;
 
 }  // namespace detail
 
@@ -108,6 +131,14 @@ template <Element T, LayoutPolicy Layout>
 auto cat(std::initializer_list<Tensor<T, Layout>> parts, Index axis = 0) {
   return cat(std::vector(parts), axis);
 }
+template <TensorLike X, std::size_t count>
+auto cat(const std::array<X, count>& parts, Index axis = 0) {
+  return cat(std::vector(parts.begin(), parts.end()), axis);
+}
+template <Element T = float>
+DynTensor<T> cat(std::initializer_list<std::type_identity_t<detail::MixedPart<T>>> parts, Index axis = 0) {
+  return detail::join_mixed<T>(parts, axis, false);
+}
 
 /// Parts of one shape along a new `axis`. The result is contiguous.
 template <detail::TensorList Parts>
@@ -117,6 +148,14 @@ auto stack(const Parts& parts, Index axis = 0) {
 template <Element T, LayoutPolicy Layout>
 auto stack(std::initializer_list<Tensor<T, Layout>> parts, Index axis = 0) {
   return stack(std::vector(parts), axis);
+}
+template <TensorLike X, std::size_t count>
+auto stack(const std::array<X, count>& parts, Index axis = 0) {
+  return stack(std::vector(parts.begin(), parts.end()), axis);
+}
+template <Element T = float>
+Tensor<T> stack(std::initializer_list<std::type_identity_t<detail::MixedPart<T>>> parts, Index axis = 0) {
+  return Tensor<T>(detail::join_mixed<T>(parts, axis, true));
 }
 
 }  // namespace weft

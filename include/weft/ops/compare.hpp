@@ -118,6 +118,7 @@ auto logical_and(const TensorLike auto& a, const TensorLike auto& b) { return ca
 auto logical_or(const TensorLike auto& a, const TensorLike auto& b) { return cast<bool>(a) | cast<bool>(b); }
 auto logical_xor(const TensorLike auto& a, const TensorLike auto& b) { return cast<bool>(a) ^ cast<bool>(b); }
 auto logical_not(const TensorLike auto& x) { return ~cast<bool>(x); }
+auto operator!(const TensorLike auto& x) { return logical_not(x); }
 
 auto isnan(const TensorLike auto& x) { return elementwise(detail::NotEqual{}, x, x); }
 auto isinf(const TensorLike auto& x) { return elementwise(detail::IsInf{}, x); }

@@ -124,6 +124,25 @@ Tensor<T> tensor(const std::vector<T>& values) {
   return detail::tensor_from<T>(values, {values.size()});
 }
 
+/// A matrix from its rows: `tensor<float>({{1, 2}, {3, 4}})`.
+template <Element T = float>
+Tensor<T> tensor(std::initializer_list<std::initializer_list<detail::Compute<T>>> rows) {
+  const std::size_t columns = rows.size() == 0 ? 0 : rows.begin()->size();
+  std::vector<detail::Compute<T>> values;
+  for (const auto row : rows) {
+    if (row.size() != columns)
+      detail::fail("tensor", {"got a row of ", row.size(), " values, expected ", columns, "."});
+    values.insert(values.end(), row.begin(), row.end());
+  }
+  return detail::tensor_from<T>(values, {rows.size(), columns});
+}
+
+/// One number, with no axes.
+template <Element T = float>
+Tensor<T> tensor(Scalar auto value) {
+  return full<T>({}, value);
+}
+
 /// The caller's memory as a tensor, without a copy. The memory must outlive the tensor and its views.
 template <PackedLayout Layout = contiguous, Element T>
 Tensor<T, Layout> from_blob(T* data, const Shape& shape) {

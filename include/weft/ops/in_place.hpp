@@ -41,6 +41,11 @@ auto cos_(const TensorLike auto& x) { return detail::update_floating(detail::Cos
 auto tanh_(const TensorLike auto& x) { return detail::update_floating(detail::Tanh{}, x); }
 auto sigmoid_(const TensorLike auto& x) { return detail::update_floating(detail::Sigmoid{}, x); }
 auto silu_(const TensorLike auto& x) { return detail::update_floating(detail::Silu{}, x); }
+auto gelu_(const TensorLike auto& x) { return detail::update_floating(detail::Gelu{}, x); }
+auto leaky_relu_(const TensorLike auto& x, double negative_slope = 0.01) {
+  return detail::update_floating(detail::LeakyRelu{negative_slope}, x);
+}
+auto elu_(const TensorLike auto& x, double alpha = 1) { return detail::update_floating(detail::Elu{alpha}, x); }
 auto floor_(const TensorLike auto& x) { return detail::update_floating(detail::Floor{}, x); }
 auto ceil_(const TensorLike auto& x) { return detail::update_floating(detail::Ceil{}, x); }
 auto round_(const TensorLike auto& x) { return detail::update_floating(detail::Round{}, x); }
@@ -51,8 +56,21 @@ auto clamp_(const TensorLike auto& x, const auto& low, const auto& high) {
 }
 auto clamp_min_(const TensorLike auto& x, const auto& low) { return elementwise_(detail::ClampMin{}, x, low); }
 auto clamp_max_(const TensorLike auto& x, const auto& high) { return elementwise_(detail::ClampMax{}, x, high); }
-auto lerp_(const TensorLike auto& x, const TensorLike auto& end, const auto& weight) {
+auto lerp_(const TensorLike auto& x, const TensorLike auto& end, const TensorLike auto& weight) {
   return detail::update_floating(detail::Lerp{}, x, end, weight);
+}
+auto lerp_(const TensorLike auto& x, const TensorLike auto& end, double weight) {
+  return detail::update_floating(detail::LerpByNumber{weight}, x, end);
+}
+
+auto operator&=(const TensorLike auto& x, const detail::TensorOrScalar auto& other) {
+  return elementwise_(detail::And{}, x, other);
+}
+auto operator|=(const TensorLike auto& x, const detail::TensorOrScalar auto& other) {
+  return elementwise_(detail::Or{}, x, other);
+}
+auto operator^=(const TensorLike auto& x, const detail::TensorOrScalar auto& other) {
+  return elementwise_(detail::Xor{}, x, other);
 }
 
 /// x += scale * a * b.

@@ -95,6 +95,20 @@ struct Lerp {
   }
 };
 
+/// The weight stays out of the tensors, where it would be rounded to their type.
+struct LerpByNumber {
+  static constexpr std::string_view name = "lerp";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool plain_backward = true;
+  double weight;
+
+  auto forward(const auto& a, const auto& b) const {
+    return weight < 0.5 ? fma(b - a, weight, a) : fma(b - a, weight - 1, b);
+  }
+  auto backward(Wrt<0>, const auto& grad) const { return grad * (1 - weight); }
+  auto backward(Wrt<1>, const auto& grad) const { return grad * weight; }
+};
+
 }  // namespace detail
 
 template <class A, class B>
@@ -123,8 +137,11 @@ auto clamp_max(const TensorLike auto& x, const detail::TensorOrScalar auto& high
 }
 
 /// a + weight * (b - a).
-auto lerp(const TensorLike auto& a, const TensorLike auto& b, const detail::TensorOrScalar auto& weight) {
+auto lerp(const TensorLike auto& a, const TensorLike auto& b, const TensorLike auto& weight) {
   return detail::elementwise_floating(detail::Lerp{}, a, b, weight);
+}
+auto lerp(const TensorLike auto& a, const TensorLike auto& b, double weight) {
+  return detail::elementwise_floating(detail::LerpByNumber{weight}, a, b);
 }
 
 }  // namespace weft

@@ -50,13 +50,10 @@ constexpr bool require_one_size() {
 
 /// `value` as a T, for floating T in the precision that T is computed in. An integer must fit.
 template <class T, Scalar S>
-Compute<T> scalar_as([[maybe_unused]] std::string_view op, S value) {
+Compute<T> scalar_as(std::string_view op, S value) {
   static_assert(Floating<T> || std::integral<S>,
                 "weft: a floating number cannot be combined with an integer tensor. Convert it with cast<float>(x).");
-  if constexpr (Integer<T> && Whole<S>) {
-    if (!std::in_range<T>(+value)) fail(op, {"got the number ", value, ", expected one that fits ", dtype_of<T>, "."});
-  }
-  return static_cast<Compute<T>>(value);
+  return element_from<Compute<T>>(op, value);
 }
 
 template <class T>

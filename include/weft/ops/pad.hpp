@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <string_view>
 
@@ -110,11 +109,8 @@ Tensor<T, detail::DenseOf<Layout>> pad(const Tensor<T, Layout>& x, const Shape& 
   using Result = Tensor<T, detail::DenseOf<Layout>>;
   const detail::Margins margins = detail::Margins::from_pairs(x.shape(), padding);
   if (options.mode == PadMode::constant || padding.empty()) {
-    if (!Floating<T> && !(std::fabs(options.value) < 0x1p63 &&
-                          static_cast<double>(static_cast<T>(static_cast<i64>(options.value))) == options.value)) {
-      detail::fail("pad", {"'value' is ", options.value, ", expected one that fits ", x.dtype(), "."});
-    }
-    return dispatch<Result>(detail::ConstantPad<T>{margins, static_cast<T>(options.value), detail::kind(x)}, x);
+    const T value = detail::element_from<T>("pad", options.value);
+    return dispatch<Result>(detail::ConstantPad<T>{margins, value, detail::kind(x)}, x);
   }
   if (options.value != 0)
     detail::fail("pad", {"'value' is ", options.value, ", expected none unless the mode is constant."});

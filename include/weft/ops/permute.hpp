@@ -31,7 +31,8 @@ constexpr Axes as_permutation(Axes axes) {
 
 [[gnu::noinline]] inline Regroup transposing(const Shape& shape, Index first, Index second) {
   Axes order = memory_order(LayoutKind::contiguous, shape.rank());
-  std::swap(order[wrap_axis("transpose", first, shape.rank())], order[wrap_axis("transpose", second, shape.rank())]);
+  const int a = wrap_axis("transpose", first, shape.rank()), b = wrap_axis("transpose", second, shape.rank());
+  if (a != b) std::swap(order[a], order[b]);
   return {Regrouping::permutation(order), shape};
 }
 

@@ -67,6 +67,8 @@ auto arange(Stop stop) {
 template <Numeric T = float>
 Tensor<T> linspace(double start, double stop, Index count) {
   if (count < 0) detail::fail("linspace", {"'count' is ", count, ", expected 0 or more."});
+  detail::element_from<T>("linspace", start);
+  detail::element_from<T>("linspace", stop);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
   // Measuring from the nearer end makes both ends exact.
   return detail::tabulate<T>(count, [=](Index k) {

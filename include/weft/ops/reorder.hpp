@@ -71,7 +71,7 @@ Tensor<T, detail::DenseOf<Layout>> roll(const Tensor<T, Layout>& x, const Shape&
   auto result = detail::erased(x);
   if (axes.empty()) result = flatten(result);
   for (int k = 0; k < shifts.rank(); ++k) {
-    const int axis = detail::existing_axis("roll", result.shape(), axes[k]);
+    const int axis = detail::existing_axis("roll", result.shape(), axes.empty() ? 0 : axes[k]);
     const Index size = result.size(axis), cut = size == 0 ? 0 : (size - shifts[k] % size) % size;
     result = detail::join(std::vector{slice(result, axis, cut), slice(result, axis, 0, cut)}, axis, false, layout);
   }

@@ -41,8 +41,8 @@ ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, 
 template <Element T, LayoutPolicy Layout>
 auto argsort(const Tensor<T, Layout>& x, Index axis = -1, bool descending = false) {
   const int along = detail::wrap_axis("sort", axis, x.rank());
-  return dispatch<Tensor<i64, detail::StaticOr<contiguous, Layout>>>(detail::Rank{along, x.shape()[along], descending},
-                                                                     x);
+  return dispatch<Tensor<i64, detail::StaticOr<contiguous, Layout>>>(
+      detail::Rank{along, x.rank() == 0 ? 1 : x.size(along), descending}, x);
 }
 
 /// `const auto [values, indices] = sort(x);`

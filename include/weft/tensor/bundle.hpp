@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
@@ -38,6 +39,20 @@ struct Bundle<Tensor<T, L>> {
 template <TensorLike X>
 requires(!std::same_as<X, Tensor<typename X::value_type, typename X::layout_type>>) struct Bundle<X>
     : Bundle<Tensor<typename X::value_type, typename X::layout_type>> {
+};
+
+/// Only for grad, so that it takes `parameters(module)`.
+template <std::derived_from<AnyTensor> X>
+struct Bundle<X> {
+  using Plain = AnyTensor;
+  using Gradient = AnyTensor;
+  using Layout = any_layout;
+  template <class To>
+  using In = AnyTensor;
+  static constexpr bool floating = true;
+
+  static void each(const AnyTensor& x, auto&& f) { f(x); }
+  static Plain read(Cursor& cursor) { return *cursor.next++; }
 };
 
 template <class X>

@@ -18,7 +18,7 @@ class Recomputation : public Stash {
  public:
   Index put(const AnyTensor& tensor) override {
     if (!replaying_) {
-      entries_.push_back({tensor.shape(), tensor.dtype(), body(tensor).storage->version(), {}});
+      entries_.push_back({tensor.shape(), tensor.dtype(), body(tensor).storage->version(), tensor});
       return static_cast<Index>(entries_.size()) - 1;
     }
     if (next_ == entries_.size() || entries_[next_].shape != tensor.shape() ||
@@ -32,6 +32,7 @@ class Recomputation : public Stash {
 
   AnyTensor take(Index ticket) override {
     const std::lock_guard lock(mutex_);
+    if (running_) return entries_[ticket].value;  // the function is itself taking a gradient
     Entry& entry = entries_[ticket];
     if (!entry.value.defined()) replay();
     if (body(entry.value).storage->version() != entry.version) fail_changed();
@@ -43,11 +44,28 @@ class Recomputation : public Stash {
 
   /// Ops may not save an argument, so a later write to one would go unnoticed.
   template <class X>
-  void watch(const X& argument) {
+  void watch(X& argument) {
     if constexpr (std::is_base_of_v<TensorBase, X>) {
       if (argument.defined()) watched_.push_back({body(argument).storage, body(argument).storage->version()});
     }
+    if constexpr (std::is_base_of_v<TensorBase, X> && std::is_copy_assignable_v<X> &&
+                  std::is_constructible_v<X, Ref<Body>>) {
+      if (argument.defined()) argument = X(in_graph_alone(body(argument)));
+    }
   }
+
+  /// While the function runs, what it saves stays at hand. After the first run, that is dropped.
+  struct Running {
+    explicit Running(Recomputation& call) : owner(call) { owner.running_ = true; }
+    Running(const Running&) = delete;
+    Running& operator=(const Running&) = delete;
+    ~Running() {
+      owner.running_ = false;
+      for (std::size_t k = 0; k < owner.entries_.size() && !owner.replaying_; ++k) owner.entries_[k].value = {};
+    }
+
+    Recomputation& owner;
+  };
 
  private:
   struct Entry {
@@ -70,6 +88,15 @@ class Recomputation : public Stash {
 
     Generator current;
   };
+
+  /// A leaf itself would keep its gradient alive, and a recorded gradient would then keep this alive.
+  static Ref<Body> in_graph_alone(const Body& tensor) {
+    Ref<Body> alias = detached(tensor);
+    alias->requires_grad = tensor.requires_grad;
+    alias->tangents = tensor.tangents;
+    if (tensor.requires_grad) alias->edge = tensor.edge;
+    return alias;
+  }
 
   void replay() {
     for (const Watched& watched : watched_) {
@@ -99,7 +126,7 @@ class Recomputation : public Stash {
   std::vector<Entry> entries_;
   std::vector<Watched> watched_;
   std::recursive_mutex mutex_;
-  bool replaying_ = false;
+  bool running_ = false, replaying_ = false;
   std::size_t next_ = 0;
 };
 
@@ -113,10 +140,13 @@ class RecomputationOf final : public Recomputation {
  public:
   explicit RecomputationOf(F&& f, Arguments&&... arguments)
       : f_(std::forward<F>(f)), arguments_(std::forward<Arguments>(arguments)...) {
-    std::apply([&](const auto&... kept) { (watch(kept), ...); }, arguments_);
+    std::apply([&](auto&... kept) { (watch(kept), ...); }, arguments_);
   }
 
-  auto run() { return std::apply(f_, std::as_const(arguments_)); }
+  auto run() {
+    const Running running(*this);
+    return std::apply(f_, std::as_const(arguments_));
+  }
 
  private:
   void run_again() override { run(); }
@@ -128,7 +158,7 @@ class RecomputationOf final : public Recomputation {
 }  // namespace detail
 
 /// `f(arguments...)`, trading time for memory: the graph keeps none of its intermediate tensors, and backward calls `f`
-/// again with the same random numbers. `f` and the arguments are copied. Modules, and whatever `f` captures by
+/// again with the default generator as it was. `f` and the arguments are copied. Modules, and whatever `f` captures by
 /// reference, must live until then.
 template <class F, class... Arguments>
 auto checkpoint(F&& f, Arguments&&... arguments) {

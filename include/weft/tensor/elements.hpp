@@ -76,7 +76,8 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
 /// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors.
 template <class Out, class F, class... In>
 void map_into(const Out& out, const F& f, const In&... inputs) {
-  static_assert(sizeof...(In) < kernels::max_operands);
+  static_assert(sizeof...(In) < kernels::max_operands,
+                "weft: a pointwise rule takes at most 4 operands, or 3 if it has a backward.");
   run_map(kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>, &f, body(out), {&inputs...});
 }
 

@@ -33,6 +33,14 @@ class BackwardPass {
     mark_needed();
   }
 
+  /// A target that no root leads to, or -1.
+  Index unreached_target() const {
+    for (Index task = 0; task < task_count_; ++task) {
+      if (tasks_[task].pending == 0) return tasks_[task].target;
+    }
+    return -1;
+  }
+
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
     for (Index k = 0; k < roots_.size(); ++k) {
@@ -218,10 +226,14 @@ class BackwardPass {
   Array<AnyTensor> results_;
 };
 
+[[noreturn]] inline void fail_unused(Index input) {
+  fail("grad", {"no output depends on input ", input, ".\nPass {.allow_unused = true} if that is meant."});
+}
+
 /// Runs the graph behind `outputs`. An undefined seed stands for 1. Returns a gradient for each target.
 [[gnu::noinline]] inline Array<AnyTensor> run_graph(std::string_view op, const Array<AnyTensor>& outputs,
                                                     const Array<AnyTensor>& seeds, const Array<Edge>& targets,
-                                                    const BackwardOptions& options) {
+                                                    const BackwardOptions& options, bool allow_unused = true) {
   const ModeScope scope;
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
@@ -245,7 +257,9 @@ class BackwardPass {
     }
     seeds[k] = accept_gradient(op, "gradient", slot_of(roots[k]), seeds[k]);
   }
-  return BackwardPass(roots, targets, options.retain_graph.value_or(options.create_graph)).run(seeds);
+  BackwardPass pass(roots, targets, options.retain_graph.value_or(options.create_graph));
+  if (!allow_unused && pass.unreached_target() >= 0) fail_unused(pass.unreached_target());
+  return pass.run(seeds);
 }
 
 [[gnu::noinline]] inline void backward_from(const TensorBase& output, const AnyTensor& seed,

@@ -36,7 +36,8 @@ namespace detail {
     }
     targets[k] = body(inputs[k]).edge;
   }
-  Array<AnyTensor> results = run_graph("grad", outputs, seeds, targets, {options.retain_graph, options.create_graph});
+  Array<AnyTensor> results = run_graph("grad", outputs, seeds, targets, {options.retain_graph, options.create_graph},
+                                       options.allow_unused || options.materialize_grads);
   const GradMode recording(options.create_graph);
   for (Index k = 0; k < inputs.size(); ++k) {
     const Body& input = body(inputs[k]);
@@ -47,7 +48,7 @@ namespace detail {
                        .ops->to_layout(results[k], custom ? input.layout : dense_kind(input.layout),
                                        custom ? input.strides : dense_strides(input.layout, input.shape), false);
     } else if (!options.allow_unused) {
-      fail("grad", {"no output depends on input ", k, ".\nPass {.allow_unused = true} if that is meant."});
+      fail_unused(k);
     }
   }
   return results;
@@ -71,6 +72,12 @@ template <class Outputs, class Inputs>
 typename detail::Bundle<Inputs>::Gradient grad(const Outputs& outputs, const Inputs& inputs,
                                                const GradOptions& options = {}) {
   return grad(outputs, inputs, std::tuple(), options);
+}
+
+/// `grad(loss, {a, b})` gives a std::vector.
+template <class Outputs, Element T, LayoutPolicy Layout>
+auto grad(const Outputs& outputs, std::initializer_list<Tensor<T, Layout>> inputs, const GradOptions& options = {}) {
+  return grad(outputs, std::vector(inputs), options);
 }
 
 }  // namespace weft

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -51,7 +52,7 @@ class Leaf final : public Node {
 
   [[gnu::noinline]] void accumulate(const AnyTensor& term) {
     const std::lock_guard lock(mutex);
-    if (released) return;
+    if (released || frozen) return;
     if (!gradient_.defined()) {
       // Later terms are added in place, so the first is kept only if nothing else can see it.
       gradient_ = in_own_layout(term, !is_exclusive(body(term)));
@@ -68,6 +69,9 @@ class Leaf final : public Node {
     released = true;
     std::swap(gradient_, dropped);
   }
+
+  /// A tensor that has stopped requiring grad gets nothing, even from a graph that was recorded before.
+  std::atomic<bool> frozen{false};
 
  private:
   AnyTensor in_own_layout(const AnyTensor& gradient, bool copy) const {
@@ -102,6 +106,7 @@ inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Le
     body.edge = {leaf, 0};
   }
   body.requires_grad = required;
+  leaf_of(body)->frozen = !required;
 }
 
 [[gnu::noinline]] inline AnyTensor gradient_or_undefined(const TensorBase& tensor) {

@@ -150,7 +150,7 @@ class Tensor : public TensorBase {
     return *this;
   }
   Tensor fill_(Scalar auto value) const {
-    const T element = static_cast<T>(value);
+    const T element = detail::element_from<T>("fill_", value);
     detail::fill_in_place(detail::body(*this), &element);
     return *this;
   }

@@ -31,8 +31,11 @@ class TensorBase {
   /// False after default construction or a move. Ops take such a tensor for an optional operand that is left out.
   bool defined() const { return static_cast<bool>(body_); }
 
-  const Shape& shape() const { return detail::body(*this).shape; }
-  const Strides& strides() const { return detail::body(*this).strides; }
+  const Shape& shape() const& { return detail::body(*this).shape; }
+  const Strides& strides() const& { return detail::body(*this).strides; }
+  // A temporary gives copies, which outlive it in `for (Index size : (x + 1).shape())`.
+  Shape shape() const&& { return shape(); }
+  Strides strides() const&& { return strides(); }
   int rank() const { return shape().rank(); }
   int dim() const { return rank(); }
   [[gnu::noinline]] Index numel() const { return shape().numel(); }

@@ -67,14 +67,12 @@ using CopyOf = std::conditional_t<PackedLayout<L>, L, DenseOf<L>>;
 /// subclass's from_plain and to_plain.
 template <LayoutPolicy To, Element T, LayoutPolicy From>
 Tensor<T, To> to_layout(const Tensor<T, From>& x) {
-  if constexpr (std::same_as<To, From>) {
+  if constexpr (std::same_as<To, From> || detail::Forgets<From, To>) {
     return x;
   } else if constexpr (WrapperLayout<From>) {
     return to_layout<To>(detail::plain_value(x));
   } else if constexpr (WrapperLayout<To>) {
     return detail::wrap_plain<typename To::subclass, T>(x);
-  } else if constexpr (!PackedLayout<To>) {
-    return x;
   } else {
     return Tensor<T, To>(detail::lay_out<T>(x, detail::kind_of<To>, To::strides(x.shape()), false));
   }
