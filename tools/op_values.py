@@ -77,7 +77,7 @@ def answer(line: str) -> str:
     key, expression, seed, sizes, *descriptions = line.split("\t")
     try:
         words = [digest(x) for x in evaluate(expression, int(seed), sizes, descriptions)]
-    except (RuntimeError, IndexError, ValueError) as error:
+    except (AssertionError, IndexError, RuntimeError, TypeError, ValueError) as error:
         if key.endswith("/small"):
             sys.exit(f"{key}: {error}")
         words = ["error"]

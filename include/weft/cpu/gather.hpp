@@ -19,7 +19,7 @@ struct TableAxes {
     Index result = 0;
     for (int axis = sizes.rank() - 1; axis > 0; position /= sizes[axis--])
       result += position % sizes[axis] * strides[axis];
-    return result + position * strides[0];
+    return sizes.empty() ? 0 : result + position * strides[0];
   }
 };
 

@@ -39,6 +39,7 @@ struct Case {
 
   Shape shape(const Input& input) const {
     Shape result;
+    if (name == "scalars") return result;
     std::istringstream terms{std::string(input.shape)};
     for (std::string text; terms >> text;) result.push_back(term(text));
     return result;
@@ -117,6 +118,7 @@ inline std::vector<Case> fixed_cases(const Row& row) {
     }
   }
   if (row.scales) cases.push_back(large_case(row, small));
+  cases.push_back({"scalars", ones.sizes});
   for (std::size_t k = 0; k < cases.size(); ++k) cases[k].seed = k;
   return cases;
 }

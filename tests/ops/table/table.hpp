@@ -18,9 +18,9 @@
 // shape, a term is a number, a letter, or such as 2C+1. An upper-case letter may be 0, and a lower-case one may not.
 // A row gives a tensor, or a tuple, vector, array or pair of them.
 //
-// Each row runs at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values and
-// gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with each
-// input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
+// Each row runs on scalars, at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values
+// and gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with
+// each input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
 // wrappers.
 //
 // After adding a row, store PyTorch's values with tools/op_values.py.
