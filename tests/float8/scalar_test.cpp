@@ -51,7 +51,7 @@ TEMPLATE_TEST_CASE("to_float8 has torchao's scale and codes, bit for bit", "", e
   const auto x = float8_values().at("x").as<float>();
   const auto small = to_float8<TestType>(x);
   CHECK(unwrap(small).scale.item() == float8_value<TestType, float>("scale").item());
-  CHECK(unwrap(small).codes.to_vector() == float8_value<TestType, u8>("scaled_codes").to_vector());
+  CHECK(unwrap(small).codes().to_vector() == float8_value<TestType, u8>("scaled_codes").to_vector());
   CHECK(dequantize(small).to_vector() == float8_value<TestType, float>("dequantized").to_vector());
 }
 

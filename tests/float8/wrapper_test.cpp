@@ -30,12 +30,20 @@ TEST_CASE("a scale of your own saturates, and must be a positive number") {
   CHECK(fails_naming("'scale' is nan", [] { from_float8_codes<e4m3>(zeros<u8>({1}), NAN); }));
 }
 
+TEST_CASE("stored codes load only into their own format") {
+  const nn::Linear<Params<float, wrapper<Float8<e4m3>>>> source(4, 3), twin(4, 3);
+  const nn::Linear<Params<float, wrapper<Float8<e5m2>>>> other(4, 3);
+  load_state_dict(twin, state_dict(source));
+  CHECK(twin.weight.to_vector() == source.weight.to_vector());
+  CHECK_THROWS_AS(load_state_dict(other, state_dict(source)), Error);
+}
+
 TEST_CASE("a cast keeps the wrapper and its codes, other ops see the values, and gradients pass straight through") {
   const auto x = tensor<float>({1, 2.1F, -4}, {3}).requires_grad_();
   const auto small = to_float8<e4m3>(x);
   const auto narrow = cast<bf16>(small);
   static_assert(std::is_same_v<decltype(narrow), const Tensor<bf16, wrapper<Float8<e4m3>>>>);
-  CHECK(unwrap(narrow).codes.data() == unwrap(small).codes.data());
+  CHECK(unwrap(narrow).codes().data() == unwrap(small).codes().data());
   CHECK(values(dequantize(narrow)) == Values{1, bf16(240 / 112.0), -4});
   const Tensor<float> sum = small + x;
   CHECK(near(values(sum), {2, 2.1 + 240 / 112.0, -8}));

@@ -8,6 +8,10 @@
 #include "weft/tensor/rules.hpp"
 
 namespace weft {
+
+template <Float8Scalar Format>
+struct Float8;
+
 namespace detail {
 
 /// An operand that is a plain tensor, or stands for one.
@@ -18,7 +22,8 @@ template <class Subclass, class T>
 PartsOf<Subclass, T> float8_parts(const Tensor<u8>& codes, float scale) {
   const Tensor<float> stored(allocate(DType::f32, {}, LayoutKind::contiguous, codes.device()));
   fill_elements(body(stored), &scale);
-  return {codes, stored, {}};
+  if constexpr (std::same_as<Subclass, Float8<e4m3>>) return {codes, {}, stored, {}};
+  return {{}, codes, stored, {}};
 }
 
 inline float checked_float8_scale(std::string_view op, double scale) {
@@ -39,20 +44,22 @@ struct Float8 {
 
   template <class T>
   struct Parts {
-    Tensor<u8> codes;
+    /// The codes, in the one of these that is named after Format. So a stored tensor cannot be read as the other.
+    Tensor<u8> e4m3_codes, e5m2_codes;
     Tensor<float> scale;
-    /// In place of those two, for a tensor that from_plain did not round.
+    /// In place of those, for a tensor that from_plain did not round.
     Tensor<T> exact;
-    WEFT_FIELDS(Parts, codes, scale, exact);
+    WEFT_FIELDS(Parts, e4m3_codes, e5m2_codes, scale, exact);
 
-    Shape shape() const { return exact.defined() ? exact.shape() : codes.shape(); }
+    const Tensor<u8>& codes() const { return std::same_as<Format, e4m3> ? e4m3_codes : e5m2_codes; }
+    Shape shape() const { return exact.defined() ? exact.shape() : codes().shape(); }
   };
 
   /// This is how a module stores its parameters. Vectors, such as biases and the gains of norms, stay exact: rounding
   /// them would cost accuracy and save next to nothing.
   template <class T>
   static Parts<T> from_plain(const DynTensor<T>& x) {
-    if (x.rank() < 2) return {{}, {}, clone(to_layout<contiguous>(x))};
+    if (x.rank() < 2) return {{}, {}, {}, clone(to_layout<contiguous>(x))};
     const float scale = detail::dynamic_scale<Format>(x);
     return detail::float8_parts<Float8, T>(detail::encode_float8<Format>(x, scale), scale);
   }
@@ -60,7 +67,7 @@ struct Float8 {
   template <class T>
   static Tensor<T> to_plain(const Parts<T>& parts) {
     if (parts.exact.defined()) return clone(parts.exact);
-    return detail::decode_float8<Format, T>(parts.codes, parts.scale.device().is_meta() ? 1 : parts.scale.item());
+    return detail::decode_float8<Format, T>(parts.codes(), parts.scale.device().is_meta() ? 1 : parts.scale.item());
   }
 
   static auto rule(const Op auto& op, const auto&... operands) { return on_plain_values<Float8>(op, operands...); }

@@ -84,8 +84,8 @@ struct StoredLinear {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     const auto parts = unwrap(Tensor<T, wrapper<Subclass>>(handle(weight)));
-    if (!parts.codes.defined()) return plain.forward<T>(x, parts.exact, bias);
-    return linear_by_slabs<T>(x, parts.codes, parts.scale.item(), bias, decode_run<Format, T>);
+    if (!parts.codes().defined()) return plain.forward<T>(x, parts.exact, bias);
+    return linear_by_slabs<T>(x, parts.codes(), parts.scale.item(), bias, decode_run<Format, T>);
   }
 
   template <class T>

@@ -44,7 +44,7 @@ void check_against_pytorch(const Tensors& results, const std::vector<std::string
     const Digest got = digest(results[k].shape(), values_of(results[k]));
     const std::size_t sum_at = stored[k].find(':') + 1;
     CHECK(got.shape == stored[k].substr(0, sum_at));
-    const double want = std::stod(stored[k].substr(sum_at));
+    const double want = std::strtod(stored[k].c_str() + sum_at, nullptr);  // stod refuses subnormals
     CAPTURE(got.sum, want);
     CHECK(std::abs(got.sum - want) <= 1e-9 * (got.scale + 1));
   }

@@ -115,7 +115,7 @@ TEST_CASE("views, joins and sums agree with PyTorch and finite differences", "[t
           [](auto a) {
             return std::tuple(sum(a), sum(a, 1), sum(a, {0, 2}), sum(a, {2, 3}, true), sum(a, {0, -1}));
           },
-          real("N C H W")),
+          real("N C H W", -1, 2) /* off centre, or the total would be mostly cancellation */),
       row(
           "sum of integers", "(a.sum(1), b.sum(), b.sum(0))",
           [](auto a, auto b) { return std::tuple(sum(a, 1), sum(b), sum(b, 0)); }, indices("N C L", "100", -100),
