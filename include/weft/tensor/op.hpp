@@ -6,4 +6,4 @@
 #include "weft/tensor/gradient_ops.hpp"
 #include "weft/tensor/tensor.hpp"
 #include "weft/tensor/to_layout.hpp"
-#include "weft/tensor/wrapper.hpp"
+#include "weft/tensor/wrapper_conversion.hpp"

@@ -55,6 +55,7 @@ auto on_wrappers(const X& operand, const F& f) {
     return f(operand);
   } else {
     std::vector<decltype(f(operand[0]))> results;
+    results.reserve(operand.size());
     for (const auto& item : operand) results.push_back(f(item));
     return results;
   }
@@ -67,6 +68,7 @@ auto field_of(const X& unwrapped) {
     return unwrapped.*member_pointer<X, k>;
   } else if constexpr (Reflected<typename X::value_type>) {
     std::vector<FieldType<typename X::value_type, k>> fields;
+    fields.reserve(unwrapped.size());
     for (const auto& parts : unwrapped) fields.push_back(field_of<k>(parts));
     return fields;
   } else {

@@ -51,7 +51,7 @@ auto to_dense(const Tensor<T, L>& x, [[maybe_unused]] LayoutKind layout) {
   }
 }
 
-// Defined in wrapper.hpp.
+// Defined in wrapper_conversion.hpp.
 template <class S, class T>
 Tensor<T, wrapper<S>> wrap_plain(const DynTensor<T>& x);
 template <class T, class S>

@@ -2,15 +2,13 @@
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "weft/core/fields.hpp"
-#include "weft/tensor/cast.hpp"
-#include "weft/tensor/wrapped.hpp"
+#include "weft/tensor/wrap_ops.hpp"
 
 // Tensors that are made of other tensors. To autograd a wrapper is one tensor: unwrap() and wrap() are ops, each the
 // other's derivative, and the ops that a rule runs between them are recorded as usual. So rules need no derivatives.
@@ -52,93 +50,6 @@ To map_parts(const From& parts, const Replace& replace) {
       return parts.*member_pointer<From, k>;
     }
   });
-}
-
-/// Between the two ops below, a DynTensor may hold a wrapper. It goes nowhere else.
-template <class T>
-using Opaque = std::vector<DynTensor<T>>;
-
-struct Unwrap;
-
-/// Puts tensors in the places of a wrapper's values.
-struct Wrap {
-  static constexpr std::string_view name = "wrap";
-  static constexpr Saves saves = Saves::nothing;
-  static constexpr bool runs_on_meta = true;
-
-  /// A hollow one, for the attributes and the other inner tensors.
-  Ref<Body> like;
-
-  template <class T>
-  DynTensor<T> forward(const Opaque<T>& values) const {
-    auto next = values.begin();
-    return DynTensor<T>(map_inner(*like->wrapped, [&](const InnerTensor& inner) {
-      return inner.holds_values ? detached(body(*next++)) : inner.body;
-    }));
-  }
-
-  template <class T, class Inverse = Unwrap>
-  void backward(InputGrads& result, const DynTensor<T>& grad) const {
-    Index k = 0;
-    for (const DynTensor<T>& part : dispatch<Opaque<T>>(Inverse{like}, grad)) result.set(k++, part);
-  }
-};
-
-struct Unwrap {
-  static constexpr std::string_view name = "unwrap";
-  static constexpr Saves saves = Saves::nothing;
-  static constexpr bool runs_on_meta = true;
-
-  Ref<Body> like;
-
-  template <class T>
-  Opaque<T> forward(const DynTensor<T>& x) const {
-    Opaque<T> values;
-    for (const InnerTensor& inner : body(x).wrapped->inner) {
-      if (inner.holds_values && inner.body) values.push_back(DynTensor<T>(detached(*inner.body)));
-    }
-    return values;
-  }
-
-  template <class T>
-  void backward(InputGrads& result, const Opaque<T>& grads) const {
-    result.set(0, dispatch<DynTensor<T>>(Wrap{like}, grads));
-  }
-};
-
-/// Goes to or from a wrapper whose gradient is plain, and hands that gradient straight through.
-template <class To, class From>
-struct Recode {
-  static constexpr std::string_view name = "recode";
-  static constexpr Saves saves = Saves::nothing;
-  static constexpr bool runs_on_meta = true;
-
-  /// Only called by forward, so it need not outlive the call.
-  FunctionRef<Ref<Body>()> recoded;
-
-  DynTensor<To> forward(const DynTensor<From>& /*x*/) const { return DynTensor<To>(recoded()); }
-  void backward(InputGrads& result, const DynTensor<To>& grad) const { result.set(0, cast<From>(grad)); }
-};
-
-template <class To, class From, class L>
-Ref<Body> recode(const Tensor<From, L>& x, FunctionRef<Ref<Body>()> recoded) {
-  return handle(dispatch<DynTensor<To>>(Recode<To, From>{recoded}, DynTensor<From>(handle(x))));
-}
-
-inline Ref<Body> hollow_zeros(const Body& source) {
-  constexpr std::uint64_t zero = 0;
-  return hollow(source, &zero);
-}
-
-template <class T>
-[[gnu::noinline]] Opaque<T> values_inside(const TensorBase& x) {
-  const bool recorded = is_differentiating() && (x.requires_grad() || body(x).tangents);
-  return dispatch<Opaque<T>>(Unwrap{recorded ? hollow_zeros(body(x)) : Ref<Body>()}, DynTensor<T>(handle(x)));
-}
-
-template <class T>
-[[gnu::noinline]] Ref<Body> wrap_values(const Body& like, const Opaque<T>& values) {
-  return handle(dispatch<DynTensor<T>>(Wrap{hollow_zeros(like)}, values));
 }
 
 template <class T, class S>
@@ -279,85 +190,10 @@ detail::PartsOf<Subclass, T> unwrap(const Tensor<T, wrapper<Subclass>>& x) {
   auto next = values.begin();
   return detail::map_parts<Parts>(parts, [&]<std::size_t k, class Field>(detail::Position<k>, const Field& field) {
     if (!field.defined()) return field;
-    const Field inner =
-        differentiable && detail::HoldsValues<Subclass, k> ? Field(detail::handle(*next++)) : field.detach();
+    Field inner = differentiable && detail::HoldsValues<Subclass, k> ? Field(detail::handle(*next++)) : field.detach();
     detail::body(inner).base = detail::handle(x);  // so that a write to it counts as one to the wrapper
     return inner;
   });
-}
-
-namespace detail {
-
-template <class S, class T>
-Tensor<T, wrapper<S>> wrap_plain(const DynTensor<T>& x) {
-  static_assert(HasFromPlain<S, T>, "weft: the subclass has no from_plain, so a plain tensor cannot become one.");
-  if constexpr (!HasFromPlain<S, T>) {
-    return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
-    return Tensor<T, wrapper<S>>(recode<T>(x, [&] { return unrecorded_wrapper<S, T>(S::from_plain(x)); }));
-  } else {
-    return wrap<S>(S::from_plain(x));
-  }
-}
-
-template <class T, class S>
-DynTensor<T> plain_value(const Tensor<T, wrapper<S>>& x) {
-  static_assert(HasToPlain<S, T>, "weft: the subclass has no to_plain, so it has no plain value. Use unwrap.");
-  if constexpr (!HasToPlain<S, T>) {
-    return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
-    return DynTensor<T>(recode<T>(x, [&] { return body(x).wrapped->to_plain(); }));
-  } else {
-    return to_layout<any_layout>(S::to_plain(unwrap(x)));
-  }
-}
-
-/// The wrapper with `convert(field)`, which gives Us, for each inner tensor that holds values.
-template <class U, class T, class S, class Convert>
-Tensor<U, wrapper<S>> map_values(const Tensor<T, wrapper<S>>& x, const Convert& convert) {
-  using Parts = PartsOf<S, U>;
-  return wrap<S>(map_parts<Parts>(unwrap(x), [&]<std::size_t k>(Position<k>, const auto& field) -> FieldType<Parts, k> {
-    if constexpr (HoldsValues<S, k>) {
-      if (!field.defined()) return {};
-      return to_layout<typename FieldType<Parts, k>::layout_type>(convert(field));
-    } else {
-      return field;
-    }
-  }));
-}
-
-}  // namespace detail
-
-/// Casts the inner tensors of the wrapper's own element type, and keeps the others and the attributes.
-template <Element U, Element T, class Subclass>
-Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
-  const auto converted = [&] { return detail::map_values<U>(x, [](const auto& field) { return cast<U>(field); }); };
-  if constexpr (std::same_as<U, T>) {
-    return x;
-  } else if constexpr (detail::PlainResults<wrapper<Subclass>>) {
-    return Tensor<U, wrapper<Subclass>>(detail::recode<U>(x, [&] { return detail::handle(converted()); }));
-  } else {
-    return converted();
-  }
-}
-
-/// A subclass with `plain_results` stores floating values, so integers and bools come from its plain value.
-template <Element U, Element T, class Subclass>
-requires detail::PlainResults<wrapper<Subclass>> && Floating<T> &&
-    (!Floating<U>)Tensor<U> cast(const Tensor<T, wrapper<Subclass>>& x) {
-  return cast<U>(to_layout<contiguous>(x));
-}
-
-template <Element T, class Subclass>
-Tensor<T, wrapper<Subclass>> clone(const Tensor<T, wrapper<Subclass>>& x) {
-  if constexpr (detail::PlainResults<wrapper<Subclass>>) {
-    return Tensor<T, wrapper<Subclass>>(detail::recode<T>(x, [&] { return detail::duplicate(detail::body(x)); }));
-  } else {
-    const auto copy = []<std::size_t k, class Field>(detail::Position<k>, const Field& field) -> Field {
-      return field.defined() ? Field(clone(field)) : field;
-    };
-    return wrap<Subclass>(detail::map_parts<detail::PartsOf<Subclass, T>>(unwrap(x), copy));
-  }
 }
 
 }  // namespace weft
