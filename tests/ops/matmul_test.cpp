@@ -92,7 +92,7 @@ TEST_CASE("einsum and its gradients match a plain loop for random equations on s
       output.insert(data.pick({output.size(), output.size() / 2}), 1, letter);
     }
     CAPTURE(trial, equation, output);
-    check_sum_of_products(einsum(equation + "->" + output, operands), output, operands, terms, sizes);
+    check_sum_of_products(einsum(detail::concat({equation, "->", output}), operands), output, operands, terms, sizes);
   }
 }
 

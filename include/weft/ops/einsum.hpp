@@ -124,6 +124,7 @@ template <Numeric T, LayoutPolicy Layout>
 Tensor<T, detail::StaticOr<contiguous, Layout>> einsum(std::string_view equation,
                                                        const std::vector<Tensor<T, Layout>>& tensors) {
   std::vector<detail::DynOf<T, Layout>> operands;
+  operands.reserve(tensors.size());
   for (const auto& tensor : tensors) operands.push_back(detail::erased(tensor));
   const auto count = static_cast<Index>(operands.size());
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(detail::einsum_of(equation, operands.data(), count));
