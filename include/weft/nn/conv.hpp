@@ -6,15 +6,20 @@
 #include "weft/core/fields.hpp"
 #include "weft/nn/init.hpp"
 #include "weft/ops/conv.hpp"
+#include "weft/ops/pad.hpp"
 
 namespace weft {
 namespace nn {
 
 template <int rank>
 struct ConvLayerOptions {
-  PerAxis<rank> stride = 1, padding = 0, dilation = 1;
+  PerAxis<rank> stride = 1;
+  detail::ConvPadding<rank> padding = 0;
+  PerAxis<rank> dilation = 1;
   Index groups = 1;
   bool bias = true;
+  /// The constant mode pads with zeros.
+  PadMode padding_mode = PadMode::constant;
 };
 
 template <int rank>
@@ -32,6 +37,33 @@ namespace detail {
 template <int rank>
 void check_per_axis(std::string_view layer, std::string_view name, const PerAxis<rank>& values, Index least) {
   for (int axis = 0; axis < rank; ++axis) check_at_least(layer, name, values[axis], least);
+}
+
+/// The padding mode is known only at run time, and must not cost a subclass that never uses it another rule.
+template <class T, class L>
+concept CanRepeatPositions =
+    !WrappedResults<L> || requires(const IndexSelect& op, const Tensor<T, L>& x, const Tensor<i64>& ids) {
+  L::subclass::rule(op, x, ids);
+};
+
+/// `x` with the padding of `call`, made of its own elements. `call` is left with none.
+template <class T, class L>
+[[gnu::noinline]] Tensor<T, L> take_padding(ConvCall& call, PadMode mode, Tensor<T, L> x, const Shape& weight) {
+  const int rank = call.stride.rank();
+  const ConvSizes sizes = call.checked(x.shape(), weight, Tensor<T>());
+  for (int axis = 0; axis < rank; ++axis) {
+    const Index before = sizes.shape.axes[3 - rank + axis].padding;
+    const Index after = call.same ? call.dilation[axis] * (weight[axis + 2] - 1) - before : before;
+    if (after == 0) continue;
+    if constexpr (CanRepeatPositions<T, L>) {
+      x = index_select(x, axis - rank, padded_positions(mode, x.size(axis - rank), before, after));
+    } else {
+      fail(call.op, {"'padding_mode' needs a rule for index_select, which ", L::subclass::name, " lacks."});
+    }
+  }
+  call.padding = Shape::filled(rank, 0);
+  call.same = false;
+  return x;
 }
 
 /// (N, in_channels, spatial...) -> (N, out_channels, spatial...), in the layout of the input.
@@ -65,7 +97,10 @@ struct ConvLayer {
       return convolve<true>(conv_call(name, geometry), x, weight, bias);
     } else {
       const ConvOptions<rank> geometry{options.stride, options.padding, options.dilation, options.groups};
-      return convolve<false>(conv_call(name, geometry), x, weight, bias);
+      ConvCall call = conv_call(name, geometry);
+      if (options.padding_mode == PadMode::constant) return convolve<false>(call, x, weight, bias);
+      const auto padded = take_padding(call, options.padding_mode, to_dense(x, kind(x)), weight.shape());
+      return decltype(convolve<false>(call, x, weight, bias))(convolve<false>(call, padded, weight, bias));
     }
   }
 
@@ -82,6 +117,9 @@ struct ConvLayer {
     check_per_axis(name, "stride", options.stride, 1);
     check_per_axis(name, "padding", options.padding, 0);
     check_per_axis(name, "dilation", options.dilation, 1);
+    if constexpr (!transposed) {
+      if (options.padding.same) check_same_stride(name, options.stride.to_shape());
+    }
     if (in_channels % options.groups != 0 || out_channels % options.groups != 0) {
       fail(name, {"'groups' is ", options.groups, ", expected a divisor of both 'in_channels', ", in_channels,
                   ", and 'out_channels', ", out_channels, "."});

@@ -12,9 +12,30 @@
 // layout. The bias has one value for each output channel, and an undefined one means none.
 namespace weft {
 
+namespace detail {
+
+struct SamePadding {};
+
+/// Numbers, or `same_padding`.
+template <int rank>
+struct ConvPadding : PerAxis<rank> {
+  using PerAxis<rank>::PerAxis;
+  constexpr ConvPadding(const PerAxis<rank>& sizes) : PerAxis<rank>(sizes) {}
+  constexpr ConvPadding(SamePadding /*tag*/) : PerAxis<rank>(0), same(true) {}
+
+  bool same = false;
+};
+
+}  // namespace detail
+
+/// `{.padding = same_padding}` keeps the spatial sizes, and needs a stride of 1. An odd position goes at the end.
+inline constexpr detail::SamePadding same_padding;
+
 template <int rank>
 struct ConvOptions {
-  PerAxis<rank> stride = 1, padding = 0, dilation = 1;
+  PerAxis<rank> stride = 1;
+  detail::ConvPadding<rank> padding = 0;
+  PerAxis<rank> dilation = 1;
   Index groups = 1;
 };
 
@@ -29,11 +50,16 @@ struct ConvTransposeOptions {
 
 namespace detail {
 
+[[gnu::noinline]] inline void check_same_stride(std::string_view op, const Shape& stride) {
+  if (stride != Shape::filled(stride.rank(), 1)) fail(op, {"'stride' is ", stride, ", expected 1 with same_padding."});
+}
+
 /// The arguments of a convolution of any rank. Only a transposed one has an output padding.
 struct ConvCall {
   std::string_view op;
   Shape stride, padding, dilation;
   Index groups;
+  bool same = false;
   Shape output_padding = {};
 
   [[gnu::noinline]] ConvSizes checked(const Shape& x, const Shape& weight, const TensorBase& bias) const {
@@ -82,6 +108,7 @@ struct ConvCall {
     check_range("dilation", dilation, 1);
     check_range("groups", {groups}, 1);
     check_range("output_padding", output_padding, 0);
+    if (same) check_same_stride(op, stride);
     for (int axis = 0; axis < output_padding.rank(); ++axis) {
       if (output_padding[axis] < larger(stride[axis], dilation[axis])) continue;
       fail(op, {"'output_padding' is ", output_padding, ", expected less than 'stride', ", stride, ", or 'dilation', ",
@@ -92,6 +119,8 @@ struct ConvCall {
   ConvAxis checked_axis(int axis, Index size, Index kernel) const {
     check_sizes(op, {kernel, dilation[axis]});
     const Index reach = dilation[axis] * (kernel - 1) + 1, padded = size + 2 * padding[axis];
+    // The kernels skip every tap that misses the image, so only the padding at the start has to be named.
+    if (same && size > 0) return {size, size, kernel, 1, (reach - 1) / 2, dilation[axis]};
     if (!transposed()) {
       if (padded < reach) {
         fail(op, {"spatial axis ", axis, " of 'x' has size ", padded, " with its padding, expected at least the ",
@@ -111,7 +140,12 @@ struct ConvCall {
 
 template <int rank>
 ConvCall conv_call(std::string_view op, const ConvOptions<rank>& options) {
-  return {op, options.stride.to_shape(), options.padding.to_shape(), options.dilation.to_shape(), options.groups};
+  return {op,
+          options.stride.to_shape(),
+          options.padding.to_shape(),
+          options.dilation.to_shape(),
+          options.groups,
+          options.padding.same};
 }
 
 template <int rank>

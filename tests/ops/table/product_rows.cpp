@@ -52,6 +52,15 @@ TEST_CASE("convolutions agree with PyTorch and finite differences", "[table]") {
           real("N g h w"), real("g 1 3 3"), real("g")),
       row("conv2d_unbatched", "F.conv2d(a, b)", [](auto a, auto b) { return conv2d(a, b); },
           real("i h w"), real("o i 1 1")),
+      row("conv2d_same", "[F.conv2d(a, b, padding='same', dilation=step) for step in (1, (3, 2))]",
+          [](auto a, auto b) {
+            return std::tuple(conv2d(a, b, {.padding = same_padding}),
+                              conv2d(a, b, {.padding = same_padding, .dilation = {3, 2}}));
+          },
+          real("N i h w"), real("o i 4 2")),
+      row("conv2d_same_depthwise", "F.conv2d(a, b, padding='same', groups=g)",
+          [](auto a, auto b) { return conv2d(a, b, {.padding = same_padding, .groups = a.size(1)}); },
+          real("N g h w"), real("g 1 2 3")),
       row("conv3d", "F.conv3d(a, b, c, (1, 2, 1), (1, 0, 0))",
           [](auto a, auto b, auto c) { return conv3d(a, b, c, {.stride = {1, 2, 1}, .padding = {1, 0, 0}}); },
           real("1 i d h+1 3"), real("o i 3 2 2"), real("o")),
