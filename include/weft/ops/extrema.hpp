@@ -38,8 +38,9 @@ struct Extremum {
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<T>& y) const {
     const DynTensor<bool> wins = (x == unreduce(y, reduced, x.shape())) | isnan(x);
-    const DynTensor<T> winners = cast<T>(dispatch<DynTensor<i64>>(Sum{reduced}, wins));
-    result.set(0, where(wins, unreduce<T>(grad / winners, reduced, x.shape()), 0));
+    // A 16-bit type cannot hold their count.
+    const DynTensor<Compute<T>> winners = cast<Compute<T>>(dispatch<DynTensor<i64>>(Sum{reduced}, wins));
+    result.set(0, where(wins, unreduce<T>(cast<T>(cast<Compute<T>>(grad) / winners), reduced, x.shape()), 0));
   }
 };
 
