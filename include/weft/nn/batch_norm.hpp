@@ -7,6 +7,7 @@
 #include "weft/nn/init.hpp"
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/instance_norm.hpp"
+#include "weft/ops/reshape.hpp"
 
 namespace weft {
 namespace nn {
@@ -62,12 +63,19 @@ struct ChannelNormLayer {
   }
 
   auto operator()(const TensorLike auto& x) const {
-    if (x.rank() != rank + 2 && (per_instance || rank != 1 || x.rank() != 2)) {
-      fail(name, {"'x' has shape ", x.shape(), ", expected ", rank + 2, " axes: batch, channels and positions."});
+    if (x.rank() != rank + 2 && (x.rank() != rank + 1 || (!per_instance && rank != 1))) {
+      fail(name, {"'x' has shape ", x.shape(), ", expected ", rank + 2, " axes: batch, channels and positions",
+                  per_instance ? ", or those without the batch." : "."});
     }
     const bool measuring = training || !running_mean.defined();
     if constexpr (per_instance) {
-      return instance_norm(x, running_mean, running_var, weight, bias, {measuring, options.momentum, options.eps});
+      const auto normalise = [&](const auto& batch) {
+        return instance_norm(batch, running_mean, running_var, weight, bias,
+                             {measuring, options.momentum, options.eps});
+      };
+      if (x.rank() == rank + 2) return normalise(x);
+      const auto y = normalise(reshape(x, x.shape().inserted(0, 1)));
+      return decltype(normalise(x))(to_dense(reshape(y, x.shape()), kind(x)));
     } else {
       const i64 batches = num_batches_tracked.defined() ? num_batches_tracked.item() + 1 : 1;
       const double momentum = options.momentum.value_or(1 / static_cast<double>(batches));
@@ -87,7 +95,8 @@ struct ChannelNormLayer {
 
 namespace nn {
 
-/// `nn::BatchNorm2d<P> norm{num_features};`. BatchNorm1d takes (N, C) too.
+/// `nn::BatchNorm2d<P> norm{num_features};`. BatchNorm1d takes (N, C) too, and an InstanceNorm one sample without the
+/// batch axis.
 template <class P = float>
 using BatchNorm1d = detail::ChannelNormLayer<P, 1, false>;
 template <class P = float>

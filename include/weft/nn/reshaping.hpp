@@ -1,6 +1,7 @@
 #pragma once
 
 #include "weft/ops/interpolate.hpp"
+#include "weft/ops/patches.hpp"
 #include "weft/ops/reshape.hpp"
 
 namespace weft::nn {
@@ -16,6 +17,17 @@ struct Unflatten {
   Index dim;
   Shape unflattened_size;
   auto operator()(const TensorLike auto& x) const { return unflatten(x, dim, unflattened_size); }
+};
+
+/// `nn::PixelShuffle{2}` makes (N, 4 C, H, W) into (N, C, 2 H, 2 W).
+struct PixelShuffle {
+  Index upscale_factor;
+  auto operator()(const TensorLike auto& x) const { return pixel_shuffle(x, upscale_factor); }
+};
+
+struct PixelUnshuffle {
+  Index downscale_factor;
+  auto operator()(const TensorLike auto& x) const { return pixel_unshuffle(x, downscale_factor); }
 };
 
 /// `nn::Upsample{.scale_factor = 2}`, with the options of `interpolate`.

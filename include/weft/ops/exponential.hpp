@@ -100,6 +100,17 @@ struct Log10 {
   static auto backward(const auto& grad, const auto& x) { return grad / (x * std::numbers::ln10); }
 };
 
+struct LogAddExp {
+  static constexpr std::string_view name = "logaddexp";
+
+  /// Equal infinities have no difference, so they take the first branch.
+  static auto forward(const auto& a, const auto& b) {
+    return where(a == b, a + std::numbers::ln2, max(a, b) + log1p(exp(-abs(a - b))));
+  }
+  static auto backward(Wrt<0>, const auto& grad, const auto& a, const auto& b) { return grad * sigmoid(a - b); }
+  static auto backward(Wrt<1>, const auto& grad, const auto& a, const auto& b) { return grad * sigmoid(b - a); }
+};
+
 }  // namespace detail
 
 auto exp(const TensorLike auto& x) { return detail::elementwise_floating(detail::Exp{}, x); }
@@ -117,5 +128,10 @@ auto tanh(const TensorLike auto& x) { return detail::elementwise_floating(detail
 auto sigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::Sigmoid{}, x); }
 auto erf(const TensorLike auto& x) { return detail::elementwise_floating(detail::Erf{}, x); }
 auto erfc(const TensorLike auto& x) { return detail::elementwise_floating(detail::Erfc{}, x); }
+
+/// log(exp(a) + exp(b)), without overflow.
+auto logaddexp(const TensorLike auto& a, const TensorLike auto& b) {
+  return detail::elementwise_floating(detail::LogAddExp{}, a, b);
+}
 
 }  // namespace weft

@@ -164,6 +164,18 @@ Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis
   }
 }
 
+/// gather(), with `x` and `index` broadcast on the other axes.
+auto take_along_dim(const TensorLike auto& x, const TensorLike auto& index, Index axis) {
+  constexpr std::string_view op = "take_along_dim";
+  const int along = detail::existing_axis(op, x.shape(), axis);
+  if (index.rank() != x.rank()) {
+    detail::fail(op, {"'index' has shape ", index.shape(), ", expected as many axes as 'x', ", x.shape(), "."});
+  }
+  const Shape shape = detail::broadcast_shapes(op, x.shape().with(along, 1), index.shape().with(along, 1));
+  return gather(expand(x, shape.with(along, x.size(along))), along,
+                expand(index, shape.with(along, index.size(along))));
+}
+
 /// A copy of `x` in which, for axis 1, result[i][index[i][j][k]][k] = source[i][j][k]. `source` may be a number. Where
 /// `index` repeats the last value stays, but as in PyTorch each of them gets the gradient.
 auto scatter(const TensorLike auto& x, Index axis, const TensorLike auto& index,

@@ -4,6 +4,7 @@
 
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/cat.hpp"
+#include "weft/ops/index_select.hpp"
 #include "weft/ops/permute.hpp"
 #include "weft/ops/reshape.hpp"
 
@@ -52,6 +53,26 @@ Tensor<T, L> repeated(std::string_view op, const Tensor<T, L>& x, int axis, Inde
   return reshape(copies, x.shape().with(axis, x.size(axis) * count));
 }
 
+/// Each of `size` positions as often as `counts`, which may be one number for all, says.
+template <class I>
+DynTensor<I> repeated_positions(const DynTensor<I>& counts, Index size) {
+  constexpr std::string_view op = "repeat_interleave";
+  if (counts.rank() > 1 || counts.numel() != 1) check_shape(op, "counts", counts.shape(), {size});
+  const DynTensor<I> dense = packed(counts);
+  check_ids(op, "counts", body(dense), 0, (Index{1} << 59) / larger(size, 1));
+  const auto count_of = [values = dense.data(), step = counts.numel() == 1 ? 0 : 1](Index k) {
+    return values[k * step];
+  };
+  Index total = 0;
+  for (Index k = 0; k < size; ++k) total += count_of(k);
+  DynTensor<I> positions = fresh<I>({total});
+  I* next = positions.data();
+  for (Index k = 0; k < size; ++k) {
+    for (Index left = count_of(k); left > 0; --left) *next++ = k;
+  }
+  return positions;
+}
+
 }  // namespace detail
 
 /// A copy with `axes` reversed.
@@ -96,12 +117,30 @@ auto repeat(const Tensor<T, Layout>& x, const Shape& counts) {
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(result);
 }
 
+/// repeat(), with 1s for the leading axes that `counts` leaves out.
+auto tile(const TensorLike auto& x, Shape counts) {
+  while (counts.rank() < x.rank()) counts = counts.inserted(0, 1);
+  return repeat(x, counts);
+}
+
 /// A contiguous copy with each position along `axis` `count` times: 1, 2 becomes 1, 1, 2, 2.
 template <Element T, LayoutPolicy Layout>
 auto repeat_interleave(const Tensor<T, Layout>& x, Index count, Index axis) {
   const int along = detail::existing_axis("repeat_interleave", x.shape(), axis);
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(
       detail::repeated("repeat_interleave", detail::erased(x), along, count, true));
+}
+
+/// The same with position k `counts[k]` times. Channels-last stays so.
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy CountLayout>
+Tensor<T, detail::DenseOf<Layout>> repeat_interleave(const Tensor<T, Layout>& x, const Tensor<I, CountLayout>& counts,
+                                                     Index axis) {
+  if constexpr (detail::require_index<I, CountLayout>()) {
+    const int along = detail::existing_axis("repeat_interleave", x.shape(), axis);
+    return index_select(x, along, detail::repeated_positions<I>(counts, x.size(along)));
+  } else {
+    return {};
+  }
 }
 
 }  // namespace weft

@@ -77,4 +77,8 @@ auto unflatten(const Tensor<T, Layout>& x, Index axis, const Shape& sizes) {
   return reshape(x, shape);
 }
 
+auto reshape_as(const TensorLike auto& x, const TensorBase& other) { return reshape(x, other.shape()); }
+/// The same as reshape_as: where PyTorch would refuse to make a view, this copies.
+auto view_as(const TensorLike auto& x, const TensorBase& other) { return reshape(x, other.shape()); }
+
 }  // namespace weft

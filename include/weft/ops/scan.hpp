@@ -124,4 +124,16 @@ auto prod(const Tensor<T, Layout>& x, Index axis, bool keepdim = false) {
 /// The product of all elements.
 auto prod(const TensorLike auto& x) { return prod(flatten(x), 0); }
 
+/// x[k + 1] - x[k] along `axis`, taken `order` times over.
+template <Numeric T, LayoutPolicy Layout>
+auto diff(const Tensor<T, Layout>& x, Index order = 1, Index axis = -1) {
+  const int along = detail::existing_axis("diff", x.shape(), axis);
+  if (order < 0) detail::fail("diff", {"'order' is ", order, ", expected 0 or more."});
+  auto result = detail::erased(x);
+  if (order == 0 || x.size(along) == 0) result = clone(result);
+  for (Index k = 0; k < order && result.size(along) > 0; ++k)
+    result = slice(result, along, 1) - slice(result, along, 0, -1);
+  return Tensor<T, detail::DenseOf<Layout>>(detail::to_dense(result, detail::kind(x)));
+}
+
 }  // namespace weft

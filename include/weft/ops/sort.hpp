@@ -6,6 +6,7 @@
 #include "weft/ops/extrema.hpp"
 #include "weft/ops/gather.hpp"
 #include "weft/ops/permute.hpp"
+#include "weft/ops/truth.hpp"
 
 // Sorting is always stable, and puts NaN above every number.
 namespace weft {
@@ -35,6 +36,39 @@ ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, 
   return {to_layout_of(indices, gather_found(x, axis, indices)), indices};
 }
 
+/// The position of the largest, or smallest, element so far. NaN wins, and so does the last of equals.
+template <bool largest>
+struct RunningBest {
+  static constexpr std::string_view name = largest ? "cummax" : "cummin";
+
+  int axis;
+
+  template <class T>
+  DynTensor<i64> forward(const DynTensor<T>& x) const {
+    const DynTensor<T> values = packed(x);
+    DynTensor<i64> result = fresh<i64>(x.shape());
+    const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
+    parallel_for(sizes.outer * sizes.inner, grain_for(4 * sizes.length),
+                 [&, in = values.data(), out = result.data()](Index begin, Index end) {
+                   for (Index line = begin; line < end; ++line) {
+                     const Index first = line / sizes.inner * sizes.length * sizes.inner + line % sizes.inner;
+                     for (Index k = 0, leader = 0; k < sizes.length; ++k) {
+                       const Compute<T> value = in[first + k * sizes.inner], best = in[first + leader * sizes.inner];
+                       if (value != value || (largest ? value >= best : value <= best)) leader = k;
+                       out[first + k * sizes.inner] = leader;
+                     }
+                   }
+                 });
+    return result;
+  }
+};
+
+template <bool largest, class T, class L>
+auto running_best(const Tensor<T, L>& x, Index axis) {
+  const RunningBest<largest> op{wrap_axis(RunningBest<largest>::name, axis, x.rank())};
+  return with_values(x, axis, dispatch<Tensor<i64, StaticOr<contiguous, L>>>(op, x));
+}
+
 }  // namespace detail
 
 /// The indices that would sort `x` along `axis`.
@@ -60,5 +94,23 @@ auto topk(const Tensor<T, Layout>& x, Index count, Index axis = -1, bool largest
   using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
   return detail::with_values(x, axis, dispatch<Indices>(detail::Rank{along, count, largest}, x));
 }
+
+/// The middle elements along `axis`, the lower where there are two, and their indices. NaN wins.
+template <Element T, LayoutPolicy Layout>
+ValuesAndIndices<T, detail::StaticOr<contiguous, Layout>> median(const Tensor<T, Layout>& x, Index axis,
+                                                                 bool keepdim = false) {
+  const detail::ReducedShape reduced = detail::reduced_shape("median", x.shape(), {axis}, keepdim);
+  if (reduced.count == 0)
+    detail::fail("median", {"'x' has shape ", x.shape(), ", expected at least one element to choose from."});
+  auto order = detail::erased(argsort(x, axis));
+  if (x.rank() > 0) order = narrow(order, axis, (reduced.count - 1) / 2, 1);
+  const auto indices = where(any(isnan(x), {axis}, true), argmax(x, axis, true), order);
+  using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
+  return {reshape(detail::gather_found(x, axis, indices), reduced.result), Indices(reshape(indices, reduced.result))};
+}
+
+/// The largest element so far along `axis`, and its index: of equal ones, the last.
+auto cummax(const TensorLike auto& x, Index axis) { return detail::running_best<true>(x, axis); }
+auto cummin(const TensorLike auto& x, Index axis) { return detail::running_best<false>(x, axis); }
 
 }  // namespace weft

@@ -114,4 +114,15 @@ auto cosine_similarity(const TensorLike auto& a, const TensorLike auto& b, Index
   return sum(normalize(expand(a, shape), unit) * normalize(expand(b, shape), unit), {axis});
 }
 
+/// The p-norm of each row of `a`, (..., P, M), less each row of `b`, (..., R, M), as (..., P, R). It holds all P R M
+/// differences at once.
+auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
+    detail::fail("cdist", {"'a' has shape ", a.shape(), " and 'b' has shape ", b.shape(),
+                           ", expected at least 2 axes each, and equal last sizes."});
+  }
+  if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
+  return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, {-1});
+}
+
 }  // namespace weft
