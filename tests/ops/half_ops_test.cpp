@@ -9,7 +9,7 @@
 
 // One op of each family of kernels in the 16-bit types, against float on the same rounded inputs. Sums are long enough
 // that accumulating them in 16 bits would show.
-namespace weft::half_test {
+namespace weft::half_ops_test {
 using namespace test;
 
 template <class T>
@@ -125,4 +125,4 @@ TEST_CASE("nan_to_num gives the largest finite value of each type", "[half]") {
   CHECK(values(nan_to_num(cast<bf16>(x))) == Values{3.3895313892515355e38, -3.3895313892515355e38, 0, 3});
 }
 
-}  // namespace weft::half_test
+}  // namespace weft::half_ops_test
