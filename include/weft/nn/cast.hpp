@@ -60,6 +60,9 @@ class Recaster {
       using New = Tensor<typename To::value_type, typename To::layout_type>;
       Entry& entry = entry_for(x, &type_id<New>);
       if constexpr (!std::same_as<Old, New>) {
+        // It could not be emptied, and its identity would then lead to a tensor of another type.
+        static_assert(!HasIdentity<To> || !std::is_const_v<From>,
+                      "weft: a const Parameter or Buffer cannot change its type. Remove the const from its holder.");
         if constexpr (ParameterHandle<To>) enable_training<typename To::value_type>();
         if (!entry.replacement.next()) {
           check_convertible(op_, entry.name, x);
