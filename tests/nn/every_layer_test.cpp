@@ -80,14 +80,22 @@ void check_trains(const Zoo<P>& zoo, optim::SGD& optimizer) {
   manual_seed(2);
   zoo.loss().backward();
   Snapshot want = snapshot(zoo);
+  // Sums that cancel leave single bf16 gradients far off, so those are judged as one vector.
+  constexpr bool coarse = std::is_same_v<P, bf16>;
+  double error = 0, size = 0;
   for (const auto& [name, parameter] : named_parameters(reference)) {
     INFO(name);
-    const Values& gradient = want.at(name + ".grad");
-    REQUIRE(near(gradient, any_values(parameter.grad()), 2e-3));
-    for (std::size_t k = 0; k < gradient.size(); ++k) want[name][k] -= rate * gradient[k];
+    const Values &gradient = want.at(name + ".grad"), exact = any_values(parameter.grad());
+    REQUIRE((coarse || near(gradient, exact, 2e-3)));
+    for (std::size_t k = 0; k < gradient.size(); ++k) {
+      want[name][k] -= rate * gradient[k];
+      error += (gradient[k] - exact[k]) * (gradient[k] - exact[k]);
+      size += exact[k] * exact[k];
+    }
   }
+  CHECK(error < 0.1 * 0.1 * size);
   optimizer.step();
-  CHECK(difference(snapshot(zoo), want, 1e-6) == "none");
+  CHECK(difference(snapshot(zoo), want, coarse ? 0x1p-8 : 1e-6) == "none");
 }
 
 /// `convert` multiplies each floating value by `factor`, to within `tolerance`.
@@ -113,10 +121,12 @@ template <class Layout, class Other>
 void check_every_conversion() {
   using P = std::conditional_t<WrapperLayout<Layout>, Params<float, Layout>, float>;
   const auto halve = [](const auto& x) { return x * 0.5; };
-  // Each type that the zoo is trained in costs seconds to compile, so bf16 is only passed through.
+  // Each type that the zoo is trained in costs seconds to compile, so wrappers only pass through bf16.
   check_conversion<P>(
       "to bf16 and back", [](Zoo<P>&& zoo) { return cast<float>(cast<bf16>(std::move(zoo))); }, 1, 0x1p-8);
   if constexpr (!WrapperLayout<Layout>) {
+    check_conversion<P>(
+        "to bf16", [](Zoo<P>&& zoo) { return cast<bf16>(std::move(zoo)); }, 1, 0x1p-8);
     check_conversion<P>("to double", [](Zoo<P>&& zoo) { return cast<double>(std::move(zoo)); });
   }
   check_conversion<P>("channels_last", [](Zoo<P>&& zoo) { return to_layout<channels_last>(std::move(zoo)); });

@@ -189,6 +189,27 @@ TEST_CASE("ties hold when a model on the meta device is loaded or materialised")
   }
 }
 
+TEST_CASE("an optimizer's moments outlast the meta device, and can be loaded while the model is there") {
+  const auto step = [](const Tied<float>& model, optim::Adam& optimizer, double factor) {
+    optimizer.zero_grad();
+    sum(model.embed.weight * model.decode.weight * factor).backward();
+    optimizer.step();
+  };
+  const Tied<float> straight, moved = clone(straight), resumed = on_meta<Tied<float>>();
+  optim::Adam first(straight, {.lr = 0.1}), second(moved, {.lr = 0.1}), third(resumed, {.lr = 0.1});
+  step(straight, first, 1);
+  step(moved, second, 1);
+  to(moved, Device::meta());
+  third.load_state_dict(second.state_dict());
+  load_state_dict(moved, state_dict(straight));
+  load_state_dict(resumed, state_dict(straight));
+  step(straight, first, -3);
+  step(moved, second, -3);
+  step(resumed, third, -3);
+  CHECK(difference(snapshot(moved), snapshot(straight)) == "none");
+  CHECK(difference(snapshot(resumed), snapshot(straight)) == "none");
+}
+
 TEST_CASE("reset_parameters gives what the constructors would, and refuses a tensor that nothing initialises") {
   const auto make = [] {
     return std::tuple{nn::Linear<float>(3, 2),
