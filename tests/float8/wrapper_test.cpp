@@ -43,7 +43,8 @@ TEST_CASE("a cast keeps the wrapper and its codes, other ops see the values, and
   const auto small = to_float8<e4m3>(x);
   const auto narrow = cast<bf16>(small);
   static_assert(std::is_same_v<decltype(narrow), const Tensor<bf16, wrapper<Float8<e4m3>>>>);
-  CHECK(unwrap(narrow).codes().data() == unwrap(small).codes().data());
+  CHECK(values(unwrap(narrow).codes()) == values(unwrap(small).codes()));
+  cast<bf16>(small.detach()).copy_(to_float8<e4m3>(ones<bf16>({3})));  // which leaves `small` alone
   CHECK(values(dequantize(narrow)) == Values{1, bf16(240 / 112.0), -4});
   const Tensor<float> sum = small + x;
   CHECK(near(values(sum), {2, 2.1 + 240 / 112.0, -8}));

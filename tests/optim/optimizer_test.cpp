@@ -114,6 +114,8 @@ TEST_CASE("a bf16 parameter has float state, which a load does not round") {
   state["0.exp_avg"] = full({3}, 1.001F);
   optimizer.load_state_dict(state);
   CHECK(values(optimizer.state_dict().at("0.exp_avg").as<float>()) == Values(3, 1.001F));
+  state["0.exp_avg"] = to(ones({3}), Device::meta());
+  CHECK(fails_naming("'0.exp_avg' is on the meta device", [&] { optimizer.load_state_dict(state); }));
 }
 
 struct Three {

@@ -77,6 +77,7 @@ class Loader {
     }
     for (const auto& entry : written_) entry.first->bump_version();
     for (const Write& write : writes_) copy_elements(*write.to, *write.from);
+    for (const auto& [wrapped, next] : recoded_) wrapped->exchange(*next);
     materialised_.commit();
     return result;
   }
@@ -131,6 +132,9 @@ class Loader {
     }
     in_step(name, *destination, value, [&](const std::string& part, const Body& to, const Ref<Body>& from) {
       written_[to.storage.get()] = true;
+      if (to.wrapped && to.wrapped->coded_by_attributes) {
+        recoded_.emplace_back(to.wrapped, with_attributes(*to.wrapped, *from->wrapped));
+      }
       if (to.wrapped) return;
       for (int axis = 0; axis < to.shape.rank(); ++axis) {
         if (to.strides[axis] == 0 && to.shape[axis] > 1 && to.shape.numel() != 0) {
@@ -145,10 +149,11 @@ class Loader {
   static void in_step(const std::string& name, const Body& a, const Ref<Body>& b,
                       FunctionRef<void(const std::string&, const Body&, const Ref<Body>&)> f) {
     check_shape(op, name, b->shape, a.shape);
+    if (a.wrapped && !same_parts(a, *b)) {
+      fail(op, {"'", name, "' would have other inner tensors, expected those of the module."});
+    }
     f(name, a, b);
-    if (!a.wrapped) return;
-    if (!same_parts(a, *b)) fail(op, {"'", name, "' would have other inner tensors, expected those of the module."});
-    for (Index k = 0; k < a.wrapped->inner.size(); ++k) {
+    for (Index k = 0; a.wrapped && k < a.wrapped->inner.size(); ++k) {
       const InnerTensor& inner = a.wrapped->inner[k];
       if (inner.body) in_step(concat({name, ".", inner.name}), *inner.body, b->wrapped->inner[k].body, f);
     }
@@ -176,6 +181,8 @@ class Loader {
   Dict unused_;
   std::map<const Body*, Named> values_;
   std::vector<Write> writes_;
+  /// Wrappers whose attributes come with their values, and what each becomes.
+  std::vector<std::pair<Ref<Wrapped>, Ref<Wrapped>>> recoded_;
   std::map<Storage*, bool> written_;
   InPlacePlan<> materialised_{op};
 };

@@ -42,14 +42,6 @@ StateDict list_state(const M& module, Wrappers wrappers = Wrappers::opened) {
   return std::move(lister.tensors);
 }
 
-/// Whether two tensors of one shape and element type hold the same bits.
-[[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
-  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
-  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
-         0;
-}
-
 [[gnu::noinline]] inline void check_stored(std::string_view op, std::string_view name, const TensorBase& stored,
                                            DType dtype, const Shape& shape) {
   if (stored.dtype() != dtype) fail(op, {"'", name, "' holds ", stored.dtype(), ", expected ", dtype, "."});
@@ -96,6 +88,7 @@ class StateReader {
   AnyTensor tensor(const std::string& name, DType dtype, const Shape& shape) {
     AnyTensor stored = peek(name);
     check_stored(op, name, stored, dtype, shape);
+    check_has_values(op, body(stored), concat({"'", name, "'"}));
     rest_.erase(name);
     return stored;
   }

@@ -218,8 +218,7 @@ class Optimizer {
     Ref<Body> packed = packed_values(Rule::name, part), slope = packed_values(Rule::name, gradient);
     const Body* const values = packed.get();
     if (!lies_like(*values, *slope)) slope = copy_like(*values, *slope);
-    // A subclass with no from_plain is refused now, while nothing has changed.
-    if (part->wrapped && slot.state.steps == 0) part->wrapped->from_plain(packed);
+    check_write_back(Rule::name, *part, packed);
     Job job{.slot = &slot,
             .part_state = &state,
             .part = part.get(),

@@ -33,6 +33,13 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 
+/// Throws now, while nothing has changed, if `part` is a wrapper that write_back would refuse.
+inline void check_write_back(std::string_view op, const Body& part, const Ref<Body>& values) {
+  if (!part.wrapped || part.wrapped->takes_plain_values) return;
+  check_same_inner(op, *part.wrapped, *part.wrapped->from_plain(values)->wrapped);
+  part.wrapped->takes_plain_values = true;
+}
+
 /// Ends a change to the packed_values of `part`.
 [[gnu::noinline]] inline void write_back(std::string_view op, Body& part, Body& values) {
   if (&part == &values) return part.storage->bump_version();

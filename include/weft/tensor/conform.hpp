@@ -34,7 +34,9 @@ inline bool same_parts(const Body& a, const Body& b) {
 /// `value` with the element type and subclass of `like`. Wrappers of one subclass convert inner tensor by inner tensor,
 /// and others through their plain value. The element types are equal, or both floating.
 [[gnu::noinline]] inline Ref<Body> conform(const Body& value, const Body& like) {
-  if (same_parts(value, like)) {
+  if (same_parts(value, like) && like.wrapped->coded_by_attributes) {
+    if (value.dtype == like.dtype) return detached(value);
+  } else if (same_parts(value, like)) {
     return map_inner(*like.wrapped, [&](const InnerTensor& inner) {
       return conform(*value.wrapped->inner[&inner - like.wrapped->inner.begin()].body, *inner.body);
     });

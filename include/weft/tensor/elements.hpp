@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <string_view>
 
@@ -40,6 +42,14 @@ namespace weft::detail {
   Ref<Body> result = allocate(source.dtype, source.shape, layout, device_of(source));
   copy_elements(*result, source);
   return result;
+}
+
+/// Whether two tensors of one shape and element type hold the same bits.
+[[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
+  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
+  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
+  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
+         0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;

@@ -59,6 +59,39 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   return source_for_write(op, target, *dense_copy(source, source.layout));
 }
 
+/// Throws unless two wrappers of one subclass have the same inner tensors, with the same shapes.
+[[gnu::noinline]] inline void check_same_inner(std::string_view op, const Wrapped& to, const Wrapped& from,
+                                               bool values_only = false) {
+  for (Index k = 0; k < to.inner.size(); ++k) {
+    const Ref<Body>&a = to.inner[k].body, &b = from.inner[k].body;
+    if ((!a && !b) || (values_only && !to.inner[k].holds_values)) continue;
+    if (!a || !b) fail(op, {"only one of the wrappers has '", to.inner[k].name, "'."});
+    check_shape(op, to.inner[k].name, b->shape, a->shape);
+    if (a->wrapped) check_same_inner(op, *a->wrapped, *b->wrapped, values_only);
+  }
+}
+
+/// What the wrapper `target` becomes once its elements are those of `from`, or null if no more changes. An inner tensor
+/// that is only carried along is shared with results and gradients, so it is replaced and never written to.
+[[gnu::noinline]] inline Ref<Wrapped> rest_of_write(std::string_view op, const Body& target, const Wrapped& from) {
+  const Wrapped& to = *target.wrapped;
+  if (to.plain_results) return to.coded_by_attributes ? with_attributes(to, from) : Ref<Wrapped>();
+  const Array<Ref<Body>> bodies(to.inner.size());
+  bool replaces = false;
+  for (Index k = 0; k < bodies.size(); ++k) {
+    const Ref<Body>&old = to.inner[k].body, &given = from.inner[k].body;
+    bodies[k] = old;
+    if (!old || to.inner[k].holds_values) continue;
+    if (old->wrapped ? old->wrapped.get() == given->wrapped.get() : same_bits(*old, *given)) continue;
+    if (target.base) {
+      fail(op, {"the write would change '", to.inner[k].name, "' of a view, expected it to stay as its base has it."});
+    }
+    bodies[k] = duplicate(*given);
+    replaces = true;
+  }
+  return replaces ? to.around(bodies) : Ref<Wrapped>();
+}
+
 /// Overwrites `target` with `source`, which has its element type. A wrapper takes a wrapper of its own subclass inner
 /// tensor by inner tensor, and any other tensor by its plain value.
 [[gnu::noinline]] inline void overwrite(std::string_view op, Body& target, Body& source) {
@@ -79,16 +112,16 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   }
   const Ref<Body> from =
       source.wrapped ? detached(source) : target.wrapped->from_plain(source_for_write(op, target, source));
-  const Array<InnerTensor>&to_inner = target.wrapped->inner, &from_inner = from->wrapped->inner;
-  for (Index k = 0; k < to_inner.size(); ++k) {
-    if (!to_inner[k].body && !from_inner[k].body) continue;
-    if (!to_inner[k].body || !from_inner[k].body) fail(op, {"only one of the wrappers has '", to_inner[k].name, "'."});
-    check_shape(op, to_inner[k].name, from_inner[k].body->shape, to_inner[k].body->shape);
-  }
+  Wrapped& wrapped = *target.wrapped;
+  check_same_inner(op, wrapped, *from->wrapped);
+  const Ref<Wrapped> next = rest_of_write(op, target, *from->wrapped);
   begin_write(op, target);
-  for (Index k = 0; k < to_inner.size(); ++k) {
-    if (to_inner[k].body) overwrite(op, *to_inner[k].body, *from_inner[k].body);
+  for (Index k = 0; k < wrapped.inner.size(); ++k) {
+    const InnerTensor& inner = wrapped.inner[k];
+    if (inner.body && (inner.holds_values || wrapped.plain_results))
+      overwrite(op, *inner.body, *from->wrapped->inner[k].body);
   }
+  if (next) wrapped.exchange(*next);
 }
 
 [[gnu::noinline]] inline void copy_in_place(const TensorBase& target, const TensorBase& source) {

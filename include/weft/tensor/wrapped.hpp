@@ -29,11 +29,17 @@ class Wrapped : public Counted {
   virtual Ref<Body> from_plain(const Ref<Body>& plain) const = 0;
   /// For the engine: a + b, or a copy of `a` if `b` is null, on wrappers like this one. Recorded.
   virtual Ref<Body> add(const TensorBase& a, const TensorBase* b) const = 0;
+  /// Exchanges inner tensors and attributes with one of the same subclass, element type and shape.
+  virtual void exchange(Wrapped& other) noexcept = 0;
 
   std::string_view subclass;
   /// Equal for wrappers of one subclass.
   const void* subclass_id = nullptr;
   bool plain_results = false;
+  /// Whether it has plain results and attributes, which are then part of how its value is stored.
+  bool coded_by_attributes = false;
+  /// Set once from_plain has been seen to give inner tensors like these.
+  bool takes_plain_values = false;
   DType dtype = DType::f32;
   Shape shape;
   Array<InnerTensor> inner;
@@ -63,6 +69,13 @@ class Wrapped : public Counted {
     if (wrapped.inner[k].body) bodies[k] = replace(wrapped.inner[k]);
   }
   return wrapper_body(wrapped.around(bodies));
+}
+
+/// The attributes of `from` around the inner tensors of `to`.
+[[gnu::noinline]] inline Ref<Wrapped> with_attributes(const Wrapped& to, const Wrapped& from) {
+  const Array<Ref<Body>> bodies(to.inner.size());
+  for (Index k = 0; k < bodies.size(); ++k) bodies[k] = to.inner[k].body;
+  return from.around(bodies);
 }
 
 /// A copy with memory of its own, in the same layout unless that is strided, and with no tie to the graph.

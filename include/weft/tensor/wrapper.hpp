@@ -31,6 +31,25 @@ template <class S, std::size_t k>
 concept HoldsValues = TensorLike<FieldType<PartsOf<S, float>, k>> &&
     !std::same_as<FieldType<PartsOf<S, float>, k>, FieldType<PartsOf<S, double>, k>>;
 
+template <class X>
+constexpr bool holds_a_tensor() {
+  if constexpr (std::derived_from<X, TensorBase>) {
+    return true;
+  } else if constexpr (Reflected<X>) {
+    return []<std::size_t... k>(std::index_sequence<k...>) { return (holds_a_tensor<FieldType<X, k>>() || ...); }
+    (FieldPositions<X>{});
+  } else if constexpr (requires { std::tuple_size<X>::value; }) {
+    return []<std::size_t... k>(std::index_sequence<k...>) {
+      return (holds_a_tensor<std::tuple_element_t<k, X>>() || ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<X>>{});
+  } else if constexpr (requires { requires !std::same_as<typename X::value_type, X>; }) {
+    return holds_a_tensor<typename X::value_type>();
+  } else {
+    return false;
+  }
+}
+
 template <class S, class T>
 concept HasToPlain = requires(const PartsOf<S, T>& parts) {
   S::to_plain(parts);
@@ -70,6 +89,7 @@ class WrappedParts final : public Wrapped {
       (list<k>(next), ...);
     }
     (FieldPositions<Parts>{});
+    coded_by_attributes = plain_results && inner.size() < Index{FieldPositions<Parts>::size()};
     if constexpr (requires { Shape(parts.shape()); }) {
       shape = parts.shape();
     } else {
@@ -114,6 +134,7 @@ class WrappedParts final : public Wrapped {
     if constexpr (Floating<T> && !PlainResults<wrapper<S>>) {
       Opaque<T> totals = values_inside<T>(a);
       const Opaque<T> terms = b != nullptr ? values_inside<T>(*b) : Opaque<T>();
+      if (b != nullptr) check_same_inner("backward", *body(a).wrapped, *body(*b).wrapped, true);
       for (std::size_t k = 0; k < totals.size(); ++k) {
         AnyTensor total = totals[k];
         const LayoutKind layout = dense_kind(total.layout());
@@ -128,12 +149,22 @@ class WrappedParts final : public Wrapped {
     }
   }
 
-  const Parts parts;
+  void exchange(Wrapped& other) noexcept override {
+    std::swap(parts, static_cast<WrappedParts&>(other).parts);
+    std::swap(inner, other.inner);
+  }
+
+  Parts parts;
 
  private:
   template <std::size_t k>
   void list([[maybe_unused]] Index& next) {
-    if constexpr (TensorLike<FieldType<Parts, k>>) {
+    using Field = FieldType<Parts, k>;
+    static_assert(TensorLike<Field> || !holds_a_tensor<Field>(),
+                  "weft: each inner tensor of a wrapper must be a field of Parts itself, in no container or struct.");
+    if constexpr (TensorLike<Field>) {
+      static_assert(!HoldsValues<S, k> || std::same_as<typename Field::value_type, T>,
+                    "weft: an inner tensor of Parts<T> holds either T, or one fixed type for every T.");
       inner[next++] = {field_name<Parts, k>, handle(parts.*member_pointer<Parts, k>), HoldsValues<S, k>};
     }
   }

@@ -56,7 +56,9 @@ Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
   if constexpr (std::same_as<U, T>) {
     return x;
   } else if constexpr (detail::PlainResults<wrapper<Subclass>>) {
-    return Tensor<U, wrapper<Subclass>>(detail::recode<U>(x, [&] { return detail::handle(converted()); }));
+    // A write to the result changes all of its inner tensors, so it shares none with `x`.
+    return Tensor<U, wrapper<Subclass>>(
+        detail::recode<U>(x, [&] { return detail::duplicate(detail::body(converted())); }));
   } else {
     return converted();
   }
