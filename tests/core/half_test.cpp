@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "support/catch.hpp"
 #include "weft/cpu/load_store.hpp"
@@ -54,6 +55,17 @@ TEMPLATE_TEST_CASE("narrowing rounds to the nearest code, and ties to the even o
   CHECK(encoded<TestType>(std::numeric_limits<float>::max()) == infinity);
   CHECK(encoded<TestType>(INFINITY) == infinity);
   CHECK(std::isnan(TestType(__builtin_bit_cast(float, 0x7F800001U))));
+}
+
+TEST_CASE("numeric_limits knows the 16-bit types", "[half]") {
+  using Half = std::numeric_limits<f16>;
+  using Brain = std::numeric_limits<bf16>;
+  const std::vector<float> got{Half::max(),      Half::lowest(), Half::min(),  Half::epsilon(),
+                               Half::infinity(), Brain::max(),   Brain::min(), Brain::epsilon()};
+  CHECK(got == std::vector<float>{65504, -65504, 0x1p-14, 0x1p-10, INFINITY, 0x1.FEp127, 0x1p-126, 0x1p-7});
+  CHECK(std::isnan(Brain::quiet_NaN()));
+  static_assert(Half::max_exponent == 16 && Half::min_exponent10 == -4 && Brain::max_exponent10 == 38 &&
+                Brain::digits == 8);
 }
 
 }  // namespace weft::half_test

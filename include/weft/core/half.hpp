@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 namespace weft {
@@ -10,6 +11,8 @@ namespace detail {
 // float lanes. Narrowing rounds to nearest, ties to even, and keeps infinities and NaN.
 
 struct BrainFormat {
+  static constexpr int mantissa_bits = 7;
+
   template <class Real, class Bits>
   [[gnu::always_inline]] static constexpr Real widen(Bits code) {
     return __builtin_bit_cast(Real, Bits(code << 16));
@@ -24,6 +27,7 @@ struct BrainFormat {
 };
 
 struct IeeeHalfFormat {
+  static constexpr int mantissa_bits = 10;
   static constexpr std::uint32_t rebias = (127U - 15U) << 23;
   // Floats from 0.5 to 1 are 2^-24 apart, as subnormal halves are: adding 0.5 lines the two up and does the rounding.
   static constexpr std::uint32_t one_half = 0x3F000000U;
@@ -75,3 +79,28 @@ using bf16 = detail::Float16<detail::BrainFormat>;
 using f16 = detail::Float16<detail::IeeeHalfFormat>;
 
 }  // namespace weft
+
+/// Without this, the limits of bf16 and f16 would all read as 0.
+template <class Format>
+class std::numeric_limits<weft::detail::Float16<Format>> : public std::numeric_limits<float> {
+  using T = weft::detail::Float16<Format>;
+  static constexpr int mantissa_bits = Format::mantissa_bits, bias = (1 << (14 - mantissa_bits)) - 1;
+  static constexpr int infinity_code = (2 * bias + 1) << mantissa_bits;
+
+ public:
+  static constexpr int digits = mantissa_bits + 1, digits10 = mantissa_bits * 3 / 10,
+                       max_digits10 = digits * 3 / 10 + 2;
+  static constexpr int min_exponent = 2 - bias, max_exponent = bias + 1;
+  static constexpr int min_exponent10 = (1 - bias) * 3 / 10, max_exponent10 = max_exponent * 3 / 10;
+  static constexpr bool is_iec559 = false;
+
+  static constexpr T min() { return T::from_bits(1 << mantissa_bits); }
+  static constexpr T max() { return T::from_bits(infinity_code - 1); }
+  static constexpr T lowest() { return T::from_bits(0x8000 | (infinity_code - 1)); }
+  static constexpr T epsilon() { return T::from_bits((bias - mantissa_bits) << mantissa_bits); }
+  static constexpr T round_error() { return T(0.5F); }
+  static constexpr T infinity() { return T::from_bits(infinity_code); }
+  static constexpr T quiet_NaN() { return T::from_bits(infinity_code | 1 << (mantissa_bits - 1)); }
+  static constexpr T signaling_NaN() { return T::from_bits(infinity_code | 1); }
+  static constexpr T denorm_min() { return T::from_bits(1); }
+};

@@ -20,10 +20,6 @@ namespace detail {
 
 template <class T>
 constexpr double largest_finite = std::numeric_limits<T>::max();
-template <>
-inline constexpr double largest_finite<f16> = 65504;
-template <>
-inline constexpr double largest_finite<bf16> = 0x1.FEp127;
 
 struct NanToNum {
   static constexpr std::string_view name = "nan_to_num";
