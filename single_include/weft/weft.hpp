@@ -852,7 +852,9 @@ class Array {
 #include <string_view>
 
 // ---- weft/tensor/elements.hpp
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <string_view>
 
@@ -875,6 +877,7 @@ class Array {
 
 // ---- weft/core/half.hpp
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 namespace weft {
@@ -884,6 +887,8 @@ namespace detail {
 // float lanes. Narrowing rounds to nearest, ties to even, and keeps infinities and NaN.
 
 struct BrainFormat {
+  static constexpr int mantissa_bits = 7;
+
   template <class Real, class Bits>
   [[gnu::always_inline]] static constexpr Real widen(Bits code) {
     return __builtin_bit_cast(Real, Bits(code << 16));
@@ -898,6 +903,7 @@ struct BrainFormat {
 };
 
 struct IeeeHalfFormat {
+  static constexpr int mantissa_bits = 10;
   static constexpr std::uint32_t rebias = (127U - 15U) << 23;
   // Floats from 0.5 to 1 are 2^-24 apart, as subnormal halves are: adding 0.5 lines the two up and does the rounding.
   static constexpr std::uint32_t one_half = 0x3F000000U;
@@ -949,6 +955,31 @@ using bf16 = detail::Float16<detail::BrainFormat>;
 using f16 = detail::Float16<detail::IeeeHalfFormat>;
 
 }  // namespace weft
+
+/// Without this, the limits of bf16 and f16 would all read as 0.
+template <class Format>
+class std::numeric_limits<weft::detail::Float16<Format>> : public std::numeric_limits<float> {
+  using T = weft::detail::Float16<Format>;
+  static constexpr int mantissa_bits = Format::mantissa_bits, bias = (1 << (14 - mantissa_bits)) - 1;
+  static constexpr int infinity_code = (2 * bias + 1) << mantissa_bits;
+
+ public:
+  static constexpr int digits = mantissa_bits + 1, digits10 = mantissa_bits * 3 / 10,
+                       max_digits10 = digits * 3 / 10 + 2;
+  static constexpr int min_exponent = 2 - bias, max_exponent = bias + 1;
+  static constexpr int min_exponent10 = (1 - bias) * 3 / 10, max_exponent10 = max_exponent * 3 / 10;
+  static constexpr bool is_iec559 = false;
+
+  static constexpr T min() { return T::from_bits(1 << mantissa_bits); }
+  static constexpr T max() { return T::from_bits(infinity_code - 1); }
+  static constexpr T lowest() { return T::from_bits(0x8000 | (infinity_code - 1)); }
+  static constexpr T epsilon() { return T::from_bits((bias - mantissa_bits) << mantissa_bits); }
+  static constexpr T round_error() { return T(0.5F); }
+  static constexpr T infinity() { return T::from_bits(infinity_code); }
+  static constexpr T quiet_NaN() { return T::from_bits(infinity_code | 1 << (mantissa_bits - 1)); }
+  static constexpr T signaling_NaN() { return T::from_bits(infinity_code | 1); }
+  static constexpr T denorm_min() { return T::from_bits(1); }
+};
 
 // ---- weft/core/element.hpp
 namespace weft {
@@ -2689,6 +2720,14 @@ namespace weft::detail {
   return result;
 }
 
+/// Whether two tensors of one shape and element type hold the same bits.
+[[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
+  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
+  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
+  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
+         0;
+}
+
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
 
 /// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.
@@ -2764,11 +2803,17 @@ class Wrapped : public Counted {
   virtual Ref<Body> from_plain(const Ref<Body>& plain) const = 0;
   /// For the engine: a + b, or a copy of `a` if `b` is null, on wrappers like this one. Recorded.
   virtual Ref<Body> add(const TensorBase& a, const TensorBase* b) const = 0;
+  /// Exchanges inner tensors and attributes with one of the same subclass, element type and shape.
+  virtual void exchange(Wrapped& other) noexcept = 0;
 
   std::string_view subclass;
   /// Equal for wrappers of one subclass.
   const void* subclass_id = nullptr;
   bool plain_results = false;
+  /// Whether it has plain results and attributes, which are then part of how its value is stored.
+  bool coded_by_attributes = false;
+  /// Set once from_plain has been seen to give inner tensors like these.
+  bool takes_plain_values = false;
   DType dtype = DType::f32;
   Shape shape;
   Array<InnerTensor> inner;
@@ -2798,6 +2843,13 @@ class Wrapped : public Counted {
     if (wrapped.inner[k].body) bodies[k] = replace(wrapped.inner[k]);
   }
   return wrapper_body(wrapped.around(bodies));
+}
+
+/// The attributes of `from` around the inner tensors of `to`.
+[[gnu::noinline]] inline Ref<Wrapped> with_attributes(const Wrapped& to, const Wrapped& from) {
+  const Array<Ref<Body>> bodies(to.inner.size());
+  for (Index k = 0; k < bodies.size(); ++k) bodies[k] = to.inner[k].body;
+  return from.around(bodies);
 }
 
 /// A copy with memory of its own, in the same layout unless that is strided, and with no tie to the graph.
@@ -2888,6 +2940,39 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   return source_for_write(op, target, *dense_copy(source, source.layout));
 }
 
+/// Throws unless two wrappers of one subclass have the same inner tensors, with the same shapes.
+[[gnu::noinline]] inline void check_same_inner(std::string_view op, const Wrapped& to, const Wrapped& from,
+                                               bool values_only = false) {
+  for (Index k = 0; k < to.inner.size(); ++k) {
+    const Ref<Body>&a = to.inner[k].body, &b = from.inner[k].body;
+    if ((!a && !b) || (values_only && !to.inner[k].holds_values)) continue;
+    if (!a || !b) fail(op, {"only one of the wrappers has '", to.inner[k].name, "'."});
+    check_shape(op, to.inner[k].name, b->shape, a->shape);
+    if (a->wrapped) check_same_inner(op, *a->wrapped, *b->wrapped, values_only);
+  }
+}
+
+/// What the wrapper `target` becomes once its elements are those of `from`, or null if no more changes. An inner tensor
+/// that is only carried along is shared with results and gradients, so it is replaced and never written to.
+[[gnu::noinline]] inline Ref<Wrapped> rest_of_write(std::string_view op, const Body& target, const Wrapped& from) {
+  const Wrapped& to = *target.wrapped;
+  if (to.plain_results) return to.coded_by_attributes ? with_attributes(to, from) : Ref<Wrapped>();
+  const Array<Ref<Body>> bodies(to.inner.size());
+  bool replaces = false;
+  for (Index k = 0; k < bodies.size(); ++k) {
+    const Ref<Body>&old = to.inner[k].body, &given = from.inner[k].body;
+    bodies[k] = old;
+    if (!old || to.inner[k].holds_values) continue;
+    if (old->wrapped ? old->wrapped.get() == given->wrapped.get() : same_bits(*old, *given)) continue;
+    if (target.base) {
+      fail(op, {"the write would change '", to.inner[k].name, "' of a view, expected it to stay as its base has it."});
+    }
+    bodies[k] = duplicate(*given);
+    replaces = true;
+  }
+  return replaces ? to.around(bodies) : Ref<Wrapped>();
+}
+
 /// Overwrites `target` with `source`, which has its element type. A wrapper takes a wrapper of its own subclass inner
 /// tensor by inner tensor, and any other tensor by its plain value.
 [[gnu::noinline]] inline void overwrite(std::string_view op, Body& target, Body& source) {
@@ -2908,16 +2993,16 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   }
   const Ref<Body> from =
       source.wrapped ? detached(source) : target.wrapped->from_plain(source_for_write(op, target, source));
-  const Array<InnerTensor>&to_inner = target.wrapped->inner, &from_inner = from->wrapped->inner;
-  for (Index k = 0; k < to_inner.size(); ++k) {
-    if (!to_inner[k].body && !from_inner[k].body) continue;
-    if (!to_inner[k].body || !from_inner[k].body) fail(op, {"only one of the wrappers has '", to_inner[k].name, "'."});
-    check_shape(op, to_inner[k].name, from_inner[k].body->shape, to_inner[k].body->shape);
-  }
+  Wrapped& wrapped = *target.wrapped;
+  check_same_inner(op, wrapped, *from->wrapped);
+  const Ref<Wrapped> next = rest_of_write(op, target, *from->wrapped);
   begin_write(op, target);
-  for (Index k = 0; k < to_inner.size(); ++k) {
-    if (to_inner[k].body) overwrite(op, *to_inner[k].body, *from_inner[k].body);
+  for (Index k = 0; k < wrapped.inner.size(); ++k) {
+    const InnerTensor& inner = wrapped.inner[k];
+    if (inner.body && (inner.holds_values || wrapped.plain_results))
+      overwrite(op, *inner.body, *from->wrapped->inner[k].body);
   }
+  if (next) wrapped.exchange(*next);
 }
 
 [[gnu::noinline]] inline void copy_in_place(const TensorBase& target, const TensorBase& source) {
@@ -5861,6 +5946,25 @@ template <class S, std::size_t k>
 concept HoldsValues = TensorLike<FieldType<PartsOf<S, float>, k>> &&
     !std::same_as<FieldType<PartsOf<S, float>, k>, FieldType<PartsOf<S, double>, k>>;
 
+template <class X>
+constexpr bool holds_a_tensor() {
+  if constexpr (std::derived_from<X, TensorBase>) {
+    return true;
+  } else if constexpr (Reflected<X>) {
+    return []<std::size_t... k>(std::index_sequence<k...>) { return (holds_a_tensor<FieldType<X, k>>() || ...); }
+    (FieldPositions<X>{});
+  } else if constexpr (requires { std::tuple_size<X>::value; }) {
+    return []<std::size_t... k>(std::index_sequence<k...>) {
+      return (holds_a_tensor<std::tuple_element_t<k, X>>() || ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<X>>{});
+  } else if constexpr (requires { requires !std::same_as<typename X::value_type, X>; }) {
+    return holds_a_tensor<typename X::value_type>();
+  } else {
+    return false;
+  }
+}
+
 template <class S, class T>
 concept HasToPlain = requires(const PartsOf<S, T>& parts) {
   S::to_plain(parts);
@@ -5900,6 +6004,7 @@ class WrappedParts final : public Wrapped {
       (list<k>(next), ...);
     }
     (FieldPositions<Parts>{});
+    coded_by_attributes = plain_results && inner.size() < Index{FieldPositions<Parts>::size()};
     if constexpr (requires { Shape(parts.shape()); }) {
       shape = parts.shape();
     } else {
@@ -5944,6 +6049,7 @@ class WrappedParts final : public Wrapped {
     if constexpr (Floating<T> && !PlainResults<wrapper<S>>) {
       Opaque<T> totals = values_inside<T>(a);
       const Opaque<T> terms = b != nullptr ? values_inside<T>(*b) : Opaque<T>();
+      if (b != nullptr) check_same_inner("backward", *body(a).wrapped, *body(*b).wrapped, true);
       for (std::size_t k = 0; k < totals.size(); ++k) {
         AnyTensor total = totals[k];
         const LayoutKind layout = dense_kind(total.layout());
@@ -5958,12 +6064,22 @@ class WrappedParts final : public Wrapped {
     }
   }
 
-  const Parts parts;
+  void exchange(Wrapped& other) noexcept override {
+    std::swap(parts, static_cast<WrappedParts&>(other).parts);
+    std::swap(inner, other.inner);
+  }
+
+  Parts parts;
 
  private:
   template <std::size_t k>
   void list([[maybe_unused]] Index& next) {
-    if constexpr (TensorLike<FieldType<Parts, k>>) {
+    using Field = FieldType<Parts, k>;
+    static_assert(TensorLike<Field> || !holds_a_tensor<Field>(),
+                  "weft: each inner tensor of a wrapper must be a field of Parts itself, in no container or struct.");
+    if constexpr (TensorLike<Field>) {
+      static_assert(!HoldsValues<S, k> || std::same_as<typename Field::value_type, T>,
+                    "weft: an inner tensor of Parts<T> holds either T, or one fixed type for every T.");
       inner[next++] = {field_name<Parts, k>, handle(parts.*member_pointer<Parts, k>), HoldsValues<S, k>};
     }
   }
@@ -6080,7 +6196,9 @@ Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
   if constexpr (std::same_as<U, T>) {
     return x;
   } else if constexpr (detail::PlainResults<wrapper<Subclass>>) {
-    return Tensor<U, wrapper<Subclass>>(detail::recode<U>(x, [&] { return detail::handle(converted()); }));
+    // A write to the result changes all of its inner tensors, so it shares none with `x`.
+    return Tensor<U, wrapper<Subclass>>(
+        detail::recode<U>(x, [&] { return detail::duplicate(detail::body(converted())); }));
   } else {
     return converted();
   }
@@ -8484,6 +8602,17 @@ struct Log10 {
   static auto backward(const auto& grad, const auto& x) { return grad / (x * std::numbers::ln10); }
 };
 
+struct LogAddExp {
+  static constexpr std::string_view name = "logaddexp";
+
+  /// Equal infinities have no difference, so they take the first branch.
+  static auto forward(const auto& a, const auto& b) {
+    return where(a == b, a + std::numbers::ln2, max(a, b) + log1p(exp(-abs(a - b))));
+  }
+  static auto backward(Wrt<0>, const auto& grad, const auto& a, const auto& b) { return grad * sigmoid(a - b); }
+  static auto backward(Wrt<1>, const auto& grad, const auto& a, const auto& b) { return grad * sigmoid(b - a); }
+};
+
 }  // namespace detail
 
 auto exp(const TensorLike auto& x) { return detail::elementwise_floating(detail::Exp{}, x); }
@@ -8501,6 +8630,11 @@ auto tanh(const TensorLike auto& x) { return detail::elementwise_floating(detail
 auto sigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::Sigmoid{}, x); }
 auto erf(const TensorLike auto& x) { return detail::elementwise_floating(detail::Erf{}, x); }
 auto erfc(const TensorLike auto& x) { return detail::elementwise_floating(detail::Erfc{}, x); }
+
+/// log(exp(a) + exp(b)), without overflow.
+auto logaddexp(const TensorLike auto& a, const TensorLike auto& b) {
+  return detail::elementwise_floating(detail::LogAddExp{}, a, b);
+}
 
 }  // namespace weft
 
@@ -9145,6 +9279,10 @@ auto unflatten(const Tensor<T, Layout>& x, Index axis, const Shape& sizes) {
   for (int next = split + 1; next < x.rank(); ++next) shape.push_back(x.shape()[next]);
   return reshape(x, shape);
 }
+
+auto reshape_as(const TensorLike auto& x, const TensorBase& other) { return reshape(x, other.shape()); }
+/// The same as reshape_as: where PyTorch would refuse to make a view, this copies.
+auto view_as(const TensorLike auto& x, const TensorBase& other) { return reshape(x, other.shape()); }
 
 }  // namespace weft
 
@@ -10063,14 +10201,16 @@ auto glu(const TensorLike auto& x, Index axis = -1) {
 
 }  // namespace weft
 
-// ---- weft/ops/attention.hpp
-#include <limits>
-#include <optional>
+// ---- weft/ops/addmm.hpp
 #include <string_view>
-#include <tuple>
 
-// ---- weft/cpu/attention/block.hpp
+// ---- weft/ops/matmul.hpp
+#include <string_view>
+
+// ---- weft/ops/contraction.hpp
 #include <cstdint>
+#include <string_view>
+#include <utility>
 
 // ---- weft/cpu/gemm.hpp
 namespace weft::detail::kernels {
@@ -10363,6 +10503,378 @@ template <class Real>
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
+
+// ---- weft/ops/contraction.hpp
+// The one op behind matmul, linear and einsum: a product of two tensors whose axes are matched by labels. It reads its
+// operands through their strides, so transposing, broadcasting and folding batches need no views and seldom a copy.
+namespace weft::detail {
+
+/// For an axis of size 1 that matches nothing.
+inline constexpr Index no_label = -1;
+
+/// A label from 0 to 63 for each axis. Each is on two of the tensors or on all three, and is summed over unless the
+/// result has it: a matrix product is {.a = {0, 1}, .b = {1, 2}, .result = {0, 2}}.
+struct Labels {
+  Axes a, b, result;
+};
+
+/// Which axis has `label`, or -1.
+constexpr int axis_with(const Axes& labels, Index label) {
+  for (int axis = 0; axis < labels.rank() && label != no_label; ++axis) {
+    if (labels[axis] == label) return axis;
+  }
+  return -1;
+}
+
+/// A contraction as a batch of matrix products, into a new tensor.
+class ContractionPlan {
+ public:
+  /// A label's size, and its stride in a, b and the result. The stride is 0 in a tensor that lacks it.
+  struct Extent {
+    Index size = 1, a = 0, b = 0, result = 0;
+  };
+
+  [[gnu::noinline]] ContractionPlan(const Labels& labels, const TensorBase& left, const TensorBase& right,
+                                    LayoutKind layout)
+      : a(share(left)), b(share(right)), labels_(labels) {
+    Shape shape;
+    for (const Index label : labels.result) shape.push_back(extent_of(label).size);
+    result = allocate(a->dtype, shape, layout);
+    if (shape.numel() == 0) return;
+
+    const Axes summed = labels_of(a->shape.numel() >= b->shape.numel() ? Operand::a : Operand::b, false, true);
+    if (a->shape.numel() != 0 && !joins(summed, &Extent::a)) repack(Operand::a, summed);
+    if (b->shape.numel() != 0 && !joins(summed, &Extent::b)) repack(Operand::b, summed);
+    depth = joined(summed);
+    rows = longest_run(Operand::a);
+    columns = longest_run(Operand::b);
+    for (const Index label : labels_of(Operand::a, true, true)) add_to_batch(extent_of(label));
+  }
+
+  Ref<Body> a, b, result;
+  Extent rows, columns, depth;
+  kernels::GemmBatch batch;
+
+ private:
+  enum class Operand : std::uint8_t { a, b };
+
+  static Ref<Body> share(const TensorBase& tensor) { return Ref<Body>::share(&body(tensor)); }
+
+  [[gnu::noinline]] Extent extent_of(Index label) const {
+    Extent extent;
+    const auto read = [&](const Ref<Body>& tensor, const Axes& labels, Index& stride) {
+      const int axis = tensor ? axis_with(labels, label) : -1;
+      if (axis < 0) return;
+      extent.size = tensor->shape[axis];
+      stride = tensor->strides[axis];
+    };
+    read(a, labels_.a, extent.a);
+    read(b, labels_.b, extent.b);
+    read(result, labels_.result, extent.result);
+    return extent;
+  }
+
+  /// An operand's labels that are or are not on the other tensors, slowest first. Those of size 1 are left out.
+  [[gnu::noinline]] Axes labels_of(Operand operand, bool on_result, bool on_other) const {
+    const bool first = operand == Operand::a;
+    const Axes &own = first ? labels_.a : labels_.b, &other = first ? labels_.b : labels_.a;
+    const Body& tensor = first ? *a : *b;
+    Axes found;
+    for (int axis = 0; axis < own.rank(); ++axis) {
+      if (tensor.shape[axis] == 1 || (axis_with(labels_.result, own[axis]) >= 0) != on_result) continue;
+      if ((axis_with(other, own[axis]) >= 0) != on_other) continue;
+      int place = found.rank();
+      while (place > 0 && tensor.strides[axis_with(own, found[place - 1])] < tensor.strides[axis]) --place;
+      found = found.inserted(place, own[axis]);
+    }
+    return found;
+  }
+
+  /// Whether one stride steps through all of `labels` in a tensor.
+  [[gnu::noinline]] bool joins(const Axes& labels, Index Extent::*stride) const {
+    for (int at = 1; at < labels.rank(); ++at) {
+      const Extent inner = extent_of(labels[at]);
+      if (extent_of(labels[at - 1]).*stride != inner.*stride * inner.size) return false;
+    }
+    return true;
+  }
+
+  [[gnu::noinline]] Extent joined(const Axes& labels) const {
+    Extent whole = extent_of(labels.empty() ? no_label : labels.back());
+    for (int at = 0; at + 1 < labels.rank(); ++at) whole.size *= extent_of(labels[at]).size;
+    return whole;
+  }
+
+  /// Replaces an operand by a copy in which the summed labels join.
+  [[gnu::noinline]] void repack(Operand operand, const Axes& summed) {
+    Ref<Body>& tensor = operand == Operand::a ? a : b;
+    const Axes& own = operand == Operand::a ? labels_.a : labels_.b;
+    const Axes free = labels_of(operand, true, false), shared = labels_of(operand, true, true);
+    const bool free_is_fastest = !free.empty() && tensor->strides[axis_with(own, free.back())] == 1;
+    Strides strides = Strides::filled(own.rank(), 1);
+    Index step = 1;
+    for (const Axes* group : {free_is_fastest ? &free : &summed, free_is_fastest ? &summed : &free, &shared}) {
+      for (int at = group->rank() - 1; at >= 0; --at) {
+        const int axis = axis_with(own, (*group)[at]);
+        strides[axis] = step;
+        step *= tensor->shape[axis];
+      }
+    }
+    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides);
+    copy_elements(*copy, *tensor);
+    ++layout_copy_count;
+    tensor = std::move(copy);
+  }
+
+  /// The most of an operand's free labels that join. The rest go to the batch, where the other operand repeats.
+  [[gnu::noinline]] Extent longest_run(Operand operand) {
+    const Axes free = labels_of(operand, true, false);
+    Extent longest;
+    for (int first = 0, last = 1; first < free.rank(); ++last) {
+      const Axes more = free.slice(first, last < free.rank() ? last + 1 : last);
+      const bool grows = joins(more, operand == Operand::a ? &Extent::a : &Extent::b) && joins(more, &Extent::result);
+      if (grows && last < free.rank()) continue;
+      Extent run = joined(free.slice(first, last));
+      if (run.size >= longest.size) std::swap(run, longest);
+      add_to_batch(run);
+      first = last;
+    }
+    return longest;
+  }
+
+  [[gnu::noinline]] void add_to_batch(const Extent& extent) {
+    if (extent.size == 1) return;
+    batch.shape.push_back(extent.size);
+    batch.a_strides.push_back(extent.a);
+    batch.b_strides.push_back(extent.b);
+    batch.result_strides.push_back(extent.result);
+  }
+
+  const Labels& labels_;
+};
+
+/// Integer products wrap around, as PyTorch's do.
+template <Integer T>
+void multiply_integers(const ContractionPlan& p, const T* a, const T* b, T* result) {
+  const Index lines = p.batch.shape.numel() * p.rows.size;
+  parallel_for(lines, grain_for(p.columns.size * p.depth.size), [&](Index begin, Index end) {
+    for (Index line = begin; line < end; ++line) {
+      const auto at = p.batch.offsets(line / p.rows.size);
+      const Index row = line % p.rows.size;
+      for (Index column = 0; column < p.columns.size; ++column) {
+        std::uint64_t total = 0;
+        for (Index k = 0; k < p.depth.size; ++k) {
+          total += static_cast<std::uint64_t>(a[at.a + row * p.rows.a + k * p.depth.a]) *
+                   static_cast<std::uint64_t>(b[at.b + column * p.columns.b + k * p.depth.b]);
+        }
+        result[at.result + row * p.rows.result + column * p.columns.result] = static_cast<T>(total);
+      }
+    }
+  });
+}
+
+/// The product, plus a floating `bias` along the one free label of `b` if it is defined. Not recorded.
+template <class T>
+[[gnu::noinline]] DynTensor<T> contract(const Labels& labels, LayoutKind layout, const DynTensor<T>& a,
+                                        const DynTensor<T>& b, const DynTensor<T>& bias = {}) {
+  const ContractionPlan p(labels, a, b, layout);
+  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data); };
+  if (p.result->shape.numel() == 0) return DynTensor<T>(p.result);
+  if constexpr (Integer<T>) {
+    multiply_integers(p, elements(p.a), elements(p.b), elements(p.result));
+  } else {
+    kernels::Gemm<Compute<T>> product{p.rows.size,
+                                      p.columns.size,
+                                      p.depth.size,
+                                      {elements(p.result), p.rows.result, p.columns.result},
+                                      {elements(p.a), p.rows.a, p.depth.a},
+                                      {elements(p.b), p.depth.b, p.columns.b}};
+    product.a = product.a.rounded(rounding_for<T>());
+    product.b = product.b.rounded(rounding_for<T>());
+    if (bias.defined()) product.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
+    kernels::gemm(product, p.batch);
+  }
+  return DynTensor<T>(p.result);
+}
+
+/// Each gradient is a contraction too, of the result's gradient with the other operand.
+struct Contraction {
+  static constexpr std::string_view name = "matmul";
+  static constexpr Saves saves = Saves::other_inputs;
+  static constexpr bool autocasts = true;
+
+  Labels labels;
+  LayoutKind layout = LayoutKind::contiguous;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& a, const DynTensor<T>& b) const {
+    return contract(labels, layout, a, b);
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& a, const DynTensor<T>& b) const {
+    if (result.needs(0)) {
+      result.set(0,
+                 dispatch<DynTensor<T>>(Contraction{{labels.result, labels.b, labels.a}, result.layout(0)}, grad, b));
+    }
+    if (result.needs(1)) {
+      result.set(1,
+                 dispatch<DynTensor<T>>(Contraction{{labels.a, labels.result, labels.b}, result.layout(1)}, a, grad));
+    }
+  }
+};
+
+}  // namespace weft::detail
+
+// ---- weft/ops/matmul.hpp
+// Matrix products. Operands may have any layout and are read where they lie; the result is contiguous.
+namespace weft {
+namespace detail {
+
+/// Leading axes are labelled by their place in the result. One that is broadcast gets no label, so its gradient sums.
+[[gnu::noinline]] inline Labels matmul_labels(std::string_view op, const Shape& a, const Shape& b) {
+  if (a.empty() || b.empty()) {
+    fail(op, {"got shapes ", a, " and ", b, ", expected at least one axis each.\nUse * to multiply by a scalar."});
+  }
+  const Index b_depth = b[larger(b.rank() - 2, 0)];
+  if (a.back() != b_depth) {
+    fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected as many columns in 'a' (", a.back(),
+              ") as rows in 'b' (", b_depth, ")."});
+  }
+  const int leading = static_cast<int>(larger(larger(a.rank(), b.rank()) - 2, 0));
+  Labels labels;
+  for (int place = 0; place < leading; ++place) {
+    const int in_a = place - leading + a.rank() - 2, in_b = place - leading + b.rank() - 2;
+    const Index a_size = in_a < 0 ? 1 : a[in_a], b_size = in_b < 0 ? 1 : b[in_b];
+    if (a_size != b_size && a_size != 1 && b_size != 1) {
+      fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected leading sizes that match or are 1."});
+    }
+    if (in_a >= 0) labels.a.push_back(a_size == 1 ? no_label : place);
+    if (in_b >= 0) labels.b.push_back(b_size == 1 ? no_label : place);
+    labels.result.push_back(a_size == 1 && b_size == 1 ? no_label : place);
+  }
+  constexpr Index row = max_rank, depth = row + 1, column = row + 2;
+  if (a.rank() > 1) {
+    labels.a.push_back(row);
+    labels.result.push_back(row);
+  }
+  labels.a.push_back(depth);
+  labels.b.push_back(depth);
+  if (b.rank() > 1) {
+    labels.b.push_back(column);
+    labels.result.push_back(column);
+  }
+  return labels;
+}
+
+[[gnu::noinline]] inline void check_operand_ranks(std::string_view op, const Shape& a, const Shape& b, int a_rank,
+                                                  int b_rank) {
+  if (a.rank() == a_rank && b.rank() == b_rank) return;
+  fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected ranks ", a_rank, " and ", b_rank, "."});
+}
+
+template <class T, class... Others>
+constexpr bool require_products() {
+  static_assert(Numeric<T>, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
+  return require_same_elements<T, Others...>() && Numeric<T>;
+}
+
+template <class T, class A, class U, class B>
+Tensor<T, StaticOr<contiguous, A, B>> checked_product(const Labels& labels, const Tensor<T, A>& a,
+                                                      const Tensor<U, B>& b) {
+  if constexpr (require_products<T, U>()) {
+    return dispatch<Tensor<T, StaticOr<contiguous, A, B>>>(Contraction{labels}, a, b);
+  } else {
+    return {};
+  }
+}
+
+}  // namespace detail
+
+/// (..., M, K) times (..., K, N) gives (..., M, N), and the leading axes broadcast. An `a` with one axis is a row and a
+/// `b` with one axis a column, and the result then lacks M or N.
+auto matmul(const TensorLike auto& a, const TensorLike auto& b) {
+  return detail::checked_product(detail::matmul_labels("matmul", a.shape(), b.shape()), a, b);
+}
+
+/// (M, K) times (K, N).
+auto mm(const TensorLike auto& a, const TensorLike auto& b) {
+  detail::check_operand_ranks("mm", a.shape(), b.shape(), 2, 2);
+  return detail::checked_product(detail::matmul_labels("mm", a.shape(), b.shape()), a, b);
+}
+
+/// (M, K) times (K).
+auto mv(const TensorLike auto& a, const TensorLike auto& b) {
+  detail::check_operand_ranks("mv", a.shape(), b.shape(), 2, 1);
+  return detail::checked_product(detail::matmul_labels("mv", a.shape(), b.shape()), a, b);
+}
+
+/// (B, M, K) times (B, K, N), without broadcasting.
+auto bmm(const TensorLike auto& a, const TensorLike auto& b) {
+  detail::check_operand_ranks("bmm", a.shape(), b.shape(), 3, 3);
+  detail::check_shape("bmm", "b", b.shape(), b.shape().with(0, a.shape()[0]), "Use matmul to broadcast.");
+  return detail::checked_product(detail::matmul_labels("bmm", a.shape(), b.shape()), a, b);
+}
+
+/// The sum of a[k] * b[k], as a tensor with no axes.
+auto dot(const TensorLike auto& a, const TensorLike auto& b) {
+  detail::check_operand_ranks("dot", a.shape(), b.shape(), 1, 1);
+  detail::check_shape("dot", "b", b.shape(), a.shape());
+  return detail::checked_product({{0}, {0}, {}}, a, b);
+}
+
+/// a[i] * b[j]: (M) and (N) give (M, N).
+auto outer(const TensorLike auto& a, const TensorLike auto& b) {
+  detail::check_operand_ranks("outer", a.shape(), b.shape(), 1, 1);
+  return detail::checked_product({{0}, {1}, {0, 1}}, a, b);
+}
+
+}  // namespace weft
+
+// ---- weft/ops/addmm.hpp
+// A matrix product with a term added, for floating elements.
+namespace weft {
+
+struct AddmmOptions {
+  double beta = 1, alpha = 1;
+};
+
+namespace detail {
+
+template <class T, class L>
+auto add_product(std::string_view op, const Tensor<T, L>& x, const TensorLike auto& product,
+                 const AddmmOptions& options) {
+  lined_up(op, x.shape(), product.shape());
+  auto term = to_dense(x, LayoutKind::contiguous);
+  // A beta of 0 drops NaN too.
+  if (options.beta != 1) term = options.beta == 0 ? where(scalar_tensor<bool>(false), term, 0) : term * options.beta;
+  return (options.alpha == 1 ? product : product * options.alpha) + Tensor<T, StaticOr<contiguous, L>>(term);
+}
+
+}  // namespace detail
+
+/// beta * x + alpha * mm(a, b). `x` broadcasts to the product.
+auto addmm(const TensorLike auto& x, const TensorLike auto& a, const TensorLike auto& b,
+           const AddmmOptions& options = {}) {
+  return detail::add_product("addmm", x, mm(a, b), options);
+}
+
+/// beta * x + alpha * bmm(a, b). `x` broadcasts to the product.
+auto baddbmm(const TensorLike auto& x, const TensorLike auto& a, const TensorLike auto& b,
+             const AddmmOptions& options = {}) {
+  return detail::add_product("baddbmm", x, bmm(a, b), options);
+}
+
+}  // namespace weft
+
+// ---- weft/ops/attention.hpp
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+// ---- weft/cpu/attention/block.hpp
+#include <cstdint>
 
 // ---- weft/cpu/random.hpp
 #include <concepts>
@@ -10899,341 +11411,6 @@ template <class Real>
 }  // namespace attention
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
-
-// ---- weft/ops/matmul.hpp
-#include <string_view>
-
-// ---- weft/ops/contraction.hpp
-#include <cstdint>
-#include <string_view>
-#include <utility>
-
-// ---- weft/ops/contraction.hpp
-// The one op behind matmul, linear and einsum: a product of two tensors whose axes are matched by labels. It reads its
-// operands through their strides, so transposing, broadcasting and folding batches need no views and seldom a copy.
-namespace weft::detail {
-
-/// For an axis of size 1 that matches nothing.
-inline constexpr Index no_label = -1;
-
-/// A label from 0 to 63 for each axis. Each is on two of the tensors or on all three, and is summed over unless the
-/// result has it: a matrix product is {.a = {0, 1}, .b = {1, 2}, .result = {0, 2}}.
-struct Labels {
-  Axes a, b, result;
-};
-
-/// Which axis has `label`, or -1.
-constexpr int axis_with(const Axes& labels, Index label) {
-  for (int axis = 0; axis < labels.rank() && label != no_label; ++axis) {
-    if (labels[axis] == label) return axis;
-  }
-  return -1;
-}
-
-/// A contraction as a batch of matrix products, into a new tensor.
-class ContractionPlan {
- public:
-  /// A label's size, and its stride in a, b and the result. The stride is 0 in a tensor that lacks it.
-  struct Extent {
-    Index size = 1, a = 0, b = 0, result = 0;
-  };
-
-  [[gnu::noinline]] ContractionPlan(const Labels& labels, const TensorBase& left, const TensorBase& right,
-                                    LayoutKind layout)
-      : a(share(left)), b(share(right)), labels_(labels) {
-    Shape shape;
-    for (const Index label : labels.result) shape.push_back(extent_of(label).size);
-    result = allocate(a->dtype, shape, layout);
-    if (shape.numel() == 0) return;
-
-    const Axes summed = labels_of(a->shape.numel() >= b->shape.numel() ? Operand::a : Operand::b, false, true);
-    if (a->shape.numel() != 0 && !joins(summed, &Extent::a)) repack(Operand::a, summed);
-    if (b->shape.numel() != 0 && !joins(summed, &Extent::b)) repack(Operand::b, summed);
-    depth = joined(summed);
-    rows = longest_run(Operand::a);
-    columns = longest_run(Operand::b);
-    for (const Index label : labels_of(Operand::a, true, true)) add_to_batch(extent_of(label));
-  }
-
-  Ref<Body> a, b, result;
-  Extent rows, columns, depth;
-  kernels::GemmBatch batch;
-
- private:
-  enum class Operand : std::uint8_t { a, b };
-
-  static Ref<Body> share(const TensorBase& tensor) { return Ref<Body>::share(&body(tensor)); }
-
-  [[gnu::noinline]] Extent extent_of(Index label) const {
-    Extent extent;
-    const auto read = [&](const Ref<Body>& tensor, const Axes& labels, Index& stride) {
-      const int axis = tensor ? axis_with(labels, label) : -1;
-      if (axis < 0) return;
-      extent.size = tensor->shape[axis];
-      stride = tensor->strides[axis];
-    };
-    read(a, labels_.a, extent.a);
-    read(b, labels_.b, extent.b);
-    read(result, labels_.result, extent.result);
-    return extent;
-  }
-
-  /// An operand's labels that are or are not on the other tensors, slowest first. Those of size 1 are left out.
-  [[gnu::noinline]] Axes labels_of(Operand operand, bool on_result, bool on_other) const {
-    const bool first = operand == Operand::a;
-    const Axes &own = first ? labels_.a : labels_.b, &other = first ? labels_.b : labels_.a;
-    const Body& tensor = first ? *a : *b;
-    Axes found;
-    for (int axis = 0; axis < own.rank(); ++axis) {
-      if (tensor.shape[axis] == 1 || (axis_with(labels_.result, own[axis]) >= 0) != on_result) continue;
-      if ((axis_with(other, own[axis]) >= 0) != on_other) continue;
-      int place = found.rank();
-      while (place > 0 && tensor.strides[axis_with(own, found[place - 1])] < tensor.strides[axis]) --place;
-      found = found.inserted(place, own[axis]);
-    }
-    return found;
-  }
-
-  /// Whether one stride steps through all of `labels` in a tensor.
-  [[gnu::noinline]] bool joins(const Axes& labels, Index Extent::*stride) const {
-    for (int at = 1; at < labels.rank(); ++at) {
-      const Extent inner = extent_of(labels[at]);
-      if (extent_of(labels[at - 1]).*stride != inner.*stride * inner.size) return false;
-    }
-    return true;
-  }
-
-  [[gnu::noinline]] Extent joined(const Axes& labels) const {
-    Extent whole = extent_of(labels.empty() ? no_label : labels.back());
-    for (int at = 0; at + 1 < labels.rank(); ++at) whole.size *= extent_of(labels[at]).size;
-    return whole;
-  }
-
-  /// Replaces an operand by a copy in which the summed labels join.
-  [[gnu::noinline]] void repack(Operand operand, const Axes& summed) {
-    Ref<Body>& tensor = operand == Operand::a ? a : b;
-    const Axes& own = operand == Operand::a ? labels_.a : labels_.b;
-    const Axes free = labels_of(operand, true, false), shared = labels_of(operand, true, true);
-    const bool free_is_fastest = !free.empty() && tensor->strides[axis_with(own, free.back())] == 1;
-    Strides strides = Strides::filled(own.rank(), 1);
-    Index step = 1;
-    for (const Axes* group : {free_is_fastest ? &free : &summed, free_is_fastest ? &summed : &free, &shared}) {
-      for (int at = group->rank() - 1; at >= 0; --at) {
-        const int axis = axis_with(own, (*group)[at]);
-        strides[axis] = step;
-        step *= tensor->shape[axis];
-      }
-    }
-    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides);
-    copy_elements(*copy, *tensor);
-    ++layout_copy_count;
-    tensor = std::move(copy);
-  }
-
-  /// The most of an operand's free labels that join. The rest go to the batch, where the other operand repeats.
-  [[gnu::noinline]] Extent longest_run(Operand operand) {
-    const Axes free = labels_of(operand, true, false);
-    Extent longest;
-    for (int first = 0, last = 1; first < free.rank(); ++last) {
-      const Axes more = free.slice(first, last < free.rank() ? last + 1 : last);
-      const bool grows = joins(more, operand == Operand::a ? &Extent::a : &Extent::b) && joins(more, &Extent::result);
-      if (grows && last < free.rank()) continue;
-      Extent run = joined(free.slice(first, last));
-      if (run.size >= longest.size) std::swap(run, longest);
-      add_to_batch(run);
-      first = last;
-    }
-    return longest;
-  }
-
-  [[gnu::noinline]] void add_to_batch(const Extent& extent) {
-    if (extent.size == 1) return;
-    batch.shape.push_back(extent.size);
-    batch.a_strides.push_back(extent.a);
-    batch.b_strides.push_back(extent.b);
-    batch.result_strides.push_back(extent.result);
-  }
-
-  const Labels& labels_;
-};
-
-/// Integer products wrap around, as PyTorch's do.
-template <Integer T>
-void multiply_integers(const ContractionPlan& p, const T* a, const T* b, T* result) {
-  const Index lines = p.batch.shape.numel() * p.rows.size;
-  parallel_for(lines, grain_for(p.columns.size * p.depth.size), [&](Index begin, Index end) {
-    for (Index line = begin; line < end; ++line) {
-      const auto at = p.batch.offsets(line / p.rows.size);
-      const Index row = line % p.rows.size;
-      for (Index column = 0; column < p.columns.size; ++column) {
-        std::uint64_t total = 0;
-        for (Index k = 0; k < p.depth.size; ++k) {
-          total += static_cast<std::uint64_t>(a[at.a + row * p.rows.a + k * p.depth.a]) *
-                   static_cast<std::uint64_t>(b[at.b + column * p.columns.b + k * p.depth.b]);
-        }
-        result[at.result + row * p.rows.result + column * p.columns.result] = static_cast<T>(total);
-      }
-    }
-  });
-}
-
-/// The product, plus a floating `bias` along the one free label of `b` if it is defined. Not recorded.
-template <class T>
-[[gnu::noinline]] DynTensor<T> contract(const Labels& labels, LayoutKind layout, const DynTensor<T>& a,
-                                        const DynTensor<T>& b, const DynTensor<T>& bias = {}) {
-  const ContractionPlan p(labels, a, b, layout);
-  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data); };
-  if (p.result->shape.numel() == 0) return DynTensor<T>(p.result);
-  if constexpr (Integer<T>) {
-    multiply_integers(p, elements(p.a), elements(p.b), elements(p.result));
-  } else {
-    kernels::Gemm<Compute<T>> product{p.rows.size,
-                                      p.columns.size,
-                                      p.depth.size,
-                                      {elements(p.result), p.rows.result, p.columns.result},
-                                      {elements(p.a), p.rows.a, p.depth.a},
-                                      {elements(p.b), p.depth.b, p.columns.b}};
-    product.a = product.a.rounded(rounding_for<T>());
-    product.b = product.b.rounded(rounding_for<T>());
-    if (bias.defined()) product.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
-    kernels::gemm(product, p.batch);
-  }
-  return DynTensor<T>(p.result);
-}
-
-/// Each gradient is a contraction too, of the result's gradient with the other operand.
-struct Contraction {
-  static constexpr std::string_view name = "matmul";
-  static constexpr Saves saves = Saves::other_inputs;
-  static constexpr bool autocasts = true;
-
-  Labels labels;
-  LayoutKind layout = LayoutKind::contiguous;
-
-  template <class T>
-  DynTensor<T> forward(const DynTensor<T>& a, const DynTensor<T>& b) const {
-    return contract(labels, layout, a, b);
-  }
-
-  template <class T>
-  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& a, const DynTensor<T>& b) const {
-    if (result.needs(0)) {
-      result.set(0,
-                 dispatch<DynTensor<T>>(Contraction{{labels.result, labels.b, labels.a}, result.layout(0)}, grad, b));
-    }
-    if (result.needs(1)) {
-      result.set(1,
-                 dispatch<DynTensor<T>>(Contraction{{labels.a, labels.result, labels.b}, result.layout(1)}, a, grad));
-    }
-  }
-};
-
-}  // namespace weft::detail
-
-// ---- weft/ops/matmul.hpp
-// Matrix products. Operands may have any layout and are read where they lie; the result is contiguous.
-namespace weft {
-namespace detail {
-
-/// Leading axes are labelled by their place in the result. One that is broadcast gets no label, so its gradient sums.
-[[gnu::noinline]] inline Labels matmul_labels(std::string_view op, const Shape& a, const Shape& b) {
-  if (a.empty() || b.empty()) {
-    fail(op, {"got shapes ", a, " and ", b, ", expected at least one axis each.\nUse * to multiply by a scalar."});
-  }
-  const Index b_depth = b[larger(b.rank() - 2, 0)];
-  if (a.back() != b_depth) {
-    fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected as many columns in 'a' (", a.back(),
-              ") as rows in 'b' (", b_depth, ")."});
-  }
-  const int leading = static_cast<int>(larger(larger(a.rank(), b.rank()) - 2, 0));
-  Labels labels;
-  for (int place = 0; place < leading; ++place) {
-    const int in_a = place - leading + a.rank() - 2, in_b = place - leading + b.rank() - 2;
-    const Index a_size = in_a < 0 ? 1 : a[in_a], b_size = in_b < 0 ? 1 : b[in_b];
-    if (a_size != b_size && a_size != 1 && b_size != 1) {
-      fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected leading sizes that match or are 1."});
-    }
-    if (in_a >= 0) labels.a.push_back(a_size == 1 ? no_label : place);
-    if (in_b >= 0) labels.b.push_back(b_size == 1 ? no_label : place);
-    labels.result.push_back(a_size == 1 && b_size == 1 ? no_label : place);
-  }
-  constexpr Index row = max_rank, depth = row + 1, column = row + 2;
-  if (a.rank() > 1) {
-    labels.a.push_back(row);
-    labels.result.push_back(row);
-  }
-  labels.a.push_back(depth);
-  labels.b.push_back(depth);
-  if (b.rank() > 1) {
-    labels.b.push_back(column);
-    labels.result.push_back(column);
-  }
-  return labels;
-}
-
-[[gnu::noinline]] inline void check_operand_ranks(std::string_view op, const Shape& a, const Shape& b, int a_rank,
-                                                  int b_rank) {
-  if (a.rank() == a_rank && b.rank() == b_rank) return;
-  fail(op, {"'a' has shape ", a, " and 'b' has shape ", b, ", expected ranks ", a_rank, " and ", b_rank, "."});
-}
-
-template <class T, class... Others>
-constexpr bool require_products() {
-  static_assert(Numeric<T>, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
-  return require_same_elements<T, Others...>() && Numeric<T>;
-}
-
-template <class T, class A, class U, class B>
-Tensor<T, StaticOr<contiguous, A, B>> checked_product(const Labels& labels, const Tensor<T, A>& a,
-                                                      const Tensor<U, B>& b) {
-  if constexpr (require_products<T, U>()) {
-    return dispatch<Tensor<T, StaticOr<contiguous, A, B>>>(Contraction{labels}, a, b);
-  } else {
-    return {};
-  }
-}
-
-}  // namespace detail
-
-/// (..., M, K) times (..., K, N) gives (..., M, N), and the leading axes broadcast. An `a` with one axis is a row and a
-/// `b` with one axis a column, and the result then lacks M or N.
-auto matmul(const TensorLike auto& a, const TensorLike auto& b) {
-  return detail::checked_product(detail::matmul_labels("matmul", a.shape(), b.shape()), a, b);
-}
-
-/// (M, K) times (K, N).
-auto mm(const TensorLike auto& a, const TensorLike auto& b) {
-  detail::check_operand_ranks("mm", a.shape(), b.shape(), 2, 2);
-  return detail::checked_product(detail::matmul_labels("mm", a.shape(), b.shape()), a, b);
-}
-
-/// (M, K) times (K).
-auto mv(const TensorLike auto& a, const TensorLike auto& b) {
-  detail::check_operand_ranks("mv", a.shape(), b.shape(), 2, 1);
-  return detail::checked_product(detail::matmul_labels("mv", a.shape(), b.shape()), a, b);
-}
-
-/// (B, M, K) times (B, K, N), without broadcasting.
-auto bmm(const TensorLike auto& a, const TensorLike auto& b) {
-  detail::check_operand_ranks("bmm", a.shape(), b.shape(), 3, 3);
-  detail::check_shape("bmm", "b", b.shape(), b.shape().with(0, a.shape()[0]), "Use matmul to broadcast.");
-  return detail::checked_product(detail::matmul_labels("bmm", a.shape(), b.shape()), a, b);
-}
-
-/// The sum of a[k] * b[k], as a tensor with no axes.
-auto dot(const TensorLike auto& a, const TensorLike auto& b) {
-  detail::check_operand_ranks("dot", a.shape(), b.shape(), 1, 1);
-  detail::check_shape("dot", "b", b.shape(), a.shape());
-  return detail::checked_product({{0}, {0}, {}}, a, b);
-}
-
-/// a[i] * b[j]: (M) and (N) give (M, N).
-auto outer(const TensorLike auto& a, const TensorLike auto& b) {
-  detail::check_operand_ranks("outer", a.shape(), b.shape(), 1, 1);
-  return detail::checked_product({{0}, {1}, {0, 1}}, a, b);
-}
-
-}  // namespace weft
 
 // ---- weft/ops/softmax.hpp
 #include <string_view>
@@ -14397,9 +14574,30 @@ struct ConvWeightGradient {
 // layout. The bias has one value for each output channel, and an undefined one means none.
 namespace weft {
 
+namespace detail {
+
+struct SamePadding {};
+
+/// Numbers, or `same_padding`.
+template <int rank>
+struct ConvPadding : PerAxis<rank> {
+  using PerAxis<rank>::PerAxis;
+  constexpr ConvPadding(const PerAxis<rank>& sizes) : PerAxis<rank>(sizes) {}
+  constexpr ConvPadding(SamePadding /*tag*/) : PerAxis<rank>(0), same(true) {}
+
+  bool same = false;
+};
+
+}  // namespace detail
+
+/// `{.padding = same_padding}` keeps the spatial sizes, and needs a stride of 1. An odd position goes at the end.
+inline constexpr detail::SamePadding same_padding;
+
 template <int rank>
 struct ConvOptions {
-  PerAxis<rank> stride = 1, padding = 0, dilation = 1;
+  PerAxis<rank> stride = 1;
+  detail::ConvPadding<rank> padding = 0;
+  PerAxis<rank> dilation = 1;
   Index groups = 1;
 };
 
@@ -14414,11 +14612,16 @@ struct ConvTransposeOptions {
 
 namespace detail {
 
+[[gnu::noinline]] inline void check_same_stride(std::string_view op, const Shape& stride) {
+  if (stride != Shape::filled(stride.rank(), 1)) fail(op, {"'stride' is ", stride, ", expected 1 with same_padding."});
+}
+
 /// The arguments of a convolution of any rank. Only a transposed one has an output padding.
 struct ConvCall {
   std::string_view op;
   Shape stride, padding, dilation;
   Index groups;
+  bool same = false;
   Shape output_padding = {};
 
   [[gnu::noinline]] ConvSizes checked(const Shape& x, const Shape& weight, const TensorBase& bias) const {
@@ -14467,6 +14670,7 @@ struct ConvCall {
     check_range("dilation", dilation, 1);
     check_range("groups", {groups}, 1);
     check_range("output_padding", output_padding, 0);
+    if (same) check_same_stride(op, stride);
     for (int axis = 0; axis < output_padding.rank(); ++axis) {
       if (output_padding[axis] < larger(stride[axis], dilation[axis])) continue;
       fail(op, {"'output_padding' is ", output_padding, ", expected less than 'stride', ", stride, ", or 'dilation', ",
@@ -14477,6 +14681,8 @@ struct ConvCall {
   ConvAxis checked_axis(int axis, Index size, Index kernel) const {
     check_sizes(op, {kernel, dilation[axis]});
     const Index reach = dilation[axis] * (kernel - 1) + 1, padded = size + 2 * padding[axis];
+    // The kernels skip every tap that misses the image, so only the padding at the start has to be named.
+    if (same && size > 0) return {size, size, kernel, 1, (reach - 1) / 2, dilation[axis]};
     if (!transposed()) {
       if (padded < reach) {
         fail(op, {"spatial axis ", axis, " of 'x' has size ", padded, " with its padding, expected at least the ",
@@ -14496,7 +14702,12 @@ struct ConvCall {
 
 template <int rank>
 ConvCall conv_call(std::string_view op, const ConvOptions<rank>& options) {
-  return {op, options.stride.to_shape(), options.padding.to_shape(), options.dilation.to_shape(), options.groups};
+  return {op,
+          options.stride.to_shape(),
+          options.padding.to_shape(),
+          options.dilation.to_shape(),
+          options.groups,
+          options.padding.same};
 }
 
 template <int rank>
@@ -15168,6 +15379,18 @@ Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis
   }
 }
 
+/// gather(), with `x` and `index` broadcast on the other axes.
+auto take_along_dim(const TensorLike auto& x, const TensorLike auto& index, Index axis) {
+  constexpr std::string_view op = "take_along_dim";
+  const int along = detail::existing_axis(op, x.shape(), axis);
+  if (index.rank() != x.rank()) {
+    detail::fail(op, {"'index' has shape ", index.shape(), ", expected as many axes as 'x', ", x.shape(), "."});
+  }
+  const Shape shape = detail::broadcast_shapes(op, x.shape().with(along, 1), index.shape().with(along, 1));
+  return gather(expand(x, shape.with(along, x.size(along))), along,
+                expand(index, shape.with(along, index.size(along))));
+}
+
 /// A copy of `x` in which, for axis 1, result[i][index[i][j][k]][k] = source[i][j][k]. `source` may be a number. Where
 /// `index` repeats the last value stays, but as in PyTorch each of them gets the gradient.
 auto scatter(const TensorLike auto& x, Index axis, const TensorLike auto& index,
@@ -15377,6 +15600,118 @@ detail::LossOf<T, Layout, TargetLayout, WeightLayout> cross_entropy(
     return detail::loss_of_classes<true>(detail::erased(input), axis, targets, options);
   }
   return {};  // spares the caller a second error
+}
+
+}  // namespace weft
+
+// ---- weft/ops/diagonal.hpp
+#include <string_view>
+
+// ---- weft/ops/diagonal.hpp
+// Viewing a diagonal and laying one into zeros, which are each other's derivative.
+namespace weft {
+namespace detail {
+
+/// The elements whose position along `columns` is `offset` more than along `rows`.
+struct DiagonalLine {
+  Index offset;
+  int rows, columns;
+
+  [[gnu::noinline]] static DiagonalLine checked(std::string_view op, int rank, Index offset, Index first,
+                                                Index second) {
+    const DiagonalLine line{offset, wrap_axis(op, first, rank), wrap_axis(op, second, rank)};
+    if (line.rows == line.columns) fail(op, {"got axes ", first, " and ", second, ", expected two different ones."});
+    return line;
+  }
+
+  [[gnu::noinline]] Ref<Body> view(Body& x) const {
+    const Index shift = smaller(larger(offset, -x.shape[rows]), x.shape[columns]);
+    const Index row = larger(-shift, 0), column = larger(shift, 0);
+    const Index length = smaller(x.shape[rows] - row, x.shape[columns] - column);
+    Shape shape, strides;
+    for (int axis = 0; axis < x.shape.rank(); ++axis) {
+      if (axis == rows || axis == columns) continue;
+      shape.push_back(x.shape[axis]);
+      strides.push_back(x.strides[axis]);
+    }
+    shape.push_back(length);
+    strides.push_back(x.strides[rows] + x.strides[columns]);
+    const Index start = shape.numel() == 0 ? 0 : row * x.strides[rows] + column * x.strides[columns];
+    return view_of(x, shape, strides, LayoutKind::strided, start);
+  }
+};
+
+struct DiagEmbed;
+
+struct DiagonalView {
+  static constexpr std::string_view name = "diagonal";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+
+  DiagonalLine line;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    return DynTensor<T>(line.view(body(x)));
+  }
+
+  template <class T, class Adjoint = DiagEmbed>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(Adjoint{line, result.shape(0)}, grad));
+  }
+};
+
+struct DiagEmbed {
+  static constexpr std::string_view name = "diag_embed";
+  static constexpr Saves saves = Saves::nothing;
+
+  DiagonalLine line;
+  Shape shape;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    DynTensor<T> result = fresh_zeros<T>(shape);
+    copy_elements(*line.view(body(result)), body(x));
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(DiagonalView{line}, grad));
+  }
+};
+
+[[gnu::noinline]] inline DiagEmbed embedding_diagonal(const Shape& x, Index offset, Index first, Index second) {
+  constexpr std::string_view op = DiagEmbed::name;
+  constexpr Index most = Index{1} << 60;
+  const int last = existing_axis(op, x, -1);
+  if (offset < -most || offset > most) fail(op, {"'offset' is ", offset, ", expected one that fits in memory."});
+  const DiagonalLine line = DiagonalLine::checked(op, x.rank() + 1, offset, first, second);
+  const Index side = x[last] + larger(offset, -offset);
+  Shape shape;
+  for (int axis = 0, source = 0; axis <= x.rank(); ++axis) {
+    shape.push_back(axis == line.rows || axis == line.columns ? side : x[source++]);
+  }
+  check_sizes(op, shape);
+  return {line, shape};
+}
+
+}  // namespace detail
+
+/// A view without axes `first` and `second`, whose new last axis runs along their diagonal. An `offset` of 1 picks the
+/// one above the main diagonal.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, detail::ViewOf<Layout>> diagonal(const Tensor<T, Layout>& x, Index offset = 0, Index first = 0,
+                                           Index second = 1) {
+  const detail::DiagonalView op{detail::DiagonalLine::checked("diagonal", x.rank(), offset, first, second)};
+  return dispatch<DynTensor<T>>(op, x);
+}
+
+/// Square matrices in axes `first` and `second`, with the last axis of `x` on a diagonal and zeros elsewhere.
+template <Element T, LayoutPolicy Layout>
+auto diag_embed(const Tensor<T, Layout>& x, Index offset = 0, Index first = -2, Index second = -1) {
+  using Result = Tensor<T, detail::StaticOr<contiguous, Layout>>;
+  return dispatch<Result>(detail::embedding_diagonal(x.shape(), offset, first, second), x);
 }
 
 }  // namespace weft
@@ -15820,6 +16155,7 @@ template <Numeric T, LayoutPolicy Layout>
 Tensor<T, detail::StaticOr<contiguous, Layout>> einsum(std::string_view equation,
                                                        const std::vector<Tensor<T, Layout>>& tensors) {
   std::vector<detail::DynOf<T, Layout>> operands;
+  operands.reserve(tensors.size());
   for (const auto& tensor : tensors) operands.push_back(detail::erased(tensor));
   const auto count = static_cast<Index>(operands.size());
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(detail::einsum_of(equation, operands.data(), count));
@@ -16019,8 +16355,9 @@ struct Extremum {
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<T>& y) const {
     const DynTensor<bool> wins = (x == unreduce(y, reduced, x.shape())) | isnan(x);
-    const DynTensor<T> winners = cast<T>(dispatch<DynTensor<i64>>(Sum{reduced}, wins));
-    result.set(0, where(wins, unreduce<T>(grad / winners, reduced, x.shape()), 0));
+    // A 16-bit type cannot hold their count.
+    const DynTensor<Compute<T>> winners = cast<Compute<T>>(dispatch<DynTensor<i64>>(Sum{reduced}, wins));
+    result.set(0, where(wins, unreduce<T>(cast<T>(cast<Compute<T>>(grad) / winners), reduced, x.shape()), 0));
   }
 };
 
@@ -18028,6 +18365,48 @@ detail::ResultOf<T, detail::StaticOr<contiguous, Layout>, Weight, Bias> linear(c
 
 }  // namespace weft
 
+// ---- weft/ops/nan_to_num.hpp
+#include <limits>
+#include <optional>
+#include <string_view>
+
+// ---- weft/ops/nan_to_num.hpp
+namespace weft {
+
+struct NanToNumOptions {
+  double nan = 0;
+  /// If not given, the largest and the lowest finite value of the element type.
+  std::optional<double> posinf = {}, neginf = {};
+};
+
+namespace detail {
+
+template <class T>
+constexpr double largest_finite = std::numeric_limits<T>::max();
+
+struct NanToNum {
+  static constexpr std::string_view name = "nan_to_num";
+  double nan, posinf, neginf;
+
+  auto forward(const auto& x) const {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    return where(x != x, nan, where(x == infinity, posinf, where(x == -infinity, neginf, x)));
+  }
+  static auto backward(const auto& grad, const auto& x) { return where(x - x == 0, grad, 0); }
+};
+
+}  // namespace detail
+
+/// `x` with numbers in place of NaN and the infinities.
+template <Floating T, LayoutPolicy Layout>
+auto nan_to_num(const Tensor<T, Layout>& x, const NanToNumOptions& options = {}) {
+  constexpr double largest = detail::largest_finite<T>;
+  return elementwise(detail::NanToNum{options.nan, options.posinf.value_or(largest), options.neginf.value_or(-largest)},
+                     x);
+}
+
+}  // namespace weft
+
 // ---- weft/ops/pad.hpp
 #include <cstdint>
 #include <string_view>
@@ -18146,6 +18525,106 @@ Tensor<T, detail::DenseOf<Layout>> pad(const Tensor<T, Layout>& x, const Shape& 
         result, axis, detail::padded_positions(options.mode, x.size(axis), margins.before[axis], margins.after[axis]));
   }
   return Result(result);
+}
+
+}  // namespace weft
+
+// ---- weft/ops/patches.hpp
+#include <cstdint>
+#include <string_view>
+
+// ---- weft/ops/patches.hpp
+// Copies that move patches of an image into its channels, or back.
+namespace weft {
+
+struct UnfoldOptions {
+  PerAxis<2> dilation = 1, padding = 0, stride = 1;
+};
+
+namespace detail {
+
+/// Throws unless `value` is small enough that its product with another such cannot overflow.
+[[gnu::noinline]] inline void check_patch_option(std::string_view op, std::string_view name, Index value, Index least) {
+  if (value < least || value > INT32_MAX)
+    fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", INT32_MAX, "."});
+}
+
+/// Reshape to `split`, permute by `order`, and reshape to `result`.
+struct Shuffle {
+  Shape split, order, result;
+};
+
+[[gnu::noinline]] inline Shuffle pixel_shuffling(std::string_view op, const Shape& x, Index factor, bool grows) {
+  check_patch_option(op, "factor", factor, 1);
+  if (x.rank() < 3) fail(op, {"'x' has shape ", x, ", expected at least 3 axes."});
+  const Index items = x.product(0, x.rank() - 3), channels = x[-3], height = x[-2], width = x[-1],
+              area = factor * factor;
+  if (grows) {
+    if (channels % area != 0) fail(op, {"'x' has shape ", x, ", expected channels that ", area, " divides."});
+    const Shape split{items, channels / area, factor, factor, height, width};
+    check_sizes(op, split);
+    return {split, {0, 1, 4, 2, 5, 3}, x.with(-3, channels / area).with(-2, height * factor).with(-1, width * factor)};
+  }
+  if (height % factor != 0 || width % factor != 0) {
+    fail(op, {"'x' has shape ", x, ", expected a height and a width that ", factor, " divides."});
+  }
+  const Shape split{items, channels, height / factor, factor, width / factor, factor};
+  check_sizes(op, split);
+  return {split, {0, 1, 3, 5, 2, 4}, x.with(-3, channels * area).with(-2, height / factor).with(-1, width / factor)};
+}
+
+template <class T, class L>
+Tensor<T, DenseOf<L>> shuffled(const Tensor<T, L>& x, const Shuffle& shuffle) {
+  // Without the clone, a factor of 1 would give a view.
+  const auto moved = clone(Tensor<T, WrapperOr<strided, L>>(permute(reshape(x, shuffle.split), shuffle.order)));
+  return Tensor<T, DenseOf<L>>(to_dense(reshape(moved, shuffle.result), kind(x)));
+}
+
+/// How many patches fit along the height and the width.
+[[gnu::noinline]] inline Shape patch_counts(const Shape& x, PerAxis<2> kernel, const UnfoldOptions& options) {
+  constexpr std::string_view op = "unfold";
+  if (x.rank() != 3 && x.rank() != 4) fail(op, {"'x' has shape ", x, ", expected 4 axes, or 3 without the batch."});
+  Shape counts;
+  for (int axis = 0; axis < 2; ++axis) {
+    check_patch_option(op, "kernel_size", kernel[axis], 1);
+    check_patch_option(op, "dilation", options.dilation[axis], 1);
+    check_patch_option(op, "padding", options.padding[axis], 0);
+    check_patch_option(op, "stride", options.stride[axis], 1);
+    const Index reach = options.dilation[axis] * (kernel[axis] - 1) + 1,
+                padded = x[axis - 2] + 2 * options.padding[axis];
+    if (padded < reach) {
+      fail(op, {"spatial axis ", axis, " of 'x' has size ", padded, " with its padding, expected at least the ", reach,
+                " that the kernel spans."});
+    }
+    counts.push_back((padded - reach) / options.stride[axis] + 1);
+  }
+  check_sizes(op, {x[-3], kernel[0], kernel[1], counts[0], counts[1]});
+  return counts;
+}
+
+}  // namespace detail
+
+/// (..., C r r, H, W) -> (..., C, H r, W r), for a `factor` of r. Channels-last stays so.
+auto pixel_shuffle(const TensorLike auto& x, Index factor) {
+  return detail::shuffled(x, detail::pixel_shuffling("pixel_shuffle", x.shape(), factor, true));
+}
+/// The inverse of pixel_shuffle.
+auto pixel_unshuffle(const TensorLike auto& x, Index factor) {
+  return detail::shuffled(x, detail::pixel_shuffling("pixel_unshuffle", x.shape(), factor, false));
+}
+
+/// (N, C, H, W) -> (N, C kH kW, patches), in which N may be left out: a column for each patch that a convolution sees.
+auto unfold(const TensorLike auto& x, PerAxis<2> kernel_size, const UnfoldOptions& options = {}) {
+  const Shape counts = detail::patch_counts(x.shape(), kernel_size, options);
+  const auto padded = pad(x, {options.padding[1], options.padding[1], options.padding[0], options.padding[0]});
+  const Index taps = kernel_size[0] * kernel_size[1], patches = counts.numel(), width = padded.size(-1);
+  const auto positions = detail::tabulate<i64>(taps * patches, [&](Index k) {
+    const Index tap = k / patches, patch = k % patches;
+    const Index row = tap / kernel_size[1] * options.dilation[0] + patch / counts[1] * options.stride[0];
+    return row * width + tap % kernel_size[1] * options.dilation[1] + patch % counts[1] * options.stride[1];
+  });
+  const Shape shape = x.shape().slice(0, x.rank() - 1).with(-2, x.size(-3) * taps).with(-1, patches);
+  return reshape(index_select(flatten(padded, -2), -1, positions), shape);
 }
 
 }  // namespace weft
@@ -18683,6 +19162,26 @@ Tensor<T, L> repeated(std::string_view op, const Tensor<T, L>& x, int axis, Inde
   return reshape(copies, x.shape().with(axis, x.size(axis) * count));
 }
 
+/// Each of `size` positions as often as `counts`, which may be one number for all, says.
+template <class I>
+DynTensor<I> repeated_positions(const DynTensor<I>& counts, Index size) {
+  constexpr std::string_view op = "repeat_interleave";
+  if (counts.rank() > 1 || counts.numel() != 1) check_shape(op, "counts", counts.shape(), {size});
+  const DynTensor<I> dense = packed(counts);
+  check_ids(op, "counts", body(dense), 0, (Index{1} << 59) / larger(size, 1));
+  const auto count_of = [values = dense.data(), step = counts.numel() == 1 ? 0 : 1](Index k) {
+    return values[k * step];
+  };
+  Index total = 0;
+  for (Index k = 0; k < size; ++k) total += count_of(k);
+  DynTensor<I> positions = fresh<I>({total});
+  I* next = positions.data();
+  for (Index k = 0; k < size; ++k) {
+    for (Index left = count_of(k); left > 0; --left) *next++ = k;
+  }
+  return positions;
+}
+
 }  // namespace detail
 
 /// A copy with `axes` reversed.
@@ -18727,12 +19226,30 @@ auto repeat(const Tensor<T, Layout>& x, const Shape& counts) {
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(result);
 }
 
+/// repeat(), with 1s for the leading axes that `counts` leaves out.
+auto tile(const TensorLike auto& x, Shape counts) {
+  while (counts.rank() < x.rank()) counts = counts.inserted(0, 1);
+  return repeat(x, counts);
+}
+
 /// A contiguous copy with each position along `axis` `count` times: 1, 2 becomes 1, 1, 2, 2.
 template <Element T, LayoutPolicy Layout>
 auto repeat_interleave(const Tensor<T, Layout>& x, Index count, Index axis) {
   const int along = detail::existing_axis("repeat_interleave", x.shape(), axis);
   return Tensor<T, detail::StaticOr<contiguous, Layout>>(
       detail::repeated("repeat_interleave", detail::erased(x), along, count, true));
+}
+
+/// The same with position k `counts[k]` times. Channels-last stays so.
+template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy CountLayout>
+Tensor<T, detail::DenseOf<Layout>> repeat_interleave(const Tensor<T, Layout>& x, const Tensor<I, CountLayout>& counts,
+                                                     Index axis) {
+  if constexpr (detail::require_index<I, CountLayout>()) {
+    const int along = detail::existing_axis("repeat_interleave", x.shape(), axis);
+    return index_select(x, along, detail::repeated_positions<I>(counts, x.size(along)));
+  } else {
+    return {};
+  }
 }
 
 }  // namespace weft
@@ -18992,10 +19509,162 @@ auto prod(const Tensor<T, Layout>& x, Index axis, bool keepdim = false) {
 /// The product of all elements.
 auto prod(const TensorLike auto& x) { return prod(flatten(x), 0); }
 
+/// x[k + 1] - x[k] along `axis`, taken `order` times over.
+template <Numeric T, LayoutPolicy Layout>
+auto diff(const Tensor<T, Layout>& x, Index order = 1, Index axis = -1) {
+  const int along = detail::existing_axis("diff", x.shape(), axis);
+  if (order < 0) detail::fail("diff", {"'order' is ", order, ", expected 0 or more."});
+  auto result = detail::erased(x);
+  if (order == 0 || x.size(along) == 0) result = clone(result);
+  for (Index k = 0; k < order && result.size(along) > 0; ++k)
+    result = slice(result, along, 1) - slice(result, along, 0, -1);
+  return Tensor<T, detail::DenseOf<Layout>>(detail::to_dense(result, detail::kind(x)));
+}
+
+}  // namespace weft
+
+// ---- weft/ops/searchsorted.hpp
+#include <string_view>
+
+// ---- weft/ops/searchsorted.hpp
+namespace weft {
+
+struct SearchOptions {
+  /// Whether a value goes after the elements that equal it.
+  bool right = false;
+};
+
+namespace detail {
+
+struct SearchSorted {
+  static constexpr std::string_view name = "searchsorted";
+
+  bool right;
+
+  template <class T>
+  DynTensor<i64> forward(const DynTensor<T>& sorted, const DynTensor<T>& values) const {
+    const DynTensor<T> rows = packed(sorted), wanted = packed(values);
+    DynTensor<i64> result = fresh<i64>(values.shape());
+    const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
+    parallel_for(values.numel(), grain_for(64),
+                 [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {
+                   for (Index k = begin; k < end; ++k) out[k] = place<T>(all + k / per_row * length, length, in[k]);
+                 });
+    return result;
+  }
+
+  /// NaN goes after everything.
+  template <class T>
+  Index place(const T* row, Index length, Compute<T> value) const {
+    Index low = 0, high = length;
+    while (low < high) {
+      const Index middle = (low + high) / 2;
+      const Compute<T> found = row[middle];
+      if (right ? found > value : found >= value) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    return low;
+  }
+};
+
+}  // namespace detail
+
+/// Where each of `values` would go in the last axis of `sorted`, which ascends. Any leading axes of `sorted` are also
+/// those of `values`.
+template <Numeric T, LayoutPolicy Layout, Element U, LayoutPolicy ValueLayout>
+Tensor<i64, detail::StaticOr<contiguous, Layout, ValueLayout>> searchsorted(const Tensor<T, Layout>& sorted,
+                                                                            const Tensor<U, ValueLayout>& values,
+                                                                            const SearchOptions& options = {}) {
+  const int leading = sorted.rank() - 1;
+  if (leading < 0) detail::fail("searchsorted", {"'sorted' has no axes, expected at least one."});
+  if (leading > 0 && sorted.shape().slice(0, leading) != values.shape().slice(0, values.rank() - 1)) {
+    detail::fail("searchsorted", {"'values' has shape ", values.shape(), ", expected that of 'sorted', ",
+                                  sorted.shape(), ", on all axes but the last."});
+  }
+  if constexpr (detail::require_same_elements<T, U>()) {
+    return dispatch<Tensor<i64, detail::StaticOr<contiguous, Layout, ValueLayout>>>(detail::SearchSorted{options.right},
+                                                                                    sorted, values);
+  } else {
+    return {};
+  }
+}
+
+/// For each element of `x`, how many of the ascending `boundaries` lie below it.
+auto bucketize(const TensorLike auto& x, const TensorLike auto& boundaries, const SearchOptions& options = {}) {
+  if (boundaries.rank() != 1)
+    detail::fail("bucketize", {"'boundaries' has shape ", boundaries.shape(), ", expected one axis."});
+  return searchsorted(boundaries, x, options);
+}
+
 }  // namespace weft
 
 // ---- weft/ops/sort.hpp
 #include <string_view>
+
+// ---- weft/ops/truth.hpp
+#include <string_view>
+
+// ---- weft/ops/truth.hpp
+// Questions about many elements at once. All but zero counts as true.
+namespace weft {
+namespace detail {
+
+struct Any {
+  static constexpr std::string_view name = "any";
+
+  ReducedShape reduced;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    return reduce<kernels::MaxOf, T>(x, reduced);
+  }
+};
+
+struct IsClose : PredicateRule {
+  static constexpr std::string_view name = "isclose";
+  double rtol, atol;
+
+  auto forward(const auto& a, const auto& b) const {
+    const auto distance = abs(a - b);
+    return (a == b) | ((distance <= abs(b) * rtol + atol) & IsFinite::forward(distance));
+  }
+};
+
+}  // namespace detail
+
+template <Element T, LayoutPolicy Layout>
+auto any(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Any op{detail::reduced_shape("any", x.shape(), axes, keepdim)};
+  return dispatch<Tensor<bool, detail::StaticOr<contiguous, Layout>>>(op, cast<bool>(x));
+}
+
+template <Element T, LayoutPolicy Layout>
+auto all(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
+  const detail::Any op{detail::reduced_shape("all", x.shape(), axes, keepdim)};
+  return ~dispatch<Tensor<bool, detail::StaticOr<contiguous, Layout>>>(op, logical_not(x));
+}
+
+auto count_nonzero(const TensorLike auto& x, const Axes& axes = {}) { return sum(cast<bool>(x), axes); }
+
+/// |a - b| <= atol + rtol * |b| for each element. NaN is close to nothing.
+auto isclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
+  return detail::elementwise_floating(detail::IsClose{{}, rtol, atol}, a, b);
+}
+
+bool allclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
+  return !detail::is_set_anywhere(any(~isclose(a, b, rtol, atol)));
+}
+
+/// Whether both have the same shape and elements, in whatever layouts.
+template <Element T, LayoutPolicy A, LayoutPolicy B>
+bool equal(const Tensor<T, A>& a, const Tensor<T, B>& b) {
+  return a.shape() == b.shape() && !detail::is_set_anywhere(any(a != b));
+}
+
+}  // namespace weft
 
 // ---- weft/ops/sort.hpp
 // Sorting is always stable, and puts NaN above every number.
@@ -19026,6 +19695,39 @@ ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, 
   return {to_layout_of(indices, gather_found(x, axis, indices)), indices};
 }
 
+/// The position of the largest, or smallest, element so far. NaN wins, and so does the last of equals.
+template <bool largest>
+struct RunningBest {
+  static constexpr std::string_view name = largest ? "cummax" : "cummin";
+
+  int axis;
+
+  template <class T>
+  DynTensor<i64> forward(const DynTensor<T>& x) const {
+    const DynTensor<T> values = packed(x);
+    DynTensor<i64> result = fresh<i64>(x.shape());
+    const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
+    parallel_for(sizes.outer * sizes.inner, grain_for(4 * sizes.length),
+                 [&, in = values.data(), out = result.data()](Index begin, Index end) {
+                   for (Index line = begin; line < end; ++line) {
+                     const Index first = line / sizes.inner * sizes.length * sizes.inner + line % sizes.inner;
+                     for (Index k = 0, leader = 0; k < sizes.length; ++k) {
+                       const Compute<T> value = in[first + k * sizes.inner], best = in[first + leader * sizes.inner];
+                       if (value != value || (largest ? value >= best : value <= best)) leader = k;
+                       out[first + k * sizes.inner] = leader;
+                     }
+                   }
+                 });
+    return result;
+  }
+};
+
+template <bool largest, class T, class L>
+auto running_best(const Tensor<T, L>& x, Index axis) {
+  const RunningBest<largest> op{wrap_axis(RunningBest<largest>::name, axis, x.rank())};
+  return with_values(x, axis, dispatch<Tensor<i64, StaticOr<contiguous, L>>>(op, x));
+}
+
 }  // namespace detail
 
 /// The indices that would sort `x` along `axis`.
@@ -19051,6 +19753,24 @@ auto topk(const Tensor<T, Layout>& x, Index count, Index axis = -1, bool largest
   using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
   return detail::with_values(x, axis, dispatch<Indices>(detail::Rank{along, count, largest}, x));
 }
+
+/// The middle elements along `axis`, the lower where there are two, and their indices. NaN wins.
+template <Element T, LayoutPolicy Layout>
+ValuesAndIndices<T, detail::StaticOr<contiguous, Layout>> median(const Tensor<T, Layout>& x, Index axis,
+                                                                 bool keepdim = false) {
+  const detail::ReducedShape reduced = detail::reduced_shape("median", x.shape(), {axis}, keepdim);
+  if (reduced.count == 0)
+    detail::fail("median", {"'x' has shape ", x.shape(), ", expected at least one element to choose from."});
+  auto order = detail::erased(argsort(x, axis));
+  if (x.rank() > 0) order = narrow(order, axis, (reduced.count - 1) / 2, 1);
+  const auto indices = where(any(isnan(x), {axis}, true), argmax(x, axis, true), order);
+  using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
+  return {reshape(detail::gather_found(x, axis, indices), reduced.result), Indices(reshape(indices, reduced.result))};
+}
+
+/// The largest element so far along `axis`, and its index: of equal ones, the last.
+auto cummax(const TensorLike auto& x, Index axis) { return detail::running_best<true>(x, axis); }
+auto cummin(const TensorLike auto& x, Index axis) { return detail::running_best<false>(x, axis); }
 
 }  // namespace weft
 
@@ -19167,6 +19887,17 @@ auto cosine_similarity(const TensorLike auto& a, const TensorLike auto& b, Index
   return sum(normalize(expand(a, shape), unit) * normalize(expand(b, shape), unit), {axis});
 }
 
+/// The p-norm of each row of `a`, (..., P, M), less each row of `b`, (..., R, M), as (..., P, R). It holds all P R M
+/// differences at once.
+auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1)) {
+    detail::fail("cdist", {"'a' has shape ", a.shape(), " and 'b' has shape ", b.shape(),
+                           ", expected at least 2 axes each, and equal last sizes."});
+  }
+  if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
+  return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, {-1});
+}
+
 }  // namespace weft
 
 // ---- weft/ops/triangle.hpp
@@ -19205,68 +19936,6 @@ auto diag(const Tensor<T, Layout>& x) {
 auto trace(const TensorLike auto& x) {
   if (x.rank() != 2) detail::fail("trace", {"'x' has shape ", x.shape(), ", expected 2 axes."});
   return sum(diag(x));
-}
-
-}  // namespace weft
-
-// ---- weft/ops/truth.hpp
-#include <string_view>
-
-// ---- weft/ops/truth.hpp
-// Questions about many elements at once. All but zero counts as true.
-namespace weft {
-namespace detail {
-
-struct Any {
-  static constexpr std::string_view name = "any";
-
-  ReducedShape reduced;
-
-  template <class T>
-  DynTensor<T> forward(const DynTensor<T>& x) const {
-    return reduce<kernels::MaxOf, T>(x, reduced);
-  }
-};
-
-struct IsClose : PredicateRule {
-  static constexpr std::string_view name = "isclose";
-  double rtol, atol;
-
-  auto forward(const auto& a, const auto& b) const {
-    const auto distance = abs(a - b);
-    return (a == b) | ((distance <= abs(b) * rtol + atol) & IsFinite::forward(distance));
-  }
-};
-
-}  // namespace detail
-
-template <Element T, LayoutPolicy Layout>
-auto any(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
-  const detail::Any op{detail::reduced_shape("any", x.shape(), axes, keepdim)};
-  return dispatch<Tensor<bool, detail::StaticOr<contiguous, Layout>>>(op, cast<bool>(x));
-}
-
-template <Element T, LayoutPolicy Layout>
-auto all(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
-  const detail::Any op{detail::reduced_shape("all", x.shape(), axes, keepdim)};
-  return ~dispatch<Tensor<bool, detail::StaticOr<contiguous, Layout>>>(op, logical_not(x));
-}
-
-auto count_nonzero(const TensorLike auto& x, const Axes& axes = {}) { return sum(cast<bool>(x), axes); }
-
-/// |a - b| <= atol + rtol * |b| for each element. NaN is close to nothing.
-auto isclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
-  return detail::elementwise_floating(detail::IsClose{{}, rtol, atol}, a, b);
-}
-
-bool allclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
-  return !detail::is_set_anywhere(any(~isclose(a, b, rtol, atol)));
-}
-
-/// Whether both have the same shape and elements, in whatever layouts.
-template <Element T, LayoutPolicy A, LayoutPolicy B>
-bool equal(const Tensor<T, A>& a, const Tensor<T, B>& b) {
-  return a.shape() == b.shape() && !detail::is_set_anywhere(any(a != b));
 }
 
 }  // namespace weft
@@ -19957,12 +20626,19 @@ struct ChannelNormLayer {
   }
 
   auto operator()(const TensorLike auto& x) const {
-    if (x.rank() != rank + 2 && (per_instance || rank != 1 || x.rank() != 2)) {
-      fail(name, {"'x' has shape ", x.shape(), ", expected ", rank + 2, " axes: batch, channels and positions."});
+    if (x.rank() != rank + 2 && (x.rank() != rank + 1 || (!per_instance && rank != 1))) {
+      fail(name, {"'x' has shape ", x.shape(), ", expected ", rank + 2, " axes: batch, channels and positions",
+                  per_instance ? ", or those without the batch." : "."});
     }
     const bool measuring = training || !running_mean.defined();
     if constexpr (per_instance) {
-      return instance_norm(x, running_mean, running_var, weight, bias, {measuring, options.momentum, options.eps});
+      const auto normalise = [&](const auto& batch) {
+        return instance_norm(batch, running_mean, running_var, weight, bias,
+                             {measuring, options.momentum, options.eps});
+      };
+      if (x.rank() == rank + 2) return normalise(x);
+      const auto y = normalise(reshape(x, x.shape().inserted(0, 1)));
+      return decltype(normalise(x))(to_dense(reshape(y, x.shape()), kind(x)));
     } else {
       const i64 batches = num_batches_tracked.defined() ? num_batches_tracked.item() + 1 : 1;
       const double momentum = options.momentum.value_or(1 / static_cast<double>(batches));
@@ -19982,7 +20658,8 @@ struct ChannelNormLayer {
 
 namespace nn {
 
-/// `nn::BatchNorm2d<P> norm{num_features};`. BatchNorm1d takes (N, C) too.
+/// `nn::BatchNorm2d<P> norm{num_features};`. BatchNorm1d takes (N, C) too, and an InstanceNorm one sample without the
+/// batch axis.
 template <class P = float>
 using BatchNorm1d = detail::ChannelNormLayer<P, 1, false>;
 template <class P = float>
@@ -20533,7 +21210,9 @@ inline bool same_parts(const Body& a, const Body& b) {
 /// `value` with the element type and subclass of `like`. Wrappers of one subclass convert inner tensor by inner tensor,
 /// and others through their plain value. The element types are equal, or both floating.
 [[gnu::noinline]] inline Ref<Body> conform(const Body& value, const Body& like) {
-  if (same_parts(value, like)) {
+  if (same_parts(value, like) && like.wrapped->coded_by_attributes) {
+    if (value.dtype == like.dtype) return detached(value);
+  } else if (same_parts(value, like)) {
     return map_inner(*like.wrapped, [&](const InnerTensor& inner) {
       return conform(*value.wrapped->inner[&inner - like.wrapped->inner.begin()].body, *inner.body);
     });
@@ -20703,6 +21382,9 @@ class Recaster {
       using New = Tensor<typename To::value_type, typename To::layout_type>;
       Entry& entry = entry_for(x, &type_id<New>);
       if constexpr (!std::same_as<Old, New>) {
+        // It could not be emptied, and its identity would then lead to a tensor of another type.
+        static_assert(!HasIdentity<To> || !std::is_const_v<From>,
+                      "weft: a const Parameter or Buffer cannot change its type. Remove the const from its holder.");
         if constexpr (ParameterHandle<To>) enable_training<typename To::value_type>();
         if (!entry.replacement.next()) {
           check_convertible(op_, entry.name, x);
@@ -20869,9 +21551,13 @@ namespace nn {
 
 template <int rank>
 struct ConvLayerOptions {
-  PerAxis<rank> stride = 1, padding = 0, dilation = 1;
+  PerAxis<rank> stride = 1;
+  detail::ConvPadding<rank> padding = 0;
+  PerAxis<rank> dilation = 1;
   Index groups = 1;
   bool bias = true;
+  /// The constant mode pads with zeros.
+  PadMode padding_mode = PadMode::constant;
 };
 
 template <int rank>
@@ -20889,6 +21575,33 @@ namespace detail {
 template <int rank>
 void check_per_axis(std::string_view layer, std::string_view name, const PerAxis<rank>& values, Index least) {
   for (int axis = 0; axis < rank; ++axis) check_at_least(layer, name, values[axis], least);
+}
+
+/// The padding mode is known only at run time, and must not cost a subclass that never uses it another rule.
+template <class T, class L>
+concept CanRepeatPositions =
+    !WrappedResults<L> || requires(const IndexSelect& op, const Tensor<T, L>& x, const Tensor<i64>& ids) {
+  L::subclass::rule(op, x, ids);
+};
+
+/// `x` with the padding of `call`, made of its own elements. `call` is left with none.
+template <class T, class L>
+[[gnu::noinline]] Tensor<T, L> take_padding(ConvCall& call, PadMode mode, Tensor<T, L> x, const Shape& weight) {
+  const int rank = call.stride.rank();
+  const ConvSizes sizes = call.checked(x.shape(), weight, Tensor<T>());
+  for (int axis = 0; axis < rank; ++axis) {
+    const Index before = sizes.shape.axes[3 - rank + axis].padding;
+    const Index after = call.same ? call.dilation[axis] * (weight[axis + 2] - 1) - before : before;
+    if (after == 0) continue;
+    if constexpr (CanRepeatPositions<T, L>) {
+      x = index_select(x, axis - rank, padded_positions(mode, x.size(axis - rank), before, after));
+    } else {
+      fail(call.op, {"'padding_mode' needs a rule for index_select, which ", L::subclass::name, " lacks."});
+    }
+  }
+  call.padding = Shape::filled(rank, 0);
+  call.same = false;
+  return x;
 }
 
 /// (N, in_channels, spatial...) -> (N, out_channels, spatial...), in the layout of the input.
@@ -20922,7 +21635,10 @@ struct ConvLayer {
       return convolve<true>(conv_call(name, geometry), x, weight, bias);
     } else {
       const ConvOptions<rank> geometry{options.stride, options.padding, options.dilation, options.groups};
-      return convolve<false>(conv_call(name, geometry), x, weight, bias);
+      ConvCall call = conv_call(name, geometry);
+      if (options.padding_mode == PadMode::constant) return convolve<false>(call, x, weight, bias);
+      const auto padded = take_padding(call, options.padding_mode, to_dense(x, kind(x)), weight.shape());
+      return decltype(convolve<false>(call, x, weight, bias))(convolve<false>(call, padded, weight, bias));
     }
   }
 
@@ -20939,6 +21655,9 @@ struct ConvLayer {
     check_per_axis(name, "stride", options.stride, 1);
     check_per_axis(name, "padding", options.padding, 0);
     check_per_axis(name, "dilation", options.dilation, 1);
+    if constexpr (!transposed) {
+      if (options.padding.same) check_same_stride(name, options.stride.to_shape());
+    }
     if (in_channels % options.groups != 0 || out_channels % options.groups != 0) {
       fail(name, {"'groups' is ", options.groups, ", expected a divisor of both 'in_channels', ", in_channels,
                   ", and 'out_channels', ", out_channels, "."});
@@ -21202,14 +21921,6 @@ StateDict list_state(const M& module, Wrappers wrappers = Wrappers::opened) {
   return std::move(lister.tensors);
 }
 
-/// Whether two tensors of one shape and element type hold the same bits.
-[[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
-  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
-  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
-         0;
-}
-
 [[gnu::noinline]] inline void check_stored(std::string_view op, std::string_view name, const TensorBase& stored,
                                            DType dtype, const Shape& shape) {
   if (stored.dtype() != dtype) fail(op, {"'", name, "' holds ", stored.dtype(), ", expected ", dtype, "."});
@@ -21256,6 +21967,7 @@ class StateReader {
   AnyTensor tensor(const std::string& name, DType dtype, const Shape& shape) {
     AnyTensor stored = peek(name);
     check_stored(op, name, stored, dtype, shape);
+    check_has_values(op, body(stored), concat({"'", name, "'"}));
     rest_.erase(name);
     return stored;
   }
@@ -21378,6 +22090,7 @@ class Loader {
     }
     for (const auto& entry : written_) entry.first->bump_version();
     for (const Write& write : writes_) copy_elements(*write.to, *write.from);
+    for (const auto& [wrapped, next] : recoded_) wrapped->exchange(*next);
     materialised_.commit();
     return result;
   }
@@ -21432,6 +22145,9 @@ class Loader {
     }
     in_step(name, *destination, value, [&](const std::string& part, const Body& to, const Ref<Body>& from) {
       written_[to.storage.get()] = true;
+      if (to.wrapped && to.wrapped->coded_by_attributes) {
+        recoded_.emplace_back(to.wrapped, with_attributes(*to.wrapped, *from->wrapped));
+      }
       if (to.wrapped) return;
       for (int axis = 0; axis < to.shape.rank(); ++axis) {
         if (to.strides[axis] == 0 && to.shape[axis] > 1 && to.shape.numel() != 0) {
@@ -21446,10 +22162,11 @@ class Loader {
   static void in_step(const std::string& name, const Body& a, const Ref<Body>& b,
                       FunctionRef<void(const std::string&, const Body&, const Ref<Body>&)> f) {
     check_shape(op, name, b->shape, a.shape);
+    if (a.wrapped && !same_parts(a, *b)) {
+      fail(op, {"'", name, "' would have other inner tensors, expected those of the module."});
+    }
     f(name, a, b);
-    if (!a.wrapped) return;
-    if (!same_parts(a, *b)) fail(op, {"'", name, "' would have other inner tensors, expected those of the module."});
-    for (Index k = 0; k < a.wrapped->inner.size(); ++k) {
+    for (Index k = 0; a.wrapped && k < a.wrapped->inner.size(); ++k) {
       const InnerTensor& inner = a.wrapped->inner[k];
       if (inner.body) in_step(concat({name, ".", inner.name}), *inner.body, b->wrapped->inner[k].body, f);
     }
@@ -21477,6 +22194,8 @@ class Loader {
   Dict unused_;
   std::map<const Body*, Named> values_;
   std::vector<Write> writes_;
+  /// Wrappers whose attributes come with their values, and what each becomes.
+  std::vector<std::pair<Ref<Wrapped>, Ref<Wrapped>>> recoded_;
   std::map<Storage*, bool> written_;
   InPlacePlan<> materialised_{op};
 };
@@ -22498,6 +23217,17 @@ struct Unflatten {
   auto operator()(const TensorLike auto& x) const { return unflatten(x, dim, unflattened_size); }
 };
 
+/// `nn::PixelShuffle{2}` makes (N, 4 C, H, W) into (N, C, 2 H, 2 W).
+struct PixelShuffle {
+  Index upscale_factor;
+  auto operator()(const TensorLike auto& x) const { return pixel_shuffle(x, upscale_factor); }
+};
+
+struct PixelUnshuffle {
+  Index downscale_factor;
+  auto operator()(const TensorLike auto& x) const { return pixel_unshuffle(x, downscale_factor); }
+};
+
 /// `nn::Upsample{.scale_factor = 2}`, with the options of `interpolate`.
 struct Upsample {
   Shape size = {};
@@ -22892,6 +23622,13 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 
+/// Throws now, while nothing has changed, if `part` is a wrapper that write_back would refuse.
+inline void check_write_back(std::string_view op, const Body& part, const Ref<Body>& values) {
+  if (!part.wrapped || part.wrapped->takes_plain_values) return;
+  check_same_inner(op, *part.wrapped, *part.wrapped->from_plain(values)->wrapped);
+  part.wrapped->takes_plain_values = true;
+}
+
 /// Ends a change to the packed_values of `part`.
 [[gnu::noinline]] inline void write_back(std::string_view op, Body& part, Body& values) {
   if (&part == &values) return part.storage->bump_version();
@@ -23223,8 +23960,7 @@ class Optimizer {
     Ref<Body> packed = packed_values(Rule::name, part), slope = packed_values(Rule::name, gradient);
     const Body* const values = packed.get();
     if (!lies_like(*values, *slope)) slope = copy_like(*values, *slope);
-    // A subclass with no from_plain is refused now, while nothing has changed.
-    if (part->wrapped && slot.state.steps == 0) part->wrapped->from_plain(packed);
+    check_write_back(Rule::name, *part, packed);
     Job job{.slot = &slot,
             .part_state = &state,
             .part = part.get(),
