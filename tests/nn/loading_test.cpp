@@ -139,7 +139,7 @@ TEST_CASE("whatever needs values refuses a tensor on the meta device, by name") 
   const auto refuses = [](const char* op, const auto& action) {
     const std::string message = error_of(action);
     INFO(op << ": " << message);
-    CHECK((message.starts_with(std::string("weft::") + op) && message.find("meta device") != std::string::npos));
+    CHECK((message.starts_with(detail::concat({"weft::", op})) && message.find("meta device") != std::string::npos));
   };
   refuses("item", [&] { return x[0][0].item(); });
   refuses("to_vector", [&] { return x.to_vector(); });
