@@ -108,3 +108,9 @@
 
 #include "weft/float8/float8.hpp"
 #include "weft/float8/training.hpp"
+
+#include "weft/distributed/collectives.hpp"
+#include "weft/distributed/ddp.hpp"
+#include "weft/distributed/dtensor.hpp"
+#include "weft/distributed/fsdp.hpp"
+#include "weft/distributed/group.hpp"

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "weft/core/allocator.hpp"
-#include "weft/core/device.hpp"
+#include "weft/core/device_memory.hpp"
 #include "weft/core/ref.hpp"
 
 namespace weft::detail {
@@ -15,15 +15,14 @@ class Storage : public Counted {
  public:
   /// On the meta device, data() is null.
   explicit Storage(std::size_t bytes, Device device = {})
-      : data_(device.is_meta() ? nullptr : Allocator::instance().allocate(bytes)),
-        bytes_(bytes),
-        owned_(!device.is_meta()),
-        device_(device) {}
+      : data_(allocate(bytes, device)), bytes_(bytes), owned_(!device.is_meta()), device_(device) {}
+
   /// Memory that belongs to the caller.
   Storage(void* data, std::size_t bytes, Device device = {})
       : data_(data), bytes_(bytes), owned_(false), device_(device) {}
   ~Storage() override {
-    if (owned_) Allocator::instance().deallocate(data_, bytes_);
+    if (owned_ && device_.is_cpu()) Allocator::instance().deallocate(data_, bytes_);
+    if (owned_ && device_.is_cuda()) gpu::installed<gpu::Memory>->deallocate(device_, data_, bytes_);
   }
 
   std::byte* data() const { return static_cast<std::byte*>(data_); }
@@ -36,6 +35,11 @@ class Storage : public Counted {
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
+  static void* allocate(std::size_t bytes, Device device) {
+    if (device.is_cpu()) return Allocator::instance().allocate(bytes);
+    return device.is_meta() ? nullptr : gpu::table<gpu::Memory>().allocate(device, bytes);
+  }
+
   void* data_;
   std::size_t bytes_;
   bool owned_;

@@ -20,7 +20,7 @@ namespace detail {
   const Index elements = source.shape.product(1, source.shape.rank()), bytes = elements * size_of(source.dtype);
   parallel_for(bytes == 0 ? 0 : picks.size(), grain_for(elements), [&](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) {
-      std::memcpy(batch->data + k * bytes, source.data + picks[k] * bytes, static_cast<std::size_t>(bytes));
+      std::memcpy(batch->data() + k * bytes, source.data() + picks[k] * bytes, static_cast<std::size_t>(bytes));
     }
   });
   return batch;

@@ -46,7 +46,7 @@ template <class T>
 [[gnu::noinline]] double largest_magnitude(const DynTensor<T>& x) {
   constexpr Index block = 1 << 14;
   const Ref<Body> packed = is_dense(x.layout()) ? handle(x) : lying_as(x, LayoutKind::contiguous);
-  const T* const data = reinterpret_cast<const T*>(packed->data);
+  const T* const data = reinterpret_cast<const T*>(packed->data());
   const Index size = x.numel();
   const Array<double> peaks(ceil_div(size, block));
   parallel_for(peaks.size(), 4, [&](Index begin, Index end) {

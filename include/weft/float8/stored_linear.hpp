@@ -45,9 +45,9 @@ template <class T>
   kernels::Gemm<Compute<T>> whole{rows,
                                   outputs,
                                   inputs,
-                                  {reinterpret_cast<T*>(body(result).data), outputs, 1},
-                                  {reinterpret_cast<T*>(dense_x->data), inputs, 1},
-                                  {reinterpret_cast<T*>(dense_x->data), 0, 0}};
+                                  {reinterpret_cast<T*>(body(result).data()), outputs, 1},
+                                  {reinterpret_cast<T*>(dense_x->data()), inputs, 1},
+                                  {reinterpret_cast<T*>(dense_x->data()), 0, 0}};
   if (bias.defined()) whole.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
   const AutocastKernels* const rounding = rounding_for<T>();
   whole.a = whole.a.rounded(rounding);

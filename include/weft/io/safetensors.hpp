@@ -38,8 +38,8 @@ inline WidenFloat8 float8_named(std::string_view code) {
   bf16 table[256];
   for (std::uint32_t code = 0; code < 256; ++code) table[code] = bf16(widen(code));
   Ref<Body> result = allocate(DType::bf16, codes.shape, LayoutKind::contiguous);
-  auto* const values = reinterpret_cast<bf16*>(result->data);
-  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data[at])];
+  auto* const values = reinterpret_cast<bf16*>(result->data());
+  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data()[at])];
   return result;
 }
 
@@ -100,7 +100,7 @@ template <class Dict, class Notes>
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
     const bool row_major = lies_as(body(tensor), LayoutKind::contiguous);
     const Ref<Body> rows = row_major ? handle(tensor) : dense_copy(body(tensor), LayoutKind::contiguous);
-    file.write(rows->data, byte_count(rows->dtype, rows->shape));
+    file.write(rows->data(), byte_count(rows->dtype, rows->shape));
   });
   file.commit();
 }
@@ -132,9 +132,9 @@ class SafetensorsReader {
     for (const auto& [span, entry] : entries_) {
       const Ref<Body> tensor = allocate(entry.dtype, entry.shape, LayoutKind::contiguous);
       const Index bytes = span.second - span.first;
-      file_.read(tensor->data, data_start_ + span.first, bytes);
+      file_.read(tensor->data(), data_start_ + span.first, bytes);
       for (Index at = 0; entry.dtype == DType::boolean && at < bytes; ++at) {
-        if (tensor->data[at] > std::byte{1})
+        if (tensor->data()[at] > std::byte{1})
           file_.reject({"has a bool in '", entry.name, "' that is neither 0 nor 1."});
       }
       result.emplace(entry.name, AnyTensor(entry.widen ? widened_float8(*tensor, entry.widen) : tensor));

@@ -52,7 +52,7 @@ class Replacement {
     if (route_ == Route::swap) swap_contents(*old_, *next_);
     if (route_ != Route::new_data) return;
     old_->storage = next_->storage;
-    old_->data = next_->data;
+    old_->offset = next_->offset;
     old_->strides = next_->strides;
     old_->base = {};
   }

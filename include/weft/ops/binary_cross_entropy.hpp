@@ -65,7 +65,7 @@ template <class T>
 void check_elements_are_probabilities(std::string_view op, std::string_view argument, const DynTensor<T>& x) {
   check_has_values(op, body(x));
   const Ref<Body> dense = lying_as(x, dense_kind(x.layout()));
-  const T* const values = reinterpret_cast<const T*>(dense->data);
+  const T* const values = reinterpret_cast<const T*>(dense->data());
   for (Index at = 0, count = x.numel(); at < count; at += kernels::lanes<T>) {
     const auto some = kernels::load(values + at, count - at);
     const auto strays = ~((some >= 0) & (some <= 1));

@@ -22,6 +22,7 @@ struct Expand {
   static constexpr std::string_view name = "expand";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Shape kept, shape;
 

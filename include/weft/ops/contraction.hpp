@@ -181,7 +181,7 @@ template <class T>
 [[gnu::noinline]] DynTensor<T> contract(const Labels& labels, LayoutKind layout, const DynTensor<T>& a,
                                         const DynTensor<T>& b, const DynTensor<T>& bias = {}) {
   const ContractionPlan p(labels, a, b, layout);
-  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data); };
+  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data()); };
   if (p.result->shape.numel() == 0) return DynTensor<T>(p.result);
   if constexpr (Integer<T>) {
     multiply_integers(p, elements(p.a), elements(p.b), elements(p.result));

@@ -40,7 +40,7 @@ class DenseOperand {
   }
 
   operator kernels::ConvInput<Compute<T>>() const {
-    return {body_ ? reinterpret_cast<const T*>(body_->data) : nullptr, layout_};
+    return {body_ ? reinterpret_cast<const T*>(body_->data()) : nullptr, layout_};
   }
   /// As a factor of the products, which Autocast rounds.
   kernels::ConvInput<Compute<T>> factor() const {

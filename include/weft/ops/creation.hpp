@@ -94,7 +94,6 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   if (data == nullptr && extent != 0) fail("from_blob", {"'data' is null, expected memory for shape ", shape, "."});
   Ref<Body> result(new Body);
   result->storage = Ref(new Storage(data, static_cast<std::size_t>(extent * size_of(dtype))));
-  result->data = result->storage->data();
   result->shape = shape;
   result->strides = strides;
   result->dtype = dtype;

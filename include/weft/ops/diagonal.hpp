@@ -43,6 +43,7 @@ struct DiagonalView {
   static constexpr std::string_view name = "diagonal";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   DiagonalLine line;
 

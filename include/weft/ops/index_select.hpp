@@ -23,7 +23,7 @@ constexpr bool require_index() {
                                         Index end) {
   check_has_values(op, ids);
   if (ids.shape.numel() == 0) return;
-  const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data), ids.shape.numel());
+  const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data()), ids.shape.numel());
   if (range.least >= first && range.most < end) return;
   fail(op, {"'", argument, "' holds ", range.least < first ? range.least : range.most, ", expected values from ", first,
             " up to but not including ", end, "."});

@@ -53,7 +53,7 @@ template <class T, class Layout>
 using Normalised = std::tuple<Tensor<T, Layout>, DynTensor<double>>;
 
 inline norms::Moments* moments_data(const TensorBase& moments) {
-  return reinterpret_cast<norms::Moments*>(body(moments).data);
+  return reinterpret_cast<norms::Moments*>(body(moments).data());
 }
 
 /// An optional tensor's elements in row-major order, or null.
@@ -64,7 +64,7 @@ class OptionalElements {
   }
   template <class T>
   T* as() const {
-    return packed_ ? reinterpret_cast<T*>(packed_->data) : nullptr;
+    return packed_ ? reinterpret_cast<T*>(packed_->data()) : nullptr;
   }
 
  private:
@@ -81,8 +81,8 @@ struct ForwardCall {
         output(allocate(dtype_of<T>, x.shape(), x.layout())),
         moments(x.numel() == 0 ? allocate_zeros(DType::f64, moments_shape, LayoutKind::contiguous)
                                : allocate(DType::f64, moments_shape, LayoutKind::contiguous)),
-        job{reinterpret_cast<const T*>(body(x).data), weight.as<Compute<T>>(), bias.as<Compute<T>>(), eps,
-            reinterpret_cast<T*>(output->data),       moments_data(moments)} {}
+        job{reinterpret_cast<const T*>(body(x).data()), weight.as<Compute<T>>(), bias.as<Compute<T>>(), eps,
+            reinterpret_cast<T*>(output->data()),       moments_data(moments)} {}
 
   template <class Layout>
   Normalised<T, Layout> result() const {
@@ -133,8 +133,8 @@ struct BackwardCall {
                                  double eps, const TensorBase& moments, const Shape& parameter_shape,
                                  NormGradientMask mask)
       : weight(given_weight),
-        job{reinterpret_cast<const T*>(body(grad).data),
-            reinterpret_cast<const T*>(body(x).data),
+        job{reinterpret_cast<const T*>(body(grad).data()),
+            reinterpret_cast<const T*>(body(x).data()),
             weight.as<C>(),
             eps,
             moments_data(moments),

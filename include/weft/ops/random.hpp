@@ -18,7 +18,7 @@ void fill_in_order(std::string_view op, const TensorBase& x, const Fill& fill) {
   begin_write(op, body(x));
   if (x.device().is_meta()) return;
   const OnDevice beside(x.device());
-  if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data));
+  if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data()));
   const DynTensor<T> ordered = fresh<T>(x.shape());
   fill(ordered.data());
   overwrite(op, body(x), body(ordered));

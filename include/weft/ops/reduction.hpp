@@ -46,7 +46,7 @@ struct ReducedShape {
     from.push_back(x.shape()[axis]);
     to.push_back(reduced.kept[axis]);
   }
-  kernels::reduce(reducer, source->data, from, to, result->data, divisor);
+  kernels::reduce(reducer, source->data(), from, to, result->data(), divisor);
   if (!lies_as(*result, LayoutKind::contiguous)) result = dense_copy(*result, LayoutKind::contiguous);
   result->shape = reduced.result;
   result->strides = dense_strides(LayoutKind::contiguous, reduced.result);

@@ -61,6 +61,7 @@ struct Regroup {
   static constexpr std::string_view name = "rearrange";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Regrouping grouping;
   /// The parts' sizes, in the input's order.

@@ -11,6 +11,7 @@ struct Reshape {
   static constexpr std::string_view name = "reshape";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Shape shape;
 

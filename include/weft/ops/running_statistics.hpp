@@ -25,7 +25,7 @@ struct RunningStatistic : AnyTensor {
  private:
   template <class T>
   T& element(Index channel) const {
-    return reinterpret_cast<T*>(body(*this).data)[channel * strides()[0]];
+    return reinterpret_cast<T*>(body(*this).data())[channel * strides()[0]];
   }
 };
 

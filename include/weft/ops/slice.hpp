@@ -35,6 +35,7 @@ struct SliceOp {
   static constexpr std::string_view name = "slice";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Window window;
 

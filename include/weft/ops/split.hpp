@@ -17,6 +17,7 @@ struct Split {
   static constexpr std::string_view name = "split";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   std::vector<Window> windows;
 

@@ -58,7 +58,7 @@ class GradientList {
     const Array<double> parts(static_cast<Index>(blocks_.size()));
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      parts[k] = item.measure(item.values->data, blocks_[k].begin, blocks_[k].end, power);
+      parts[k] = item.measure(item.values->data(), blocks_[k].begin, blocks_[k].end, power);
     });
     double total = 0;
     for (const double part : parts) {
@@ -74,7 +74,7 @@ class GradientList {
   [[gnu::noinline]] void scale_clamp(double scale, double limit) const {
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      item.scale_clamp(item.values->data, blocks_[k].begin, blocks_[k].end, scale, limit);
+      item.scale_clamp(item.values->data(), blocks_[k].begin, blocks_[k].end, scale, limit);
     });
     for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
   }

@@ -238,7 +238,7 @@ class Lbfgs {
         check_shape(name, "gradient", source->shape, part->shape);
         const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
         visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data)[k]);
+          for (Index k = 0; k < count; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data())[k]);
         });
       }
       next += count;
@@ -258,7 +258,7 @@ class Lbfgs {
         const Index count = part->shape.numel();
         const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous);
         visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) reinterpret_cast<T*>(rows->data)[k] = static_cast<T>(next[k]);
+          for (Index k = 0; k < count; ++k) reinterpret_cast<T*>(rows->data())[k] = static_cast<T>(next[k]);
         });
         next += count;
         // Graphs that saved a frozen parameter stay valid.

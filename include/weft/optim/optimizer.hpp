@@ -233,12 +233,12 @@ class Optimizer {
     Options options = groups_.at(slot.group);
     options.lr *= lr_factor_;
     job.step = Rule::coefficients(options, job.steps, !state.tensors[0]);
-    job.operands = {values->data, job.gradient->data, {}};
+    job.operands = {values->data(), job.gradient->data(), {}};
     for (int k = 0; k < Rule::states_in_use(options); ++k) {
       const Ref<Body>& old = state.tensors[k];
       if (!old) job.state[k] = zero_state(*values);
       if (old && !lies_like(*values, *old)) job.state[k] = copy_like(*values, *old);
-      job.operands.state[k] = (job.state[k] ? job.state[k] : old)->data;
+      job.operands.state[k] = (job.state[k] ? job.state[k] : old)->data();
     }
     return job;
   }

@@ -36,9 +36,9 @@ inline bool lies_like(const Body& values, const Body& other) {
   Ref<Body> result = allocate(dtype, state.shape, state.layout, state.strides);
   for (Index k = 0, size = state.shape.numel(); k < size; ++k) {
     if (dtype == DType::f64) {
-      reinterpret_cast<f64*>(result->data)[k] = reinterpret_cast<const f32*>(state.data)[k];
+      reinterpret_cast<f64*>(result->data())[k] = reinterpret_cast<const f32*>(state.data())[k];
     } else {
-      reinterpret_cast<f32*>(result->data)[k] = static_cast<f32>(reinterpret_cast<const f64*>(state.data)[k]);
+      reinterpret_cast<f32*>(result->data())[k] = static_cast<f32>(reinterpret_cast<const f64*>(state.data())[k]);
     }
   }
   return result;

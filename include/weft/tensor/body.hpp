@@ -27,9 +27,23 @@ class LeafOwner : public Counted {};
 
 /// What the handles of one tensor share. Its element type and layout never change.
 struct Body : Counted {
+  /// The element at index 0, 0..., on whichever device it is. Null on the meta device.
+  std::byte* address() const {
+    std::byte* const start = storage->data();
+    return start != nullptr ? start + offset : nullptr;
+  }
+
+  /// address(), for the host to read or write.
+  [[gnu::noinline]] std::byte* data() const {
+    if (storage->device().is_cuda()) {
+      fail("data", {"the tensor is on ", storage->device(), ", expected one on the cpu.\nUse to(x, Device::cpu())."});
+    }
+    return address();
+  }
+
   Ref<Storage> storage;
-  /// The element at index 0, 0...
-  std::byte* data = nullptr;
+  /// In bytes, from the start of the storage.
+  Index offset = 0;
   Shape shape;
   Strides strides;
   DType dtype = DType::f32;
@@ -48,6 +62,7 @@ struct Body : Counted {
 };
 
 inline Device device_of(const Body& body) { return body.storage->device(); }
+inline bool is_on_gpu(const Body& body) { return device_of(body).is_cuda(); }
 inline bool is_meta(const Body& body) { return device_of(body).is_meta(); }
 
 /// Throws if `body` is on the meta device.
@@ -61,7 +76,6 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
                                             Device device = {}) {
   Ref<Body> body(new Body);
   body->storage = Ref(new Storage(static_cast<std::size_t>(shape.numel() * size_of(dtype)), device));
-  body->data = body->storage->data();
   body->shape = shape;
   body->strides = strides;
   body->dtype = dtype;
@@ -79,7 +93,7 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
 [[gnu::noinline]] inline Ref<Body> detached(const Body& source) {
   Ref<Body> body(new Body);
   body->storage = source.storage;
-  body->data = source.data;
+  body->offset = source.offset;
   body->shape = source.shape;
   body->strides = source.strides;
   body->dtype = source.dtype;
@@ -92,7 +106,7 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
 [[gnu::noinline]] inline Ref<Body> view_of(Body& source, const Shape& shape, const Strides& strides, LayoutKind layout,
                                            Index offset = 0) {
   Ref<Body> body = detached(source);
-  if (shape.numel() != 0 && !is_meta(source)) body->data += offset * size_of(source.dtype);
+  if (shape.numel() != 0) body->offset += offset * size_of(source.dtype);
   body->shape = shape;
   body->strides = strides;
   body->layout = layout;

@@ -13,8 +13,8 @@ namespace weft::detail {
   const Index count = source.shape.numel();
   visit_floating(source.dtype, [&]<class T>(T) {
     visit_floating(dtype, [&]<class U>(U) {
-      const T* const from = reinterpret_cast<const T*>(rows->data);
-      U* const to = reinterpret_cast<U*>(result->data);
+      const T* const from = reinterpret_cast<const T*>(rows->data());
+      U* const to = reinterpret_cast<U*>(result->data());
       for (Index k = 0; k < count; ++k)
         to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
     });

@@ -22,10 +22,25 @@ struct AddOperand {
   void operator()(const TensorBase& tensor) const { tensors.add(tensor); }
 };
 
-struct NeedValues {
+/// Finds the one device of an op's operands. The meta device goes with any other, and wins.
+struct FindDevice {
   std::string_view op;
-  [[gnu::noinline]] void operator()(const TensorBase& tensor) const {
-    if (tensor.defined()) check_has_values(op, *handle(tensor));
+  bool runs_on_meta, runs_on_gpu;
+  Device device = {};
+  bool found = false;
+
+  [[gnu::noinline]] void operator()(const TensorBase& tensor) {
+    if (!tensor.defined()) return;
+    const Device here = device_of(*handle(tensor));
+    if (!runs_on_meta) check_has_values(op, *handle(tensor));
+    if (here.is_cuda() && !runs_on_gpu) {
+      fail(op, {"the op cannot run on ", here, ".\nMove its operands with to(x, Device::cpu())."});
+    }
+    if (found && here != device && !here.is_meta() && !device.is_meta()) {
+      fail(op, {"got tensors on ", device, " and on ", here, ", expected one device.\nMove one with to(x, device)."});
+    }
+    if (!device.is_meta()) device = here;
+    found = true;
   }
 };
 
@@ -44,8 +59,9 @@ struct AddOutput {
 /// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the kernel below.
 template <class Output, class O, class... Operands>
 [[gnu::noinline]] Output pass_doorway(const O& op, const Operands&... operands) {
-  if constexpr (!RunsOnMeta<O>) (Bundle<Operands>::each(operands, NeedValues{O::name}), ...);
-  Output output = (BelowDoorway{Autocasts<O>}, op.forward(operands...));
+  FindDevice place{O::name, RunsOnMeta<O>, RunsOnGpu<O>};
+  (Bundle<Operands>::each(operands, place), ...);
+  Output output = (BelowDoorway{Autocasts<O>, place.device}, op.forward(operands...));
   if constexpr (!NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...)) {
     CallTensors tensors;
     (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);

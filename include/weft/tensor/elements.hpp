@@ -8,6 +8,8 @@
 
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/map.hpp"
+#include "weft/gpu/copies.hpp"
+#include "weft/gpu/runtime.hpp"
 #include "weft/tensor/tensor_base.hpp"
 
 // From bodies to kernels, below the doorway: nothing here is recorded, and a write to the meta device does nothing.
@@ -16,24 +18,54 @@ namespace weft::detail {
 [[gnu::noinline]] inline kernels::StridedData strided_data(const Body& body) {
   if (body.wrapped) fail("copy", {"got a wrapper, expected a plain tensor.\nUse unwrap, or to_layout<contiguous>."});
   check_has_values("copy", body);
-  return {body.data, body.strides.begin(), size_of(body.dtype)};
+  return {body.data(), body.strides.begin(), size_of(body.dtype)};
 }
+
+[[gnu::noinline]] inline gpu::View gpu_view(const Body& body) {
+  if (body.wrapped) strided_data(body);
+  return {body.address(), body.dtype, device_of(body), body.layout, true, body.shape, body.strides};
+}
+
+/// The tensor may be undefined.
+inline gpu::View gpu_view(const TensorBase& tensor) { return tensor.defined() ? gpu_view(body(tensor)) : gpu::View(); }
+
+inline void copy_across_devices(const Body& to, const Body& from);
 
 /// to = from, for tensors of one shape and element type that do not overlap.
 [[gnu::noinline]] inline void copy_elements(const Body& to, const Body& from) {
-  if (!is_meta(to)) kernels::copy(to.shape, strided_data(to), strided_data(from));
+  if (is_meta(to)) return;
+  check_has_values("copy", from);
+  if (device_of(to) != device_of(from)) return copy_across_devices(to, from);
+  if (is_on_gpu(to)) return gpu::table<gpu::Copies>().copy(gpu_view(to), gpu_view(from));
+  kernels::copy(to.shape, strided_data(to), strided_data(from));
 }
 
-/// Sets every element to the one at `value`.
+/// Only consecutive bytes travel, so each side rearranges its own.
+inline void copy_across_devices(const Body& to, const Body& from) {
+  if (to.shape.numel() == 0) return;
+  const LayoutKind layout = dense_kind(to.layout);
+  if (!lies_as(to, layout) || !lies_as(from, layout)) {
+    const Device side = device_of(lies_as(to, layout) ? from : to);
+    const Ref<Body> staged = allocate(to.dtype, to.shape, layout, side);
+    copy_elements(*staged, from);
+    return copy_elements(to, *staged);
+  }
+  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from),
+                                      static_cast<std::size_t>(to.shape.numel() * size_of(to.dtype)));
+}
+
+/// Sets every element to the one at `value`, which is on the host.
 [[gnu::noinline]] inline void fill_elements(const Body& to, const void* value) {
   if (is_meta(to)) return;
+  if (is_on_gpu(to)) return gpu::table<gpu::Copies>().fill(gpu_view(to), value);
   constexpr Strides nowhere;
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
 
-[[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout) {
+[[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout,
+                                                  Device device = {}) {
   constexpr std::uint64_t zero = 0;
-  Ref<Body> result = allocate(dtype, shape, layout);
+  Ref<Body> result = allocate(dtype, shape, layout, device);
   fill_elements(*result, &zero);
   return result;
 }
@@ -44,12 +76,20 @@ namespace weft::detail {
   return result;
 }
 
+/// The elements in row-major order, where the host can read them. They are copied only if they must be.
+[[gnu::noinline]] inline Ref<Body> rows_on_host(Body& source) {
+  if (!is_on_gpu(source) && lies_as(source, LayoutKind::contiguous)) return Ref<Body>::share(&source);
+  Ref<Body> rows = allocate(source.dtype, source.shape, LayoutKind::contiguous);
+  copy_elements(*rows, source);
+  return rows;
+}
+
 /// Whether two tensors of one shape and element type hold the same bits.
 [[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
-  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
+  if (a.shape.numel() == 0 || (a.address() == b.address() && a.strides == b.strides)) return true;
   const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
-         0;
+  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data(), dense_copy(b, LayoutKind::contiguous)->data(),
+                     bytes) == 0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;

@@ -35,10 +35,10 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   const auto end = [](const Body& body) {
     Index last = 0;
     for (int axis = 0; axis < body.shape.rank(); ++axis) last += (body.shape[axis] - 1) * body.strides[axis];
-    return body.data + (last + 1) * size_of(body.dtype);
+    return body.address() + (last + 1) * size_of(body.dtype);
   };
-  if (a.data == nullptr || b.data == nullptr) return false;
-  return a.shape.numel() != 0 && b.shape.numel() != 0 && a.data < end(b) && b.data < end(a);
+  if (a.address() == nullptr || b.address() == nullptr) return false;
+  return a.shape.numel() != 0 && b.shape.numel() != 0 && a.address() < end(b) && b.address() < end(a);
 }
 
 [[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
@@ -53,7 +53,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   check_source(op, source);
   if (!is_meta(target)) check_has_values(op, source, "'source'");
   const Strides strides = broadcast_strides(op, source.shape, source.strides, target.shape);
-  const bool in_step = source.data == target.data && source.dtype == target.dtype &&
+  const bool in_step = source.address() == target.address() && source.dtype == target.dtype &&
                        same_addresses(target.shape, strides, target.strides);
   if (in_step || !may_overlap(target, source)) return view_of(source, target.shape, strides, LayoutKind::strided);
   return source_for_write(op, target, *dense_copy(source, source.layout));
@@ -107,7 +107,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   if (!target.wrapped) {
     const Ref<Body> from = source_for_write(op, target, source);
     begin_write(op, target);
-    if (from->data != target.data) copy_elements(target, *from);
+    if (from->address() != target.address()) copy_elements(target, *from);
     return;
   }
   const Ref<Body> from =
@@ -133,7 +133,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 
 /// Sets every element to the one at `value`.
 [[gnu::noinline]] inline void fill_in_place(Body& target, const void* value) {
-  const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous);
+  const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous, device_of(target));
   fill_elements(*element, value);
   overwrite("fill_", target, *element);
 }

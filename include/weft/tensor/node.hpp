@@ -52,17 +52,21 @@ class Hook : public Counted {
 struct Slot {
   Slot() = default;
   [[gnu::noinline]] Slot(const Body& tensor, const GradientOps* gradient_ops)
-      : shape(tensor.shape), layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout), ops(gradient_ops) {
+      : shape(tensor.shape),
+        layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout),
+        device(device_of(tensor)),
+        ops(gradient_ops) {
     constexpr std::uint64_t zero = 0;
     if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow(tensor, &zero);
   }
 
   [[gnu::noinline]] AnyTensor zeros() const {
-    return AnyTensor(wrapped_zeros ? detached(*wrapped_zeros) : allocate_zeros(ops->dtype, shape, layout));
+    return AnyTensor(wrapped_zeros ? detached(*wrapped_zeros) : allocate_zeros(ops->dtype, shape, layout, device));
   }
 
   Shape shape;
   LayoutKind layout = LayoutKind::contiguous;
+  Device device;
   /// Null for an output that has no gradient.
   const GradientOps* ops = nullptr;
   /// Set if the gradient is a wrapper.

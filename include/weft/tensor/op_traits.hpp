@@ -39,9 +39,13 @@ concept AuxiliaryOutputs = O::auxiliary_outputs;
 template <class O>
 concept IsPointwise = O::pointwise;
 
-/// `runs_on_meta`: forward only makes views, copies and maps, so it can do without values. So can a pointwise op.
+/// `runs_on_meta`: forward gives its results' shapes from operands that have no values. So does a pointwise op.
 template <class O>
 concept RunsOnMeta = IsPointwise<O> || O::runs_on_meta;
+
+/// `runs_on_gpu`: forward and backward take operands on a GPU. So do those of a pointwise op.
+template <class O>
+concept RunsOnGpu = IsPointwise<O> || O::runs_on_gpu;
 
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>

@@ -21,7 +21,7 @@ class Printer {
     for (int walk = 0; walk < 3; ++walk) {
       if (walk == 1) width_ = 0;
       text_.clear();
-      append_axis(0, tensor_.data, indent);
+      append_axis(0, tensor_.data(), indent);
     }
     return text_;
   }

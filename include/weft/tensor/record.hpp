@@ -87,14 +87,15 @@ class ForwardLevel {
   ~ForwardLevel() = default;
 };
 
-/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded.
+/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded. New tensors go
+/// on the `device` of its operands.
 class BelowDoorway : ModeScope {
  public:
-  explicit BelowDoorway(bool autocasts) {
+  explicit BelowDoorway(bool autocasts, Device device = {}) {
     if (!autocasts) modes.autocast = nullptr;
     modes.grad_enabled = false;
     modes.forward = nullptr;
-    modes.device = {};
+    modes.device = device;
   }
 };
 

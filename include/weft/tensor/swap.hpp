@@ -33,7 +33,7 @@ inline bool is_in_graph(const Body& tensor) {
 /// Exchanges all but the addresses, which is what handles hold.
 [[gnu::noinline]] inline void swap_contents(Body& a, Body& b) noexcept {
   std::swap(a.storage, b.storage);
-  std::swap(a.data, b.data);
+  std::swap(a.offset, b.offset);
   std::swap(a.shape, b.shape);
   std::swap(a.strides, b.strides);
   std::swap(a.layout, b.layout);

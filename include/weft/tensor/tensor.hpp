@@ -116,7 +116,7 @@ class Tensor : public TensorBase {
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).item();
     } else {
-      return *data();
+      return *reinterpret_cast<const T*>(detail::rows_on_host(readable())->data());
     }
   }
 
@@ -126,12 +126,8 @@ class Tensor : public TensorBase {
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).to_vector();
     } else {
-      const T* first = data();
-      detail::Ref<detail::Body> copy;
-      if (!detail::lies_as(detail::body(*this), LayoutKind::contiguous)) {
-        copy = detail::dense_copy(detail::body(*this), LayoutKind::contiguous);
-        first = reinterpret_cast<const T*>(copy->data);
-      }
+      const detail::Ref<detail::Body> rows = detail::rows_on_host(readable());
+      const T* const first = reinterpret_cast<const T*>(rows->data());
       return std::vector<T>(first, first + numel());
     }
   }
@@ -244,12 +240,12 @@ LayoutKind kind(const Tensor<T, L>& x) {
 /// An uninitialised result: channels-last if `layout` is, else contiguous.
 template <class T>
 DynTensor<T> fresh(const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-  return DynTensor<T>(allocate(dtype_of<T>, shape, layout));
+  return DynTensor<T>(allocate(dtype_of<T>, shape, layout, modes.device));
 }
 
 template <class T>
 DynTensor<T> fresh_zeros(const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-  return DynTensor<T>(allocate_zeros(dtype_of<T>, shape, layout));
+  return DynTensor<T>(allocate_zeros(dtype_of<T>, shape, layout, modes.device));
 }
 
 /// For a kernel: `x`, or a copy of it, whose elements lie in the dense `layout`. Not recorded.

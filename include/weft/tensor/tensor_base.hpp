@@ -74,8 +74,8 @@ class TensorBase {
   ~TensorBase() = default;
 
   /// Raw memory leaves no trace in the graph, so a backward that reads it would lose its own derivative unnoticed.
-  [[gnu::noinline]] std::byte* raw_data() const {
-    const detail::Body& body = detail::body(*this);
+  [[gnu::noinline]] detail::Body& readable() const {
+    detail::Body& body = detail::body(*this);
     if (body.wrapped) detail::fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
     detail::check_has_values("data", body);
     if (!detail::modes.backward_of.empty() && is_differentiating() && (body.requires_grad || body.tangents)) {
@@ -83,8 +83,9 @@ class TensorBase {
                    {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "
                     "with ops when is_differentiating(), or give the op a jvp for forward mode."});
     }
-    return body.data;
+    return body;
   }
+  std::byte* raw_data() const { return readable().data(); }
 
  private:
   friend const detail::Ref<detail::Body>& detail::handle(const TensorBase& tensor);

@@ -21,6 +21,7 @@ struct Wrap {
   static constexpr std::string_view name = "wrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// A hollow one, for the attributes and the other inner tensors.
   Ref<Body> like;
@@ -44,6 +45,7 @@ struct Unwrap {
   static constexpr std::string_view name = "unwrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Ref<Body> like;
 
@@ -68,6 +70,7 @@ struct Recode {
   static constexpr std::string_view name = "recode";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// Only called by forward, so it need not outlive the call.
   FunctionRef<Ref<Body>()> recoded;

@@ -95,7 +95,8 @@ class Wrapped : public Counted {
       return inner.holds_values ? hollow(*inner.body, value) : inner.body;
     });
   }
-  const Ref<Body> element = allocate(source.dtype, {}, LayoutKind::contiguous);
+  const Ref<Body> element =
+      allocate(source.dtype, {}, LayoutKind::contiguous, is_meta(source) ? Device() : device_of(source));
   fill_elements(*element, value);
   return view_of(*element, source.shape, Strides::filled(source.shape.rank(), 0), LayoutKind::strided);
 }
