@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/tensor/backward_scope.hpp"
 #include "weft/tensor/hooks.hpp"
 #include "weft/tensor/leaf.hpp"
 #include "weft/tensor/record.hpp"
@@ -41,14 +42,34 @@ class BackwardPass {
     return -1;
   }
 
+  /// Whether gradients add up in the leaves: true for backward(), and false for grad().
+  bool accumulates() const { return targets_.size() == 0; }
+
+  /// Whether `node` is part of the graph that is being run.
+  bool reaches(const Node& node) const {
+    Index first = 0;
+    for (Index last = task_count_; first < last;) {
+      const Index middle = (first + last) / 2;
+      const Node* const other = tasks_[middle].node;
+      if (other->order != node.order ? other->order > node.order : other > &node) {
+        first = middle + 1;
+      } else {
+        last = middle;
+      }
+    }
+    return first < task_count_ && tasks_[first].node == &node;
+  }
+
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
+    BackwardScope scope(*this);
     for (Index k = 0; k < roots_.size(); ++k) {
       if (links_[k] >= 0) deliver(tasks_[links_[k]], roots_[k].output, seeds[k]);
     }
     for (Index task = 0; task < task_count_; ++task) {
       if (tasks_[task].needed) execute(tasks_[task]);
     }
+    scope.finish();
     return std::move(results_);
   }
 
@@ -137,7 +158,7 @@ class BackwardPass {
       Task& task = tasks_[index];
       if (task.pending == 0) continue;
       for (Index k = 0; k < task.node->edges.size(); ++k) task.runs |= needed_task(task, k) != nullptr;
-      task.needed = task.runs || task.target >= 0 || targets_.size() == 0;
+      task.needed = task.runs || task.target >= 0 || accumulates();
       if (task.needed && task.node->successor) {
         fail("backward", {"the graph uses a parameter as it was before a conversion.\nRun the forward pass again, ",
                           "with the converted module."});
@@ -170,8 +191,9 @@ class BackwardPass {
     for (Index k = task.target; k >= 0 && gradients.size() != 0; k = next_target_[k]) {
       results_[k] = gradients[targets_[k].output];
     }
-    if (node.is_leaf && targets_.size() == 0 && gradients.size() != 0)
-      static_cast<Leaf&>(node).accumulate(gradients[0]);
+    if (node.is_leaf && accumulates() && gradients.size() != 0) {
+      static_cast<Leaf&>(node).accumulate(std::move(gradients[0]));
+    }
     if (!task.runs) return;
 
     const Array<InputGrads::Entry> entries(node.edges.size());

@@ -10,6 +10,17 @@
 namespace weft {
 namespace detail {
 
+class Leaf;
+
+/// Is told whenever backward has added to the gradient of one leaf, and follows that tensor through conversions.
+class LeafObserver : public Counted {
+ public:
+  /// No lock is held, so it may read, replace or drop the gradient.
+  virtual void accumulated(Leaf& leaf) = 0;
+
+  Ref<LeafObserver> next;
+};
+
 /// Where the gradients of a leaf tensor add up.
 class Leaf final : public Node {
  public:
@@ -46,20 +57,35 @@ class Leaf final : public Node {
   /// The tensor has been converted, and `next` is its leaf from now on.
   void hand_over(Leaf& next) noexcept {
     next.outputs[0].hooks = std::move(outputs[0].hooks);
+    next.observers_ = std::move(observers_);
     successor = Ref<Node>::share(&next);
     abandon();
   }
 
-  [[gnu::noinline]] void accumulate(const AnyTensor& term) {
+  /// Adds `term` to the gradient, and then tells the observers, oldest first.
+  [[gnu::noinline]] void accumulate(AnyTensor term) {
+    Ref<LeafObserver> observer = add(term);
+    term = {};
+    for (; observer; observer = observer_after(observer.get())) observer->accumulated(*this);
+  }
+
+  void add_observer(Ref<LeafObserver> observer) {
     const std::lock_guard lock(mutex);
-    if (released || frozen) return;
-    if (!gradient_.defined()) {
-      // Later terms are added in place, so the first is kept only if nothing else can see it.
-      gradient_ = in_own_layout(term, !is_exclusive(body(term)));
-    } else {
-      outputs[0].ops->accumulate(gradient_, term, !is_differentiating() && !gradient_.requires_grad());
-      gradient_ = in_own_layout(gradient_, false);
-    }
+    link_to(nullptr) = std::move(observer);
+  }
+
+  /// Takes `observer` off this leaf, or off the one that a conversion has put in its place.
+  void remove_observer(const LeafObserver& observer) {
+    Leaf* leaf = this;
+    while (leaf->successor) leaf = static_cast<Leaf*>(leaf->successor.get());
+    const std::lock_guard lock(leaf->mutex);
+    if (Ref<LeafObserver>& link = leaf->link_to(&observer)) link = observer.next;
+  }
+
+  /// The first one, for a null `previous`.
+  Ref<LeafObserver> observer_after(const LeafObserver* previous) const {
+    const std::lock_guard lock(mutex);
+    return previous != nullptr ? previous->next : observers_;
   }
 
   /// The tensor is gone, so nobody can ask for its gradient.
@@ -74,12 +100,33 @@ class Leaf final : public Node {
   std::atomic<bool> frozen{false};
 
  private:
+  /// Returns the first observer to tell.
+  Ref<LeafObserver> add(const AnyTensor& term) {
+    const std::lock_guard lock(mutex);
+    if (released || frozen) return {};
+    if (!gradient_.defined()) {
+      // Later terms are added in place, so the first is kept only if nothing else can see it.
+      gradient_ = in_own_layout(term, !is_exclusive(body(term)));
+    } else {
+      outputs[0].ops->accumulate(gradient_, term, !is_differentiating() && !gradient_.requires_grad());
+      gradient_ = in_own_layout(gradient_, false);
+    }
+    return observers_;
+  }
+
+  Ref<LeafObserver>& link_to(const LeafObserver* observer) {
+    Ref<LeafObserver>* link = &observers_;
+    while (*link && link->get() != observer) link = &(*link)->next;
+    return *link;
+  }
+
   AnyTensor in_own_layout(const AnyTensor& gradient, bool copy) const {
     return outputs[0].ops->to_layout(gradient, outputs[0].layout, strides_, copy);
   }
 
   Strides strides_;
   AnyTensor gradient_;
+  Ref<LeafObserver> observers_;
 };
 
 class LeafTie final : public LeafOwner {
@@ -93,6 +140,23 @@ class LeafTie final : public LeafOwner {
 
 /// Null unless the tensor is a leaf that requires grad, or once did.
 inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Leaf*>(body.edge.node.get()) : nullptr; }
+
+/// Calls `f(leaf)` whenever backward has added to the gradient of `tensor`. The result is for Leaf::remove_observer.
+template <class F>
+Ref<LeafObserver> after_accumulation(const TensorBase& tensor, F f) {
+  struct Callback final : LeafObserver {
+    explicit Callback(F&& given) : call(std::move(given)) {}
+    void accumulated(Leaf& leaf) override { call(leaf); }
+
+    F call;
+  };
+  Leaf* const leaf = leaf_of(body(tensor));
+  if (leaf == nullptr)
+    fail("after_accumulation", {"the tensor keeps no gradient, expected a leaf that requires grad."});
+  Ref<LeafObserver> observer(new Callback(std::move(f)));
+  leaf->add_observer(observer);
+  return observer;
+}
 
 [[gnu::noinline]] inline void set_requires_grad(Body& body, bool required, const GradientOps* ops) {
   if (body.requires_grad == required) return;
