@@ -148,7 +148,7 @@ TEST_CASE("whatever needs values refuses a tensor on the meta device, by name") 
   refuses("to: 'embed.weight'", [&] { to(model, Device::cpu()); });
   refuses("sum", [&] { return sum(x); });
   refuses("linear", [&] { return model.decode(real); });
-  refuses("embedding", [&] { return embedding(ids, real); });
+  refuses("repeat_interleave", [&] { return repeat_interleave(real, ids, 0); });
   refuses("cross_entropy", [&] { return cross_entropy(real, ids); });
   refuses("one_hot", [&] { return one_hot(ids); });
   refuses("nonzero", [&] { return nonzero(x); });

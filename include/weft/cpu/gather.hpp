@@ -2,7 +2,7 @@
 
 #include "weft/core/allocator.hpp"
 #include "weft/core/element.hpp"
-#include "weft/core/shape.hpp"
+#include "weft/core/picking.hpp"
 #include "weft/cpu/isa.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
@@ -10,31 +10,10 @@
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-/// Where each position on some axes lies in the table.
-struct TableAxes {
-  Shape sizes = {};
-  Strides strides = {};
-
-  Index offset(Index position) const {
-    Index result = 0;
-    for (int axis = sizes.rank() - 1; axis > 0; position /= sizes[axis--])
-      result += position % sizes[axis] * strides[axis];
-    return sizes.empty() ? 0 : result + position * strides[0];
-  }
-};
-
-/// Ids and values are dense (outer, length, inner). Id number (o, l, i) names the table's element at
-/// `outer.offset(o) + id * stride + inner.offset(i)`.
-struct Picking {
-  const i64* ids;
-  TableAxes outer = {}, inner = {};
-  Index length = 1, stride = 0;
-};
-
 /// Calls `visit(place among the values, place in the table)` for each id. With `in_order`, the ids that can name one
 /// element are visited by one thread, first to last.
 template <class Visit>
-void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
+void for_each_pick(const Picking& p, const i64* all_ids, bool in_order, const Visit& visit) {
   constexpr Index band = 64;
   const Index outer = p.outer.sizes.numel(), inner = p.inner.sizes.numel();
   if (outer * p.length * inner == 0) return;
@@ -44,7 +23,7 @@ void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
   const Index runs = ceil_div(p.length, run), bands = ceil_div(inner, band);
   parallel_for(outer * runs * bands, grain_for(4 * run * smaller(inner, band) + 32), [&](Index begin, Index end) {
     const Visit local = visit;
-    const i64* const ids = p.ids;
+    const i64* const ids = all_ids;
     const Index* const offset = offsets.data();
     const Index stride = p.stride, width = inner;
     for (Index task = begin; task < end; ++task) {
@@ -59,18 +38,18 @@ void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
 }
 
 template <class T>
-[[gnu::noinline]] void gather(const Picking& picking, const T* table, T* values) {
-  for_each_pick(picking, false, [=](Index value, Index place) { values[value] = table[place]; });
+[[gnu::noinline]] void gather(const Picking& picking, const i64* ids, const T* table, T* values) {
+  for_each_pick(picking, ids, false, [=](Index value, Index place) { values[value] = table[place]; });
 }
 
 template <class T>
-[[gnu::noinline]] void scatter(const Picking& picking, const T* values, T* table) {
-  for_each_pick(picking, true, [=](Index value, Index place) { table[place] = values[value]; });
+[[gnu::noinline]] void scatter(const Picking& picking, const i64* ids, const T* values, T* table) {
+  for_each_pick(picking, ids, true, [=](Index value, Index place) { table[place] = values[value]; });
 }
 
 template <class T>
-[[gnu::noinline]] void scatter_add(const Picking& picking, const T* values, T* table) {
-  for_each_pick(picking, true, [=](Index value, Index place) { table[place] += values[value]; });
+[[gnu::noinline]] void scatter_add(const Picking& picking, const i64* ids, const T* values, T* table) {
+  for_each_pick(picking, ids, true, [=](Index value, Index place) { table[place] += values[value]; });
 }
 
 }  // namespace WEFT_ISA

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "weft/core/allocator.hpp"
+#include "weft/core/order.hpp"
 #include "weft/cpu/load_store.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
@@ -41,18 +42,6 @@ void find_first(const T* x, const T* wanted, i64* out, Index outer, Index length
       store(out + place, found, count);
     }
   });
-}
-
-/// An integer that sorts as `value` does, with NaN above everything.
-template <class T>
-i64 sort_key(T value) {
-  if constexpr (Floating<T>) {
-    const double wide = static_cast<double>(value) + 0.0;  // -0 becomes 0
-    const auto bits = __builtin_bit_cast(i64, wide);
-    return wide != wide ? INT64_MAX : bits < 0 ? bits ^ INT64_MAX : bits;
-  } else {
-    return static_cast<i64>(value);
-  }
 }
 
 struct Ranked {

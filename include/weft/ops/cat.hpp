@@ -18,6 +18,8 @@ namespace detail {
 struct Cat {
   static constexpr std::string_view name = "cat";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// Where each part goes.
   std::vector<Window> windows;

@@ -61,6 +61,8 @@ struct DiagonalView {
 struct DiagEmbed {
   static constexpr std::string_view name = "diag_embed";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   DiagonalLine line;
   Shape shape;

@@ -41,6 +41,22 @@ struct Embedding : IndexSelect {
   return {{slices}};
 }
 
+/// How many classes one_hot gives `ids`, which are dense.
+[[gnu::noinline]] inline Index checked_class_count(const Body& ids, Index num_classes) {
+  const Index count = ids.shape.numel();
+  if (num_classes < -1 || (num_classes == -1 && count == 0)) {
+    fail("one_hot", {"'num_classes' is ", num_classes, ", expected a count, or -1 if there are any 'ids'."});
+  }
+  if (num_classes == -1) {
+    check_has_values("one_hot", ids);
+    const Index most = is_on_gpu(ids) ? gpu::table<gpu::Indexing>().largest_id(gpu_view(ids))
+                                      : kernels::IdRange(reinterpret_cast<const i64*>(ids.data()), count).most;
+    num_classes = larger(smaller(most, INT64_MAX - 1) + 1, 0);
+  }
+  check_ids("one_hot", "ids", ids, 0, num_classes);
+  return num_classes;
+}
+
 }  // namespace detail
 
 /// The rows of `weight` (rows, features) that `ids` name: ids of shape (...) give (..., features).
@@ -55,23 +71,26 @@ Tensor<T, detail::WrapperOr<contiguous, Layout>> embedding(const Tensor<I, IdLay
   }
 }
 
-/// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class.
+/// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class, and the
+/// host waits for a GPU to find it.
 template <Element T = i64, Element I, LayoutPolicy Layout>
 Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
   detail::require_index<I, Layout>();
-  detail::check_has_values("one_hot", detail::body(ids));
   const DynTensor<I> list = detail::packed(ids);
+  num_classes = detail::checked_class_count(detail::body(list), num_classes);
+  const OnDevice beside(ids.device());
+  const Shape shape = ids.shape().inserted(ids.rank(), num_classes);
+  const T one = static_cast<T>(1);
+  if (ids.device().is_cuda()) {
+    Tensor<T> rows(detail::fresh<T>(shape));
+    detail::gpu::table<detail::gpu::Indexing>().one_hot(detail::gpu_view(list), &one, detail::gpu_view(rows));
+    return rows;
+  }
+  Tensor<T> result(detail::fresh_zeros<T>(shape));
+  if (ids.device().is_meta()) return result;
   const auto* const id = reinterpret_cast<const i64*>(list.data());
-  if (num_classes < -1 || (num_classes == -1 && ids.numel() == 0)) {
-    detail::fail("one_hot", {"'num_classes' is ", num_classes, ", expected a count, or -1 if there are any 'ids'."});
-  }
-  if (num_classes == -1) {
-    num_classes = detail::smaller(detail::kernels::IdRange(id, ids.numel()).most, INT64_MAX - 1) + 1;
-  }
-  detail::check_ids("one_hot", "ids", detail::body(list), 0, num_classes);
-  Tensor<T> result(detail::fresh_zeros<T>(ids.shape().inserted(ids.rank(), num_classes)));
   T* const rows = result.data();
-  for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = static_cast<T>(1);
+  for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = one;
   return result;
 }
 

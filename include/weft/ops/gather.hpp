@@ -4,6 +4,7 @@
 
 #include "weft/cpu/gather.hpp"
 #include "weft/ops/broadcast.hpp"
+#include "weft/ops/creation.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/slice.hpp"
 
@@ -17,17 +18,18 @@ struct Picks {
   LayoutKind layout;
   int axis, axes = 1;
 
-  /// `ids` lie in `layout`, and so does the table unless `axes` is 1.
-  [[gnu::noinline]] kernels::Picking picking(const DynTensor<i64>& ids, const Strides& strides) const {
-    kernels::Picking p{ids.data()};
-    kernels::TableAxes* side = &p.outer;
+  /// The ids lie in `layout`, and so does the table unless `axes` is 1.
+  [[gnu::noinline]] Picking picking(const Shape& ids, const Strides& strides) const {
+    Picking p;
+    TableAxes* side = &p.outer;
     for (const Index next : memory_order(layout, table.rank())) {
       if (next >= axis && next < axis + axes) {
-        p.length *= ids.shape()[next];
+        p.length *= ids[next];
+        p.choices *= table[next];
         p.stride = strides[next];
         side = &p.inner;
       } else {
-        side->sizes.push_back(ids.shape()[next]);
+        side->sizes.push_back(ids[next]);
         side->strides.push_back(strides[next]);
       }
     }
@@ -40,6 +42,8 @@ struct ScatterAdd;
 struct Gather {
   static constexpr std::string_view name = "gather";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
@@ -48,7 +52,13 @@ struct Gather {
     const DynTensor<T> table = picks.axes == 1 ? x : packed(x, picks.layout);
     DynTensor<T> result = fresh<T>(ids.shape(), picks.layout);
     const Strides strides = picks.axes == 1 ? x.strides() : dense_strides(picks.layout, picks.table);
-    kernels::gather<T>(picks.picking(packed(ids, picks.layout), strides), table.data(), result.data());
+    const Picking picking = picks.picking(ids.shape(), strides);
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().gather(picking, gpu_view(list), gpu_view(table), gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::gather<T>(picking, list.data(), table.data(), result.data());
+    }
     return result;
   }
 
@@ -62,20 +72,27 @@ struct Gather {
 struct ScatterAdd {
   static constexpr std::string_view name = "scatter_add";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
     if constexpr (Half<T>) {
-      return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
-    } else {
-      DynTensor<T> result(x.defined() ? dense_copy(body(x), picks.layout)
-                                      : allocate_zeros(dtype_of<T>, picks.table, picks.layout));
-      kernels::scatter_add<T>(picks.picking(packed(ids, picks.layout), result.strides()),
-                              packed(source, picks.layout).data(), result.data());
-      return result;
+      if (modes.device == Device::cpu())
+        return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
     }
+    DynTensor<T> result(copy_or_zeros(x, dtype_of<T>, picks.table, picks.layout));
+    const Picking picking = picks.picking(ids.shape(), result.strides());
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    const DynTensor<T> values = packed(source, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().scatter_add(picking, gpu_view(list), gpu_view(values), gpu_view(result));
+    } else if constexpr (!Half<T>) {
+      if (!result.device().is_meta()) kernels::scatter_add<T>(picking, list.data(), values.data(), result.data());
+    }
+    return result;
   }
 
   template <class T>
@@ -89,22 +106,32 @@ struct ScatterAdd {
 struct Scatter {
   static constexpr std::string_view name = "scatter";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
-    DynTensor<T> result(dense_copy(body(x), picks.layout));
-    kernels::scatter<T>(picks.picking(packed(ids, picks.layout), result.strides()), packed(source, picks.layout).data(),
-                        result.data());
+    DynTensor<T> result(copy_or_zeros(x, dtype_of<T>, picks.table, picks.layout));
+    const Picking picking = picks.picking(ids.shape(), result.strides());
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    const DynTensor<T> values = packed(source, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().scatter(picking, gpu_view(list), gpu_view(values), gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::scatter<T>(picking, list.data(), values.data(), result.data());
+    }
     return result;
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids,
                 const auto& /*source*/) const {
-    if (result.needs(0))
-      result.set(0, dispatch<DynTensor<T>>(*this, grad, ids, fresh_zeros<T>(ids.shape(), picks.layout)));
+    if (result.needs(0)) {
+      const DynTensor<T> nothing(allocate_zeros(dtype_of<T>, ids.shape(), picks.layout, grad.device()));
+      result.set(0, dispatch<DynTensor<T>>(*this, grad, ids, nothing));
+    }
     if (result.needs(2)) result.set(2, dispatch<DynTensor<T>>(Gather{picks}, grad, ids));
   }
 };
@@ -127,11 +154,22 @@ struct Scatter {
   return {shape, dense_kind(layout), along};
 }
 
+/// A tensor as it is, and a number as a tensor of Ts on `device`.
+template <class T, class X>
+auto values_on(Device device, std::string_view op, const X& values) {
+  if constexpr (Scalar<X>) {
+    const OnDevice beside(device);
+    return erased(full<T>({}, scalar_as<T>(op, values)));
+  } else {
+    return erased(values);
+  }
+}
+
 template <class O, class T, class L, class I, class IndexLayout, class Source>
 auto call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index, const Source& source) {
   if constexpr (require_index<I, IndexLayout>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
     const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
-    auto values = erased(as_tensor<T>(O::name, source));
+    auto values = values_on<T>(x.device(), O::name, source);
     if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
     check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
     for (int next = 0; next < index.rank(); ++next) {
@@ -183,7 +221,7 @@ auto scatter(const TensorLike auto& x, Index axis, const TensorLike auto& index,
   return detail::call_scatter<detail::Scatter>(x, axis, index, source);
 }
 
-/// scatter() that adds. Repeats are added in order.
+/// scatter() that adds. Repeats are added in an order that is the same in every run.
 template <Numeric T, LayoutPolicy Layout>
 auto scatter_add(const Tensor<T, Layout>& x, Index axis, const TensorLike auto& index, const TensorLike auto& source) {
   return detail::call_scatter<detail::ScatterAdd>(x, axis, index, source);

@@ -3,11 +3,13 @@
 #include <concepts>
 
 #include "weft/ops/broadcast.hpp"
+#include "weft/ops/counted_positions.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/reshape.hpp"
 #include "weft/ops/slice.hpp"
 
-// Indexing by a tensor of ids or a mask. Unlike integers and slices, these copy.
+// Indexing by a tensor of ids or a mask. Unlike integers and slices, these copy. The size of what a mask picks depends
+// on its values, so the host waits for a mask on a GPU, and one on the meta device is refused.
 namespace weft {
 namespace detail {
 
@@ -16,6 +18,8 @@ template <std::same_as<bool> Flag>
 [[gnu::noinline]] DynTensor<i64> true_positions(const DynTensor<Flag>& mask) {
   check_has_values("nonzero", body(mask));
   const DynTensor<Flag> flags = packed(mask);
+  if (mask.device().is_cuda()) return DynTensor<i64>(positions_counted_on_gpu(body(flags)));
+  const OnDevice beside(mask.device());
   const kernels::TrueFlags<Flag> found(flags.data(), flags.numel());
   DynTensor<i64> positions = fresh<i64>({found.total()});
   found.list(positions.data());
@@ -24,7 +28,12 @@ template <std::same_as<bool> Flag>
 
 /// Row-major positions within `shape`, as a row of coordinates each.
 [[gnu::noinline]] inline Tensor<i64> coordinates(const DynTensor<i64>& positions, const Shape& shape) {
-  Tensor<i64> result(fresh<i64>({positions.numel(), shape.rank()}));
+  Tensor<i64> result(
+      allocate(DType::i64, {positions.numel(), shape.rank()}, LayoutKind::contiguous, positions.device()));
+  if (result.device().is_cuda()) {
+    gpu::table<gpu::Indexing>().coordinates(gpu_view(positions), shape, gpu_view(result));
+    return result;
+  }
   const i64* const from = positions.data();
   i64* const to = result.data();
   parallel_for(shape.empty() ? 0 : positions.numel(), grain_for(16 * shape.rank()), [&](Index begin, Index end) {
@@ -45,7 +54,7 @@ Tensor<T, WrapperOr<contiguous, L>> take_rows(const Tensor<T, L>& x, const DynTe
 
 }  // namespace detail
 
-/// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`).
+/// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`). It waits for a GPU.
 template <Element T, LayoutPolicy Layout>
 Tensor<i64> nonzero(const Tensor<T, Layout>& x) {
   if constexpr (detail::require_one_size<Layout>()) {

@@ -8,14 +8,16 @@
 namespace weft {
 
 /// A copy of `x` after Python's `x[at] = values`, or with `accumulate`, in which every one of `values` is added, also
-/// where ids repeat. `at` holds ids or is a mask, and `values` is a number or broadcasts to the shape of `x[at]`.
+/// where ids repeat. `at` holds ids or is a mask, and `values` is a number or broadcasts to the shape of `x[at]`. As
+/// there, the host waits for a mask on a GPU.
 template <Numeric T, LayoutPolicy Layout>
 auto index_put(const Tensor<T, Layout>& x, const TensorLike auto& at, const detail::TensorOrScalar auto& values,
                bool accumulate = false) {
+  const OnDevice beside(x.device());
   // Indexing the elements' own positions tells where each value goes.
   const auto places = index(reshape(arange(x.numel()), x.shape()), at);
-  const auto source = flatten(
-      detail::broadcast("index_put", detail::erased(detail::as_tensor<T>("index_put", values)), places.shape()));
+  const auto source =
+      flatten(detail::broadcast("index_put", detail::values_on<T>(x.device(), "index_put", values), places.shape()));
   const auto flat = flatten(x);
   return reshape(accumulate ? scatter_add(flat, 0, flatten(places), source) : scatter(flat, 0, flatten(places), source),
                  x.shape());

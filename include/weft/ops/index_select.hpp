@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "weft/cpu/select.hpp"
+#include "weft/gpu/indexing.hpp"
 #include "weft/ops/affine.hpp"
 #include "weft/ops/operands.hpp"
 
@@ -18,15 +19,24 @@ constexpr bool require_index() {
   return std::same_as<I, i64> && !WrapperLayout<Layout>;
 }
 
-/// Throws unless all of a dense tensor of ids lie in [first, end).
+/// Throws unless all of a dense tensor of ids lie in [first, end). For ids on a GPU, the next synchronisation does.
 [[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
                                         Index end) {
-  check_has_values(op, ids);
-  if (ids.shape.numel() == 0) return;
+  if (ids.shape.numel() == 0 || is_meta(ids)) return;
+  if (is_on_gpu(ids)) return gpu::table<gpu::Indexing>().check_ids(op, argument, gpu_view(ids), first, end);
   const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data()), ids.shape.numel());
   if (range.least >= first && range.most < end) return;
   fail(op, {"'", argument, "' holds ", range.least < first ? range.least : range.most, ", expected values from ", first,
             " up to but not including ", end, "."});
+}
+
+/// A result to write into, which starts as `x`, or as zeros if that is undefined.
+[[gnu::noinline]] inline Ref<Body> copy_or_zeros(const TensorBase& x, DType dtype, const Shape& shape,
+                                                 LayoutKind layout) {
+  if (!x.defined()) return allocate_zeros(dtype, shape, layout, modes.device);
+  Ref<Body> result = allocate(dtype, shape, layout, modes.device);
+  copy_elements(*result, body(x));
+  return result;
 }
 
 /// Slices along `axis` of a tensor of shape `table`. Ids of several axes need the contiguous layout.
@@ -36,8 +46,9 @@ struct Slices {
   LayoutKind layout = LayoutKind::contiguous;
   Index skipped = -1;
 
+  AroundAxis around() const { return {table, axis, layout}; }
   kernels::Selection selection(const DynTensor<i64>& ids) const {
-    const AroundAxis sizes(table, axis, layout);
+    const AroundAxis sizes = around();
     return {sizes.outer, sizes.length, sizes.inner, ids.data(), ids.numel(), skipped};
   }
   /// The shape of `table` with those of the ids in place of `axis`.
@@ -54,13 +65,22 @@ struct IndexAdd;
 struct IndexSelect {
   static constexpr std::string_view name = "index_select";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Slices slices;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
     DynTensor<T> result = fresh<T>(slices.picked, slices.layout);
-    kernels::select_slices(slices.selection(packed(ids)), packed(x, slices.layout).data(), result.data());
+    const DynTensor<i64> list = packed(ids);
+    const DynTensor<T> table = packed(x, slices.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().select_slices(slices.around(), slices.skipped, gpu_view(list), gpu_view(table),
+                                                gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::select_slices(slices.selection(list), table.data(), result.data());
+    }
     return result;
   }
 
@@ -74,14 +94,25 @@ struct IndexSelect {
 struct IndexAdd {
   static constexpr std::string_view name = "index_add";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Slices slices;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
+    const DynTensor<i64> list = packed(ids);
+    const DynTensor<T> terms = packed(source, slices.layout);
+    if (modes.device.is_cuda()) {
+      DynTensor<T> sums(copy_or_zeros(x, dtype_of<T>, slices.table, slices.layout));
+      gpu::table<gpu::Indexing>().add_slices(slices.around(), slices.skipped, gpu_view(list), gpu_view(terms),
+                                             gpu_view(sums));
+      return sums;
+    }
     DynTensor<T> result = fresh<T>(slices.table, slices.layout);
-    kernels::add_slices<T>(slices.selection(packed(ids)), x.defined() ? packed(x, slices.layout).data() : nullptr,
-                           packed(source, slices.layout).data(), result.data());
+    if (result.device().is_meta()) return result;
+    kernels::add_slices<T>(slices.selection(list), x.defined() ? packed(x, slices.layout).data() : nullptr,
+                           terms.data(), result.data());
     return result;
   }
 
@@ -122,7 +153,8 @@ Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Inde
   }
 }
 
-/// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in order.
+/// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in an order
+/// that is the same in every run.
 template <Numeric T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout, Element U, LayoutPolicy SourceLayout>
 detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(const Tensor<T, Layout>& x, Index axis,
                                                                                 const Tensor<I, IndexLayout>& index,

@@ -3,13 +3,12 @@
 #include <cstdint>
 #include <string_view>
 
+#include "weft/core/picking.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/ranges.hpp"
 #include "weft/ops/slice.hpp"
 
 namespace weft {
-
-enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
 
 struct PadOptions {
   PadMode mode = PadMode::constant;
@@ -63,6 +62,8 @@ template <class T>
 struct ConstantPad {
   static constexpr std::string_view name = "pad";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Margins margins;
   T value;
@@ -83,7 +84,8 @@ struct ConstantPad {
   }
 };
 
-/// For each position of a padded axis, the position of the original that it repeats.
+/// For each position of a padded axis, the position of the original that it repeats. Like any new tensor, it is on the
+/// current device.
 template <class I = i64>
 Tensor<I> padded_positions(PadMode mode, Index size, Index before, Index after) {
   const Index most = mode == PadMode::reflect ? size - 1 : mode == PadMode::circular || size == 0 ? size : INT64_MAX;
@@ -91,12 +93,11 @@ Tensor<I> padded_positions(PadMode mode, Index size, Index before, Index after) 
     fail("pad", {"'padding' has ", larger(before, after), " for an axis of size ", size, ", expected at most ", most,
                  " in this mode."});
   }
-  return tabulate<I>(before + size + after, [=](Index k) {
-    const Index at = k - before;
-    if (mode == PadMode::replicate) return smaller(larger(at, 0), size - 1);
-    if (mode == PadMode::circular) return (at + size) % size;
-    return at < 0 ? -at : at < size ? at : 2 * (size - 1) - at;
-  });
+  const PaddedPosition rule{mode, size, before};
+  if (!modes.device.is_cuda()) return tabulate<I>(before + size + after, rule);
+  Tensor<I> positions = empty<I>({before + size + after});
+  gpu::table<gpu::Indexing>().list_padded(rule, gpu_view(positions));
+  return positions;
 }
 
 }  // namespace detail
@@ -114,6 +115,7 @@ Tensor<T, detail::DenseOf<Layout>> pad(const Tensor<T, Layout>& x, const Shape& 
   }
   if (options.value != 0)
     detail::fail("pad", {"'value' is ", options.value, ", expected none unless the mode is constant."});
+  const OnDevice beside(x.device());
   auto result = detail::to_dense(x, detail::kind(x));
   for (int axis = x.rank() - padding.rank() / 2; axis < x.rank(); ++axis) {
     result = index_select(

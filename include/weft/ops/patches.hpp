@@ -76,6 +76,21 @@ Tensor<T, DenseOf<L>> shuffled(const Tensor<T, L>& x, const Shuffle& shuffle) {
   return counts;
 }
 
+/// For each tap of the kernel and each patch, its place in the last two axes of `padded`, flattened, on `device`.
+template <class I = i64>
+Tensor<I> patch_positions(Device device, const Shape& padded, PerAxis<2> kernel, const Shape& counts,
+                          const UnfoldOptions& options) {
+  // A step beyond the image is never taken, and might overflow.
+  const auto rows = [&](Index count) { return smaller(count, padded[-2]) * padded[-1]; };
+  const TableAxes axes{{kernel[0], kernel[1], counts[0], counts[1]},
+                       {rows(options.dilation[0]), options.dilation[1], rows(options.stride[0]), options.stride[1]}};
+  const OnDevice beside(device);
+  if (!device.is_cuda()) return tabulate<I>(axes.sizes.numel(), [&](Index k) { return axes.offset(k); });
+  Tensor<I> positions = empty<I>({axes.sizes.numel()});
+  gpu::table<gpu::Indexing>().list_offsets(axes, gpu_view(positions));
+  return positions;
+}
+
 }  // namespace detail
 
 /// (..., C r r, H, W) -> (..., C, H r, W r), for a `factor` of r. Channels-last stays so.
@@ -91,12 +106,8 @@ auto pixel_unshuffle(const TensorLike auto& x, Index factor) {
 auto unfold(const TensorLike auto& x, PerAxis<2> kernel_size, const UnfoldOptions& options = {}) {
   const Shape counts = detail::patch_counts(x.shape(), kernel_size, options);
   const auto padded = pad(x, {options.padding[1], options.padding[1], options.padding[0], options.padding[0]});
-  const Index taps = kernel_size[0] * kernel_size[1], patches = counts.numel(), width = padded.size(-1);
-  const auto positions = detail::tabulate<i64>(taps * patches, [&](Index k) {
-    const Index tap = k / patches, patch = k % patches;
-    const Index row = tap / kernel_size[1] * options.dilation[0] + patch / counts[1] * options.stride[0];
-    return row * width + tap % kernel_size[1] * options.dilation[1] + patch % counts[1] * options.stride[1];
-  });
+  const Index taps = kernel_size[0] * kernel_size[1], patches = counts.numel();
+  const auto positions = detail::patch_positions(x.device(), padded.shape(), kernel_size, counts, options);
   const Shape shape = x.shape().slice(0, x.rank() - 1).with(-2, x.size(-3) * taps).with(-1, patches);
   return reshape(index_select(flatten(padded, -2), -1, positions), shape);
 }

@@ -4,6 +4,7 @@
 
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/cat.hpp"
+#include "weft/ops/counted_positions.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/permute.hpp"
 #include "weft/ops/reshape.hpp"
@@ -15,6 +16,8 @@ namespace detail {
 struct Flip {
   static constexpr std::string_view name = "flip";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// The input's shape, with a 1 for each axis that is reversed.
   Shape unflipped;
@@ -58,17 +61,18 @@ template <class I>
 DynTensor<I> repeated_positions(const DynTensor<I>& counts, Index size) {
   constexpr std::string_view op = "repeat_interleave";
   if (counts.rank() > 1 || counts.numel() != 1) check_shape(op, "counts", counts.shape(), {size});
-  const DynTensor<I> dense = packed(counts);
-  check_ids(op, "counts", body(dense), 0, (Index{1} << 59) / larger(size, 1));
-  const auto count_of = [values = dense.data(), step = counts.numel() == 1 ? 0 : 1](Index k) {
-    return values[k * step];
-  };
+  check_has_values(op, body(counts));
+  const DynTensor<I> dense = packed(broadcast(op, counts, {size}));
+  check_ids(op, "counts", body(packed(counts)), 0, (Index{1} << 59) / larger(size, 1));
+  if (counts.device().is_cuda()) return DynTensor<I>(positions_counted_on_gpu(body(dense)));
+  const I* const count = dense.data();
   Index total = 0;
-  for (Index k = 0; k < size; ++k) total += count_of(k);
+  for (Index k = 0; k < size; ++k) total += count[k];
+  const OnDevice beside(counts.device());
   DynTensor<I> positions = fresh<I>({total});
   I* next = positions.data();
   for (Index k = 0; k < size; ++k) {
-    for (Index left = count_of(k); left > 0; --left) *next++ = k;
+    for (Index left = count[k]; left > 0; --left) *next++ = k;
   }
   return positions;
 }
@@ -131,7 +135,7 @@ auto repeat_interleave(const Tensor<T, Layout>& x, Index count, Index axis) {
       detail::repeated("repeat_interleave", detail::erased(x), along, count, true));
 }
 
-/// The same with position k `counts[k]` times. Channels-last stays so.
+/// The same with position k `counts[k]` times. Channels-last stays so. The host waits for `counts` on a GPU.
 template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy CountLayout>
 Tensor<T, detail::DenseOf<Layout>> repeat_interleave(const Tensor<T, Layout>& x, const Tensor<I, CountLayout>& counts,
                                                      Index axis) {

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "weft/cpu/scan.hpp"
+#include "weft/gpu/ordering.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/pad.hpp"
 #include "weft/ops/reshape.hpp"
@@ -15,6 +16,8 @@ namespace detail {
 
 struct Recurrence {
   static constexpr std::string_view name = "cumsum";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   bool reverse;
@@ -25,9 +28,14 @@ struct Recurrence {
   DynTensor<T> run(const DynTensor<T>& x, const DynTensor<T>& links) const {
     DynTensor<T> y = fresh<T>(x.shape(), layout);
     const AroundAxis sizes(x.shape(), axis, dense_kind(layout));
-    kernels::scan<T>(packed(x, dense_kind(layout)).data(),
-                     links.defined() ? packed(links, dense_kind(layout)).data() : nullptr, y.data(), sizes.outer,
-                     sizes.length, sizes.inner, reverse);
+    const DynTensor<T> terms = packed(x, dense_kind(layout)),
+                       factors = links.defined() ? packed(links, dense_kind(layout)) : links;
+    if (y.device().is_cuda()) {
+      gpu::table<gpu::Ordering>().scan(sizes, gpu_view(terms), gpu_view(factors), gpu_view(y), reverse);
+    } else if (!y.device().is_meta()) {
+      kernels::scan<T>(terms.data(), links.defined() ? factors.data() : nullptr, y.data(), sizes.outer, sizes.length,
+                       sizes.inner, reverse);
+    }
     return y;
   }
 };
@@ -76,6 +84,8 @@ Tensor<T, L> running_product(const Tensor<T, L>& first, const Tensor<T, L>& link
 
 struct Product {
   static constexpr std::string_view name = "prod";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   ReducedShape reduced;

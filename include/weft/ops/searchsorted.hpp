@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include "weft/core/order.hpp"
+#include "weft/gpu/ordering.hpp"
 #include "weft/ops/operands.hpp"
 
 namespace weft {
@@ -15,6 +17,8 @@ namespace detail {
 
 struct SearchSorted {
   static constexpr std::string_view name = "searchsorted";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   bool right;
 
@@ -22,28 +26,16 @@ struct SearchSorted {
   DynTensor<i64> forward(const DynTensor<T>& sorted, const DynTensor<T>& values) const {
     const DynTensor<T> rows = packed(sorted), wanted = packed(values);
     DynTensor<i64> result = fresh<i64>(values.shape());
+    if (result.device().is_cuda())
+      gpu::table<gpu::Ordering>().search_sorted(gpu_view(rows), gpu_view(wanted), gpu_view(result), right);
+    if (result.device() != Device::cpu()) return result;
     const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
     parallel_for(values.numel(), grain_for(64),
                  [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {
-                   for (Index k = begin; k < end; ++k) out[k] = place<T>(all + k / per_row * length, length, in[k]);
+                   for (Index k = begin; k < end; ++k)
+                     out[k] = insertion_place<T>(all + k / per_row * length, length, in[k], right);
                  });
     return result;
-  }
-
-  /// NaN goes after everything.
-  template <class T>
-  Index place(const T* row, Index length, Compute<T> value) const {
-    Index low = 0, high = length;
-    while (low < high) {
-      const Index middle = (low + high) / 2;
-      const Compute<T> found = row[middle];
-      if (right ? found > value : found >= value) {
-        high = middle;
-      } else {
-        low = middle + 1;
-      }
-    }
-    return low;
   }
 };
 

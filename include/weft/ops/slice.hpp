@@ -54,6 +54,8 @@ struct SliceOp {
 struct Unslice {
   static constexpr std::string_view name = "slice_backward";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Window window;
   Shape shape;

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "weft/cpu/search.hpp"
+#include "weft/gpu/ordering.hpp"
 #include "weft/ops/extrema.hpp"
 #include "weft/ops/gather.hpp"
 #include "weft/ops/permute.hpp"
@@ -14,6 +15,8 @@ namespace detail {
 
 struct Rank {
   static constexpr std::string_view name = "sort";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   Index count;
@@ -24,8 +27,12 @@ struct Rank {
     if (x.rank() == 0) return fresh_zeros<i64>({});
     const DynTensor<T> rows = packed(movedim(x, axis, -1));
     const DynTensor<i64> order = fresh<i64>(rows.shape().with(x.rank() - 1, count));
-    kernels::rank_rows(rows.data(), order.data(), rows.shape().product(0, x.rank() - 1), x.size(axis), count,
-                       descending);
+    if (x.device().is_cuda()) {
+      gpu::table<gpu::Ordering>().rank_rows(gpu_view(rows), gpu_view(order), descending);
+    } else if (!x.device().is_meta()) {
+      kernels::rank_rows(rows.data(), order.data(), rows.shape().product(0, x.rank() - 1), x.size(axis), count,
+                         descending);
+    }
     return to_dense(movedim(order, -1, axis), LayoutKind::contiguous);
   }
 };
@@ -40,6 +47,8 @@ ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, 
 template <bool largest>
 struct RunningBest {
   static constexpr std::string_view name = largest ? "cummax" : "cummin";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
 
@@ -48,6 +57,9 @@ struct RunningBest {
     const DynTensor<T> values = packed(x);
     DynTensor<i64> result = fresh<i64>(x.shape());
     const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Ordering>().running_best(sizes, gpu_view(values), gpu_view(result), largest);
+    if (x.device() != Device::cpu()) return result;
     parallel_for(sizes.outer * sizes.inner, grain_for(4 * sizes.length),
                  [&, in = values.data(), out = result.data()](Index begin, Index end) {
                    for (Index line = begin; line < end; ++line) {

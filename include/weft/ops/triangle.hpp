@@ -16,6 +16,7 @@ template <class T, class L>
 Tensor<T, DenseOf<L>> triangle(std::string_view op, const Tensor<T, L>& x, Index diagonal, bool lower) {
   if (x.rank() < 2) fail(op, {"'x' has shape ", x.shape(), ", expected at least 2 axes."});
   const Index rows = x.size(-2), columns = x.size(-1), offset = smaller(larger(diagonal, -rows), columns);
+  const OnDevice beside(x.device());
   const auto [edge, column] = meshgrid(arange(offset, offset + rows), arange(columns));
   return where(lower ? column <= edge : edge <= column, x, 0);
 }
@@ -33,6 +34,7 @@ auto diag(const Tensor<T, Layout>& x) {
   using Result = Tensor<T, detail::StaticOr<contiguous, Layout>>;
   if (x.rank() != 1 && x.rank() != 2) detail::fail("diag", {"'x' has shape ", x.shape(), ", expected 1 or 2 axes."});
   const Index columns = x.size(-1), step = columns + 1;
+  const OnDevice beside(x.device());
   if (x.rank() == 1) return Result(where(eye<bool>(columns), reshape(x, {columns}), 0));
   return Result(clone(slice(flatten(x), 0, 0, detail::smaller(x.size(0), columns) * step, step)));
 }
