@@ -20,6 +20,9 @@ namespace detail {
 
 using RangeTask = FunctionRef<void(Index begin, Index end)>;
 
+/// Among how many threads, such as the ranks of dist::spawn, this one has only its share of the pool's size.
+inline constinit thread_local int pool_sharers = 1;
+
 /// The one pool. Each thread starts on its own share of a range, so that consecutive ops find their data in the same
 /// core's cache, and then helps with the others' shares. The caller never waits for a worker that has not joined in.
 class ThreadPool {
@@ -36,7 +39,7 @@ class ThreadPool {
   void set_threads(int count) { threads_.store(count, std::memory_order_relaxed); }
 
   [[gnu::noinline]] void run(Index count, Index grain, RangeTask task) {
-    const int team = static_cast<int>(smaller(threads(), count / grain));
+    const int team = static_cast<int>(smaller(threads() / pool_sharers, count / grain));
     if (team < 2 || busy_.exchange(true, std::memory_order_acquire)) return task(0, count);
     if (workers_ < team - 1) start_workers(team - 1);
     task_ = &task;

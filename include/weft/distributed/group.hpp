@@ -1,1 +1,6 @@
 #pragma once
+
+// Groups of ranks, and the two ways to get one.
+#include "weft/distributed/group/group.hpp"
+#include "weft/distributed/group/init.hpp"
+#include "weft/distributed/group/spawn.hpp"

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <ctime>
+#include <string>
+
+#include "weft/core/element.hpp"
+#include "weft/core/reduce.hpp"
+#include "weft/core/ref.hpp"
+#include "weft/core/shape.hpp"
+
+namespace weft {
+namespace dist {
+
+/// A length of time, from a number of seconds or from any std::chrono::duration.
+struct Seconds {
+  constexpr Seconds(double seconds) : count(seconds) {}
+  template <class Duration, class Period = typename Duration::period>
+  constexpr Seconds(Duration duration) : count(static_cast<double>(duration.count()) * Period::num / Period::den) {}
+
+  double count;
+};
+
+struct GroupOptions {
+  /// How long a rank waits for another before it gives up.
+  Seconds timeout = 600;
+};
+using SpawnOptions = GroupOptions;
+
+}  // namespace dist
+
+namespace detail {
+
+inline double steady_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
+inline double checked_timeout(std::string_view op, const dist::GroupOptions& options) {
+  const double seconds = options.timeout.count;
+  if (!(seconds > 0)) fail(op, {"'timeout' is ", seconds, " s, expected more than 0."});
+  return seconds;
+}
+
+/// One message to or from another rank. Those with the same ends and tag arrive in order.
+struct Transfer {
+  int peer = 0;
+  int tag = 0;
+  bool outgoing = false;
+  std::byte* data = nullptr;
+  Index bytes = 0;
+  bool done = false;
+};
+
+/// One rank's connection to all the others, which its groups share. It only moves bytes and tells who has left: the
+/// checks and the algorithms are written once, above it. Any thread may call it.
+class Transport : public Counted {
+ public:
+  using Combine = void (*)(dist::Reduce, DType, std::byte*, const std::byte* const*, int, Index);
+
+  Transport(int own_rank, int ranks, double seconds, Combine kernel)
+      : rank(own_rank), size(ranks), timeout(seconds), combine(kernel) {}
+
+  /// Carries these out together. A send is done only once its peer is taking it. This returns early, with no more to
+  /// be written, when the time is up, or when this rank or the peer of one that is not done has left.
+  virtual void transfer(Transfer* transfers, int count) = 0;
+  /// Tells the others that this rank does no more, and why. Only the first call counts.
+  virtual void leave(const std::string& reason) = 0;
+  /// Empty unless `peer`, which may be this rank, is known to have left.
+  virtual std::string farewell_of(int peer) = 0;
+  /// Gets the owner of the memory of a transfer that failed, in case that could not be withdrawn.
+  virtual void keep_alive(Ref<Counted> /*buffers*/) {}
+
+  /// A tag that no other group of this rank receives on, and the two after it. The world's is 0.
+  int take_tags() { return next_tag_.fetch_add(3); }
+
+  const int rank, size;
+  const double timeout;
+  /// The kernel of reductions. Whoever makes a transport passes it, so that other programs do not compile it.
+  const Combine combine;
+  /// Longer runs of bytes are split, as MPI counts in `int`.
+  Index largest_message = Index{1} << 30;
+
+ private:
+  std::atomic<int> next_tag_{3};
+};
+
+}  // namespace detail
+}  // namespace weft
