@@ -1,1 +1,45 @@
 #pragma once
+
+#include <string_view>
+
+#include "kernels/interpreter.cuh"
+#include "weft/gpu/pointwise.hpp"
+
+namespace weft::detail::gpu {
+namespace formulas {
+
+struct RefuseAny {
+  const bool* mask;
+  Faults faults;
+
+  WEFT_DEVICE void operator()(Index index) const {
+    if (mask[index]) faults.report(index);
+  }
+};
+
+template <class Kernel>
+void interpret(const Program& program, const View& out, const View* inputs) {
+  const Kernel kernel(program, out, inputs);
+  runs::for_each(out.device, kernel.run_count(), kernel);
+}
+
+}  // namespace formulas
+
+struct DevicePointwise final : Pointwise {
+  void map(std::string_view op, const formulas::Formula& formula, const View& out, const View* inputs,
+           int count) override {
+    using namespace formulas;
+    const Program program = ProgramWriter(op, inputs, count).write(formula);
+    if (out.shape.numel() == 0) return;
+    (program.wide ? interpret<WideInterpreter> : interpret<NarrowInterpreter>)(program, out, inputs);
+  }
+
+  void refuse_any(std::string_view op, std::string_view message, const View& mask) override {
+    for_each_index(mask.device, mask.shape.numel(),
+                   formulas::RefuseAny{pointer<bool>(mask), Faults(mask.device, op, message)});
+  }
+};
+
+inline const Install<Pointwise, DevicePointwise> install_pointwise;
+
+}  // namespace weft::detail::gpu

@@ -9,7 +9,8 @@
 #include "weft/ops/operands.hpp"
 
 // A pointwise op is a rule: a struct whose `forward` and `backward` are generic formulas. They are run on SIMD vectors,
-// which fuses each into one kernel. A backward that is being differentiated is run on tensors, which records it.
+// which fuses each into one kernel, or traced for a GPU. A backward that is being differentiated is run on tensors,
+// which records it.
 namespace weft {
 
 /// Picks the operand that a rule's backward is for: `backward(Wrt<1>, grad, a, b)`. A unary rule leaves it out.
@@ -26,22 +27,30 @@ concept PlainBackward = Rule::plain_backward;
 template <class Rule>
 concept Predicate = Rule::predicate;
 
+// The result types are spelled out so that one can ask whether a rule takes Traced values.
 template <class Rule>
 struct ForwardFormula {
+  static constexpr std::string_view name = Rule::name;
+  static constexpr bool runs_on_gpu = !gpu::formulas::CpuOnly<Rule>;
+
   Rule rule;
-  auto operator()(const auto&... x) const { return rule.forward(x...); }
+  auto operator()(const auto&... x) const -> decltype(rule.forward(x...)) { return rule.forward(x...); }
 };
 
 /// Operand -1 stands for the only one.
 template <class Rule, int operand>
 struct BackwardFormula {
+  static constexpr std::string_view name = Rule::name;
+  static constexpr bool runs_on_gpu = !gpu::formulas::CpuOnly<Rule>;
+
   Rule rule;
-  auto operator()(const auto&... values) const {
-    if constexpr (operand < 0) {
-      return rule.backward(values...);
-    } else {
-      return rule.backward(Wrt<operand>{}, values...);
-    }
+  template <class... X>
+  requires(operand < 0) auto operator()(const X&... x) const -> decltype(rule.backward(x...)) {
+    return rule.backward(x...);
+  }
+  template <class... X>
+  requires(operand >= 0) auto operator()(const X&... x) const -> decltype(rule.backward(Wrt<operand>{}, x...)) {
+    return rule.backward(Wrt<operand>{}, x...);
   }
 };
 
@@ -134,6 +143,7 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
     (lined_up(op, sources.shape(), target.shape()), ...);
     overwrite(op, body(target), body(out_of_place<T>(f, target.detach(), sources.detach()...)));
   } else {
+    (check_same_device(op, body(target), body(sources)), ...);
     [&](const DynTensor<U>&... operands) {
       begin_write(op, body(target));
       map_into(target, f, target, operands...);
@@ -148,7 +158,8 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
 template <class Rule, class... X>
 requires detail::Operands<X...>
 auto elementwise(const Rule& rule, const X&... operands) {
-  return detail::apply_rule_alike(rule, detail::as_tensor<detail::ElementAmong<X...>>(Rule::name, operands)...);
+  return detail::apply_rule_alike(
+      rule, detail::as_tensor<detail::ElementAmong<X...>>(Rule::name, operands, detail::device_among(operands...))...);
 }
 
 namespace detail {
@@ -170,7 +181,7 @@ template <class Rule, Element T, LayoutPolicy Layout, detail::TensorOrScalar... 
 Tensor<T, Layout> elementwise_(const Rule& rule, const Tensor<T, Layout>& target, const X&... others) {
   if constexpr (detail::require_same_elements<T, detail::ElementAmong<X, Tensor<T>>...>()) {
     detail::update<T>(Rule::name, target, detail::ForwardFormula<Rule>{rule},
-                      detail::as_tensor<T>(Rule::name, others)...);
+                      detail::as_tensor<T>(Rule::name, others, target.device())...);
   }
   return target;
 }

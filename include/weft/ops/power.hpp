@@ -62,17 +62,17 @@ struct PowNumber {
 
   double exponent;
 
-  template <class T, int N>
-  kernels::Vec<T, N> forward(kernels::Vec<T, N> x) const {
+  template <class V, class T = typename V::Lane>
+  V forward(V x) const {
     if constexpr (std::floating_point<T>) {
       if (exponent == 0.5) return sqrt(x);
       if (exponent == -0.5) return 1 / sqrt(x);
       if (!(exponent >= -4 && exponent <= 4) || exponent != static_cast<int>(exponent)) {
-        return pow(x, kernels::Vec<T, N>(exponent));
+        return pow(x, V(exponent));
       }
       if (exponent < 0) x = 1 / x;
     }
-    kernels::Vec<T, N> result = 1;
+    V result = 1;
     for (auto bits = static_cast<Index>(exponent < 0 ? -exponent : exponent); bits != 0; bits >>= 1, x *= x) {
       if ((bits & 1) != 0) result *= x;
     }

@@ -56,14 +56,13 @@ struct Abs {
 };
 
 /// a - b * trunc(a / b), computed exactly. The caller has ruled out an integer b of 0.
-template <class T, int N>
-kernels::Vec<T, N> truncated_rest(kernels::Vec<T, N> a, kernels::Vec<T, N> b) {
+template <class V, class T = typename V::Lane>
+V truncated_rest(V a, V b) {
   if constexpr (std::floating_point<T>) {
     return fmod(a, b);
   } else {
     // The unused lanes of a last vector hold 0, and the least integer overflows when divided by -1: both would trap.
-    const kernels::Vec<T, N> safe =
-        where((b == 0) | (std::is_signed_v<T> ? b == -1 : b == 0), kernels::Vec<T, N>(1), b);
+    const V safe = where((b == 0) | (std::is_signed_v<T> ? b == -1 : b == 0), V(1), b);
     return a - a / safe * safe;
   }
 }
@@ -80,9 +79,8 @@ struct Fmod {
 struct FloorDivide : Stepwise {
   static constexpr std::string_view name = "floor_divide";
 
-  template <class T, int N>
-  static auto forward(kernels::Vec<T, N> a, kernels::Vec<T, N> b) {
-    using V = kernels::Vec<T, N>;
+  template <class V, class T = typename V::Lane>
+  static auto forward(V a, V b) {
     const V rest = truncated_rest(a, b);
     const V borrow = where((rest != 0) & ((rest < 0) ^ (b < 0)), V(1), V(0));
     if constexpr (std::floating_point<T>) {
@@ -111,8 +109,7 @@ auto divide_rounding(const A& a, const B& b) {
   using T = ElementAmong<A, B>;
   require_arithmetic<T>();
   if constexpr (!Floating<T>) {
-    if (is_set_anywhere(sum(as_tensor<T>(Rule::name, b) == 0)))
-      fail(Rule::name, {"'b' holds a 0, expected integers that are not."});
+    refuse_any(Rule::name, "'b' holds a 0, expected integers that are not.", as_tensor<T>(Rule::name, b) == 0);
   }
   return elementwise(Rule{}, a, b);
 }

@@ -37,8 +37,8 @@ template <LayoutPolicy Layout, detail::TensorOrScalar A, detail::TensorOrScalar 
 auto where(const Tensor<bool, Layout>& condition, const A& a, const B& b) {
   using T = detail::WhereElement<A, B>;
   if constexpr (detail::require_same_elements<T, detail::ElementAmong<B, Tensor<T>>>()) {
-    return detail::apply_rule<T>(detail::Where{}, condition, detail::as_tensor<T>("where", a),
-                                 detail::as_tensor<T>("where", b));
+    return detail::apply_rule<T>(detail::Where{}, condition, detail::as_tensor<T>("where", a, condition.device()),
+                                 detail::as_tensor<T>("where", b, condition.device()));
   } else {
     return Tensor<T>();
   }
@@ -54,7 +54,7 @@ auto masked_fill(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mas
 template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
 Tensor<T, Layout> masked_fill_(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask, Scalar auto value) {
   const detail::ForwardFormula<detail::MaskedFill> fill{};
-  detail::update<T>("masked_fill_", x, fill, mask, detail::as_tensor<T>("masked_fill_", value));
+  detail::update<T>("masked_fill_", x, fill, mask, detail::as_tensor<T>("masked_fill_", value, x.device()));
   return x;
 }
 

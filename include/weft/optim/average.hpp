@@ -16,7 +16,7 @@ struct MoveTowards {
   /// Exact at both ends, and where the two agree.
   template <class V>
   V operator()(V from, auto to) const {
-    const V target = kernels::convert<typename V::Lane>(to);
+    const V target = convert<typename V::Lane>(to);
     return weight < 0.5 ? fma(V(weight), target - from, from) : fma(V(weight - 1), target - from, target);
   }
 };

@@ -14,9 +14,9 @@ struct Convert {
     if constexpr (std::same_as<To, bool>) {
       return x != 0;
     } else if constexpr (std::same_as<From, bool>) {
-      return kernels::convert<kernels::LaneOf<To>>(x & 1);
+      return convert<kernels::LaneOf<To>>(x & 1);
     } else {
-      return kernels::convert<kernels::LaneOf<To>>(x);
+      return convert<kernels::LaneOf<To>>(x);
     }
   }
 };

@@ -9,6 +9,7 @@
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/map.hpp"
 #include "weft/gpu/copies.hpp"
+#include "weft/gpu/pointwise.hpp"
 #include "weft/gpu/runtime.hpp"
 #include "weft/tensor/tensor_base.hpp"
 
@@ -22,7 +23,7 @@ namespace weft::detail {
 }
 
 [[gnu::noinline]] inline gpu::View gpu_view(const Body& body) {
-  if (body.wrapped) strided_data(body);
+  if (body.wrapped || is_meta(body)) strided_data(body);
   return {body.address(), body.dtype, device_of(body), body.layout, true, body.shape, body.strides};
 }
 
@@ -101,16 +102,50 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
   return dense_copy(body(tensor), layout);
 }
 
-[[gnu::noinline]] inline void run_map(kernels::TileKernel kernel, const void* function, const Body& out,
+/// For writes in place, which do not pass the doorway. The meta device goes with any other.
+inline void check_same_device(std::string_view op, const Body& a, const Body& b) {
+  if (device_of(a) == device_of(b) || is_meta(a) || is_meta(b)) return;
+  fail(op, {"got tensors on ", device_of(a), " and on ", device_of(b),
+            ", expected one device.\nMove one with to(x, device)."});
+}
+
+/// One formula, for the CPU and for a GPU.
+struct MapKernels {
+  std::string_view name;
+  kernels::TileKernel on_tile;
+  gpu::formulas::Trace trace;
+};
+
+template <class F>
+inline constexpr std::string_view formula_name = "map";
+template <class F>
+requires requires { F::name; }
+inline constexpr std::string_view formula_name<F> = F::name;
+
+[[gnu::noinline]] inline void map_on_gpu(const MapKernels& formula, const void* function, const Body& out,
+                                         std::initializer_list<const TensorBase*> inputs) {
+  if (formula.trace == nullptr) {
+    fail(formula.name,
+         {"its formula cannot run on ", device_of(out), ".\nMove its operands with to(x, Device::cpu())."});
+  }
+  gpu::View views[gpu::formulas::max_inputs];
+  int count = 0;
+  for (const TensorBase* input : inputs) views[count++] = gpu_view(body(*input));
+  gpu::table<gpu::Pointwise>().map(formula.name, {formula.trace, function}, gpu_view(out), views, count);
+}
+
+[[gnu::noinline]] inline void run_map(const MapKernels& formula, const void* function, const Body& out,
                                       std::initializer_list<const TensorBase*> inputs) {
   if (is_meta(out)) return;
+  for (const TensorBase* input : inputs) {
+    check_shape(formula.name, "input", input->shape(), out.shape);
+    check_same_device(formula.name, out, body(*input));
+  }
+  if (is_on_gpu(out)) return map_on_gpu(formula, function, out, inputs);
   kernels::StridedData operands[kernels::max_operands] = {strided_data(out)};
   int count = 1;
-  for (const TensorBase* input : inputs) {
-    check_shape("map", "input", input->shape(), out.shape);
-    operands[count++] = strided_data(body(*input));
-  }
-  kernels::map_tiles(out.shape, operands, count, kernel, function);
+  for (const TensorBase* input : inputs) operands[count++] = strided_data(body(*input));
+  kernels::map_tiles(out.shape, operands, count, formula.on_tile, function);
 }
 
 /// Room for the result of a pointwise op, which has no values unless all its inputs do.
@@ -123,12 +158,20 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
   return allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
 }
 
-/// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors.
+/// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors, or on a GPU Traced values.
 template <class Out, class F, class... In>
 void map_into(const Out& out, const F& f, const In&... inputs) {
   static_assert(sizeof...(In) < kernels::max_operands,
                 "weft: a pointwise rule takes at most 4 operands, or 3 if it has a backward.");
-  run_map(kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>, &f, body(out), {&inputs...});
+  static constexpr MapKernels compiled{
+      formula_name<F>, kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>,
+      gpu::formulas::trace_of<F, typename Out::value_type, typename In::value_type...>};
+  run_map(compiled, &f, body(out), {&inputs...});
+}
+
+/// Has the next synchronisation throw if any element of `mask`, which is on a GPU, is true.
+[[gnu::noinline]] inline void refuse_any_on_gpu(std::string_view op, std::string_view message, const TensorBase& mask) {
+  gpu::table<gpu::Pointwise>().refuse_any(op, message, gpu_view(*lying_as(mask, dense_kind(mask.layout()))));
 }
 
 }  // namespace weft::detail
