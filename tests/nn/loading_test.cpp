@@ -146,14 +146,11 @@ TEST_CASE("whatever needs values refuses a tensor on the meta device, by name") 
   refuses("data", [&] { return x.data(); });
   refuses("to", [&] { return to(x, Device::cpu()); });
   refuses("to: 'embed.weight'", [&] { to(model, Device::cpu()); });
-  refuses("sum", [&] { return sum(x); });
   refuses("linear", [&] { return model.decode(real); });
   refuses("repeat_interleave", [&] { return repeat_interleave(real, ids, 0); });
-  refuses("cross_entropy", [&] { return cross_entropy(real, ids); });
   refuses("one_hot", [&] { return one_hot(ids); });
   refuses("nonzero", [&] { return nonzero(x); });
   refuses("multinomial", [&] { return multinomial(x, 1); });
-  refuses("batch_norm", [&] { return batch_norm(real, x[0], x[1]); });
   refuses("copy_", [&] { real.copy_(x); });
   refuses("add", [&] { real += x; });
   refuses("backward", [&] { (model.decode.bias * 2).backward(ones({3})); });

@@ -27,16 +27,21 @@ struct BatchNorm {
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   double eps;
 
   template <class T, DenseLayout Layout>
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias, const DynTensor<double>& fixed) const {
-    const norms::NormSizes sizes = channel_sizes(name, x.shape());
+    const NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
-    norms::batch_norm_forward(kernels_for<T, Layout, norms::no_gradient>(sizes), sizes, fixed.defined(), call.job);
+    const auto& kernels = kernels_for<T, Layout, norms::no_gradient>(sizes);
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, 0, fixed.defined()), call.gpu_job());
+    if (call.device().is_cpu()) norms::batch_norm_forward(kernels, sizes, fixed.defined(), call.job());
     return call.template result<Layout>();
   }
 
@@ -46,16 +51,20 @@ struct BatchNorm {
                 const DynTensor<double>& fixed, const Normalised<T, Layout>& output) const {
     const NormGradientMask mask = needed_gradients(result);
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
-    const norms::NormSizes sizes = channel_sizes(name, x.shape());
+    const NormSizes sizes = channel_sizes(name, x.shape());
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), {sizes.channels}, mask);
-    norms::batch_norm_backward(kernels_for<T, Layout, GradLayout>(sizes), sizes, fixed.defined(), call.job);
+    const auto& pair = kernels_for<T, Layout, GradLayout>(sizes);
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, 0, fixed.defined()),
+                                                     call.gpu_job());
+    if (call.device().is_cpu()) norms::batch_norm_backward(pair, sizes, fixed.defined(), call.job());
     set_gradients(result, call.gradients);
   }
 
  private:
   /// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
   template <class T, class Layout, class GradLayout>
-  static const norms::TileKernels<T>& kernels_for(const norms::NormSizes& sizes) {
+  static const norms::TileKernels<T>& kernels_for(const NormSizes& sizes) {
     using Agreeing = std::conditional_t<norms::has_gradient<GradLayout>, channels_last, GradLayout>;
     return sizes.positions == 1 ? norms::tile_kernels<T, channels_last, Agreeing>
                                 : norms::tile_kernels<T, Layout, GradLayout>;
@@ -70,9 +79,12 @@ struct BatchNorm {
     const Shape pooled = with_ones(x.shape(), 2, x.rank()).with(0, 1);
     const NormSets sets{pooled, pooled, {x.size(1)}};
     if (!fixed.defined()) return norm_gradients_by_ops(sets, grad, x, weight, eps, mask);
+    const OnDevice beside(x.device());
     const DynTensor<C> shift = fresh<C>(pooled), scale = fresh<C>(pooled);
     const DynTensor<double> moments = packed(fixed);
-    for (Index channel = 0; channel < pooled[1]; ++channel) {
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().shift_and_scale(gpu_view(moments), eps, gpu_view(shift), gpu_view(scale));
+    for (Index channel = 0; x.device().is_cpu() && channel < pooled[1]; ++channel) {
       shift.data()[channel] = static_cast<C>(-moments_data(moments)[channel].mean);
       scale.data()[channel] = static_cast<C>(moments_data(moments)[channel].inverse_deviation(eps));
     }

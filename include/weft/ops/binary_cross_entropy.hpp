@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "weft/gpu/norms.hpp"
 #include "weft/ops/loss.hpp"
 
 namespace weft {
@@ -60,11 +61,12 @@ struct BinaryCrossEntropyWithLogits {
   }
 };
 
-/// Throws unless every element is from 0 to 1.
+/// Throws unless every element is from 0 to 1: on a GPU, at the next synchronisation.
 template <class T>
 void check_elements_are_probabilities(std::string_view op, std::string_view argument, const DynTensor<T>& x) {
-  check_has_values(op, body(x));
+  if (x.device().is_meta()) return;
   const Ref<Body> dense = lying_as(x, dense_kind(x.layout()));
+  if (x.device().is_cuda()) return gpu::table<gpu::Norms>().check_probabilities(op, argument, gpu_view(*dense));
   const T* const values = reinterpret_cast<const T*>(dense->data());
   for (Index at = 0, count = x.numel(); at < count; at += kernels::lanes<T>) {
     const auto some = kernels::load(values + at, count - at);
@@ -124,7 +126,7 @@ detail::LossOf<T, Layout, TargetLayout, WeightLayout> binary_cross_entropy_with_
   using Rule = detail::BinaryCrossEntropyWithLogits;
   if constexpr (detail::require_floating<T>() && detail::require_same_elements<T, U>()) {
     detail::check_target(Rule::name, input, target);
-    auto boost = to_layout<detail::WrapperOr<any_layout, WeightLayout>>(detail::scalar_tensor<T>(1));
+    auto boost = to_layout<detail::WrapperOr<any_layout, WeightLayout>>(detail::scalar_tensor<T>(1, input.device()));
     if (options.pos_weight.defined())
       boost = detail::loss_factor(Rule::name, "pos_weight", detail::erased(options.pos_weight), input.shape());
     return detail::weighted_loss(Rule::name, detail::erased(elementwise(Rule{}, input, target, boost)), options.weight,

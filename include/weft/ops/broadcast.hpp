@@ -50,6 +50,8 @@ struct Expand {
 struct Sum {
   static constexpr std::string_view name = "sum";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
   double divisor = 1;

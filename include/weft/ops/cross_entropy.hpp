@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/cpu/class_log_probability.hpp"
+#include "weft/gpu/norms.hpp"
 #include "weft/ops/gather.hpp"
 #include "weft/ops/loss.hpp"
 #include "weft/ops/reshape.hpp"
@@ -47,16 +48,22 @@ namespace detail {
 struct ClassTargets {
   DynTensor<i64> ids;
   DynTensor<bool> counts;
-  Index count = 0;
+  /// How many do. Only the CPU knows, as asking a GPU would mean waiting for it.
+  Index count = -1;
 
   [[gnu::noinline]] ClassTargets(std::string_view op, const Shape& input, int axis, const DynTensor<i64>& target,
                                  Index ignored) {
     check_shape(op, "target", target.shape(), input.erased(axis),
                 "Pass one class for each position off the class axis.");
-    check_has_values(op, body(target));
+    const OnDevice beside(target.device());
     const DynTensor<i64> given = packed(target);
     ids = fresh<i64>(target.shape());
     counts = fresh<bool>(target.shape());
+    if (target.device().is_cuda())
+      gpu::table<gpu::Norms>().class_targets(op, gpu_view(given), input[axis], ignored, gpu_view(ids),
+                                             gpu_view(counts));
+    if (!target.device().is_cpu()) return;
+    count = 0;
     const i64* const from = given.data();
     i64* const id = ids.data();
     bool* const flag = counts.data();
@@ -66,6 +73,15 @@ struct ClassTargets {
       count += flag[k] ? 1 : 0;
     }
     check_ids(op, "target", body(ids), 0, input[axis]);
+  }
+
+  /// `count` as a tensor of no axes, on a device other than the CPU.
+  [[gnu::noinline]] Ref<Body> count_as(DType dtype) const {
+    Ref<Body> result = allocate(dtype, {}, LayoutKind::contiguous, counts.device());
+    if (is_on_gpu(*result))
+      gpu::table<gpu::Reductions>().reduce(gpu::Fold::sum, gpu_view(counts), {counts.numel()}, {1}, 1,
+                                           gpu_view(*result));
+    return result;
   }
 };
 
@@ -81,6 +97,8 @@ struct ClassLogProbability {
   static constexpr std::string_view name = "cross_entropy";
   static constexpr Saves saves = Saves::inputs_and_output;
   static constexpr bool auxiliary_outputs = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
@@ -95,7 +113,11 @@ struct ClassLogProbability {
   template <class T>
   Outputs<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
     DynTensor<Compute<T>> picked = fresh<Compute<T>>(ids.shape()), statistics = fresh<Compute<T>>({ids.numel(), 2});
-    kernels::class_log_probability(rows(packed(x, picks.layout), ids), picked.data(), statistics.data());
+    const DynTensor<T> logits = packed(x, picks.layout);
+    if (picked.device().is_cuda())
+      gpu::table<gpu::Norms>().class_log_probability(x.size(picks.axis), gpu_view(logits), gpu_view(ids),
+                                                     gpu_view(picked), gpu_view(statistics));
+    if (picked.device().is_cpu()) kernels::class_log_probability(rows(logits, ids), picked.data(), statistics.data());
     return {std::move(picked), std::move(statistics)};
   }
 
@@ -106,9 +128,15 @@ struct ClassLogProbability {
       const auto hits = dispatch<DynTensor<T>>(ScatterAdd{picks}, DynTensor<T>(), ids, cast<T>(grad));
       return result.set(0, hits + softmax(x, picks.axis) * -cast<T>(grad));
     }
-    const DynTensor<T> gradient = fresh<T>(x.shape(), picks.layout);
-    kernels::class_log_probability_backward(rows(packed(x, picks.layout), ids), std::get<1>(outputs).data(),
-                                            packed(grad).data(), gradient.data());
+    const DynTensor<T> logits = packed(x, picks.layout),
+                       gradient(allocate(dtype_of<T>, x.shape(), picks.layout, x.device()));
+    const DynTensor<Compute<T>> upstream = packed(grad), &statistics = std::get<1>(outputs);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().class_log_probability_backward(x.size(picks.axis), gpu_view(logits), gpu_view(ids),
+                                                              gpu_view(statistics), gpu_view(upstream),
+                                                              gpu_view(gradient));
+    if (x.device().is_cpu())
+      kernels::class_log_probability_backward(rows(logits, ids), statistics.data(), upstream.data(), gradient.data());
     result.set(0, gradient);
   }
 
@@ -150,8 +178,9 @@ template <bool logits, class T, class L, class W>
   if (targets.count != terms.numel()) terms = where(targets.counts, terms, 0);
   if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
   const auto total = sum(terms);
-  if (!weight.defined()) return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
-  return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  if (weight.defined()) return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  if (targets.count < 0) return LossOf<T, L, W>(cast<T>(total / Tensor<Real>(targets.count_as(dtype_of<Real>))));
+  return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
 }
 
 template <class T, class L, class M, class W>

@@ -26,6 +26,8 @@ template <class Combine>
 struct Extremum {
   static constexpr std::string_view name = std::same_as<Combine, kernels::MaxOf> ? "amax" : "amin";
   static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
 
@@ -55,6 +57,8 @@ Tensor<T, StaticOr<contiguous, L>> extremum(std::string_view op, const Tensor<T,
 template <class Combine>
 struct ArgExtremum {
   static constexpr std::string_view name = std::same_as<Combine, kernels::MaxOf> ? "argmax" : "argmin";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   bool keepdim;
@@ -64,7 +68,10 @@ struct ArgExtremum {
     const DynTensor<T> values = packed(x), best = extremum<Combine>(name, values, {axis}, keepdim);
     DynTensor<i64> result = fresh<i64>(best.shape());
     const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
-    kernels::find_first(values.data(), best.data(), result.data(), sizes.outer, sizes.length, sizes.inner);
+    if (is_on_gpu(body(x)))
+      gpu::table<gpu::Reductions>().find_first(gpu_view(values), sizes, gpu_view(best), gpu_view(result));
+    if (x.device().is_cpu())
+      kernels::find_first(values.data(), best.data(), result.data(), sizes.outer, sizes.length, sizes.inner);
     return result;
   }
 };

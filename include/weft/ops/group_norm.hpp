@@ -16,6 +16,8 @@ struct GroupNorm {
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Index groups;
   double eps;
@@ -24,8 +26,11 @@ struct GroupNorm {
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias) const {
     const ForwardCall<T> call(x, weight, bias, eps, {x.size(0), groups, 2});
-    norms::group_norm_forward(norms::tile_kernels<T, Layout, norms::no_gradient>, channel_sizes(name, x.shape()),
-                              groups, call.job);
+    const auto& kernels = norms::tile_kernels<T, Layout, norms::no_gradient>;
+    const NormSizes sizes = channel_sizes(name, x.shape());
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, groups), call.gpu_job());
+    if (call.device().is_cpu()) norms::group_norm_forward(kernels, sizes, groups, call.job());
     return call.template result<Layout>();
   }
 
@@ -47,7 +52,10 @@ struct GroupNorm {
       return norm_gradients_by_ops(sets(x.shape()), DynTensor<T>(handle(grad)), DynTensor<T>(handle(x)), weight, eps,
                                    mask);
     const BackwardCall<T> call(grad, x, weight, eps, moments, {x.size(1)}, mask);
-    norms::group_norm_backward(pair, channel_sizes(name, x.shape()), groups, call.job);
+    const NormSizes sizes = channel_sizes(name, x.shape());
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, groups), call.gpu_job());
+    if (call.device().is_cpu()) norms::group_norm_backward(pair, sizes, groups, call.job());
     return call.gradients;
   }
 
@@ -138,6 +146,7 @@ namespace detail {
               ", groups, 2].\nPass what group_norm_forward gave for this 'x'."});
   }
   check_shape(op, "grad", grad.shape(), x.shape());
+  check_one_device(op, {&grad, &x, &stats.moments, &weight});
   const GroupNorm norm{shape[1], stats.eps};
   norm.check(op, x, weight, AnyTensor());
   return norm;

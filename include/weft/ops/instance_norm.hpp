@@ -25,7 +25,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias, Mean, Variance> insta
     const Tensor<T, Layout>& x, const Mean& running_mean = {}, const Variance& running_var = {},
     const Weight& weight = {}, const Bias& bias = {}, const InstanceNormOptions& options = {}) {
   constexpr std::string_view op = "instance_norm";
-  const detail::norms::NormSizes sizes = detail::channel_sizes(op, x.shape());
+  const detail::NormSizes sizes = detail::channel_sizes(op, x.shape());
   const detail::RunningStatistics running{running_mean, running_var};
   running.check(op, x.shape(), options.use_input_stats, sizes.positions, options.momentum);
   const detail::GroupNorm group_per_channel{detail::larger(sizes.channels, 1), options.eps};

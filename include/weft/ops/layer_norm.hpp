@@ -19,6 +19,8 @@ struct LayerNorm {
   static constexpr bool contiguous_operands = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axes;
   double eps;
@@ -26,9 +28,10 @@ struct LayerNorm {
   template <class T>
   Normalised<T, contiguous> forward(const Tensor<T>& x, const Tensor<Compute<T>>& weight,
                                     const Tensor<Compute<T>>& bias) const {
-    const norms::RowNorm norm = rows(x.shape());
+    const RowNorm norm = rows(x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {norm.rows, 2});
-    norms::layer_norm_forward(norm, call.job);
+    if (call.device().is_cuda()) gpu::table<gpu::Norms>().row_norm(norm, call.gpu_job());
+    if (call.device().is_cpu()) norms::layer_norm_forward(norm, call.job());
     return call.template result<contiguous>();
   }
 
@@ -39,11 +42,12 @@ struct LayerNorm {
     const NormGradientMask mask = needed_gradients(result);
     if (is_differentiating()) return set_gradients(result, norm_gradients_by_ops<T>(sets, grad, x, weight, eps, mask));
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), sets.parameter, mask);
-    norms::layer_norm_backward(rows(x.shape()), call.job);
+    if (call.device().is_cuda()) gpu::table<gpu::Norms>().row_norm_backward(rows(x.shape()), call.gpu_job());
+    if (call.device().is_cpu()) norms::layer_norm_backward(rows(x.shape()), call.job());
     set_gradients(result, call.gradients);
   }
 
-  norms::RowNorm rows(const Shape& shape) const {
+  RowNorm rows(const Shape& shape) const {
     const int first = shape.rank() - axes;
     return {shape.product(0, first), shape.product(first, shape.rank()), centered};
   }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 
 #include "weft/cpu/norm/operands.hpp"
+#include "weft/gpu/norms.hpp"
 #include "weft/ops/operands.hpp"
 
 // What the normalisations share: their optional parameters, their checks, and the way from tensors to the kernels.
@@ -39,9 +41,15 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
   if (!(eps >= 0)) fail(op, {"'eps' is ", eps, ", expected 0 or more."});
 }
 
-[[gnu::noinline]] inline norms::NormSizes channel_sizes(std::string_view op, const Shape& shape) {
+[[gnu::noinline]] inline NormSizes channel_sizes(std::string_view op, const Shape& shape) {
   if (shape.rank() < 2) fail(op, {"'x' has shape ", shape, ", expected 2 axes or more: (batch, channels, ...)."});
   return {shape[0], shape[1], shape.product(2, shape.rank())};
+}
+
+/// What the doorway would check, for tensors that go to a kernel without passing it.
+[[gnu::noinline]] inline void check_one_device(std::string_view op, std::initializer_list<const TensorBase*> tensors) {
+  FindDevice place{op, false, true};
+  for (const TensorBase* tensor : tensors) place(*tensor);
 }
 
 inline bool is_differentiated(const TensorBase& x) {
@@ -52,9 +60,7 @@ inline bool is_differentiated(const TensorBase& x) {
 template <class T, class Layout>
 using Normalised = std::tuple<Tensor<T, Layout>, DynTensor<double>>;
 
-inline norms::Moments* moments_data(const TensorBase& moments) {
-  return reinterpret_cast<norms::Moments*>(body(moments).data());
-}
+inline Moments* moments_data(const TensorBase& moments) { return reinterpret_cast<Moments*>(body(moments).data()); }
 
 /// An optional tensor's elements in row-major order, or null.
 class OptionalElements {
@@ -66,6 +72,7 @@ class OptionalElements {
   T* as() const {
     return packed_ ? reinterpret_cast<T*>(packed_->data()) : nullptr;
   }
+  gpu::View view() const { return packed_ ? gpu_view(*packed_) : gpu::View(); }
 
  private:
   Ref<Body> packed_;
@@ -76,24 +83,44 @@ template <class T>
 struct ForwardCall {
   [[gnu::noinline]] ForwardCall(const TensorBase& x, const TensorBase& given_weight, const TensorBase& given_bias,
                                 double eps, const Shape& moments_shape)
-      : weight(given_weight),
+      : input(x),
+        weight(given_weight),
         bias(given_bias),
-        output(allocate(dtype_of<T>, x.shape(), x.layout())),
-        moments(x.numel() == 0 ? allocate_zeros(DType::f64, moments_shape, LayoutKind::contiguous)
-                               : allocate(DType::f64, moments_shape, LayoutKind::contiguous)),
-        job{reinterpret_cast<const T*>(body(x).data()), weight.as<Compute<T>>(), bias.as<Compute<T>>(), eps,
-            reinterpret_cast<T*>(output->data()),       moments_data(moments)} {}
+        eps(eps),
+        output(fresh<T>(x.shape(), x.layout())),
+        moments(x.numel() == 0 ? fresh_zeros<double>(moments_shape) : fresh<double>(moments_shape)) {}
+
+  Device device() const { return output.device(); }
+
+  [[gnu::noinline]] norms::NormForward<T> job() const {
+    return {reinterpret_cast<const T*>(body(input).data()),
+            weight.as<Compute<T>>(),
+            bias.as<Compute<T>>(),
+            eps,
+            output.data(),
+            moments_data(moments)};
+  }
+  [[gnu::noinline]] gpu::NormForward gpu_job() const {
+    return {gpu_view(input), weight.view(), bias.view(), eps, gpu_view(output), gpu_view(moments)};
+  }
 
   template <class Layout>
   Normalised<T, Layout> result() const {
-    return {Tensor<T, Layout>(output), moments};
+    return {Tensor<T, Layout>(handle(output)), moments};
   }
 
+  const TensorBase& input;
   OptionalElements weight, bias;
-  Ref<Body> output;
+  double eps;
+  DynTensor<T> output;
   DynTensor<double> moments;
-  norms::NormForward<T> job;
 };
+
+/// The pair of layouts is the one that `kernels` were compiled for.
+template <class Kernels>
+gpu::ChannelNorm channel_norm_like(const Kernels& kernels, const NormSizes& sizes, Index groups, bool fixed = false) {
+  return {sizes, groups, kernels.input_is_channels_last, kernels.grad_is_channels_last, fixed};
+}
 
 }  // namespace weft::detail
 
@@ -132,26 +159,45 @@ struct BackwardCall {
   [[gnu::noinline]] BackwardCall(const TensorBase& grad, const TensorBase& x, const TensorBase& given_weight,
                                  double eps, const TensorBase& moments, const Shape& parameter_shape,
                                  NormGradientMask mask)
-      : weight(given_weight),
-        job{reinterpret_cast<const T*>(body(grad).data()),
-            reinterpret_cast<const T*>(body(x).data()),
+      : grad(grad), input(x), moments(moments), weight(given_weight), eps(eps) {
+    if (mask.input) gradients.input = DynTensor<T>(allocate(dtype_of<T>, x.shape(), x.layout(), device()));
+    if (mask.weight)
+      gradients.weight = Tensor<C>(allocate(dtype_of<C>, parameter_shape, LayoutKind::contiguous, device()));
+    if (mask.bias) gradients.bias = Tensor<C>(allocate(dtype_of<C>, parameter_shape, LayoutKind::contiguous, device()));
+  }
+
+  Device device() const { return input.device(); }
+
+  [[gnu::noinline]] norms::NormBackward<T> job() const {
+    return {elements<T>(grad),
+            elements<T>(input),
             weight.as<C>(),
             eps,
             moments_data(moments),
-            make(mask.input, gradients.input, x.shape(), x.layout()),
-            make(mask.weight, gradients.weight, parameter_shape),
-            make(mask.bias, gradients.bias, parameter_shape)} {}
+            elements<T>(gradients.input),
+            elements<C>(gradients.weight),
+            elements<C>(gradients.bias)};
+  }
+  [[gnu::noinline]] gpu::NormBackward gpu_job() const {
+    return {gpu_view(grad),
+            gpu_view(input),
+            weight.view(),
+            eps,
+            gpu_view(moments),
+            gpu_view(gradients.input),
+            gpu_view(gradients.weight),
+            gpu_view(gradients.bias)};
+  }
 
+  const TensorBase &grad, &input, &moments;
   OptionalElements weight;
+  double eps;
   NormGradients<T, any_layout> gradients;
-  norms::NormBackward<T> job;
 
  private:
-  template <class U, class L>
-  static U* make(bool wanted, Tensor<U, L>& gradient, const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-    if (!wanted) return nullptr;
-    gradient = Tensor<U, L>(allocate(dtype_of<U>, shape, layout));
-    return gradient.data();
+  template <class U>
+  static U* elements(const TensorBase& tensor) {
+    return tensor.defined() ? reinterpret_cast<U*>(body(tensor).data()) : nullptr;
   }
 };
 

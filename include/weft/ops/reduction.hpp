@@ -1,8 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <string_view>
 
 #include "weft/cpu/reduce.hpp"
+#include "weft/gpu/reductions.hpp"
 #include "weft/tensor/op.hpp"
 
 // What all reductions share: the shapes that their axes give, and the way to the kernel.
@@ -36,17 +38,25 @@ struct ReducedShape {
   return reduced;
 }
 
-[[gnu::noinline]] inline Ref<Body> reduce_elements(const kernels::ReduceKernels& reducer, DType total,
+template <class Combine>
+inline constexpr gpu::Fold fold_of = std::same_as<Combine, kernels::SumOf>       ? gpu::Fold::sum
+                                     : std::same_as<Combine, kernels::ProductOf> ? gpu::Fold::product
+                                     : std::same_as<Combine, kernels::MaxOf>     ? gpu::Fold::max
+                                                                                 : gpu::Fold::min;
+
+[[gnu::noinline]] inline Ref<Body> reduce_elements(const kernels::ReduceKernels& reducer, gpu::Fold fold, DType total,
                                                    const TensorBase& x, const ReducedShape& reduced, double divisor) {
   const LayoutKind layout = dense_kind(x.layout());
   const Ref<Body> source = lying_as(x, layout);
-  Ref<Body> result = allocate(total, reduced.kept, layout);
+  Ref<Body> result = allocate(total, reduced.kept, layout, x.device());
   Shape from, to;
   for (const Index axis : memory_order(layout, x.rank())) {
     from.push_back(x.shape()[axis]);
     to.push_back(reduced.kept[axis]);
   }
-  kernels::reduce(reducer, source->data(), from, to, result->data(), divisor);
+  if (x.device().is_cuda())
+    gpu::table<gpu::Reductions>().reduce(fold, gpu_view(*source), from, to, divisor, gpu_view(*result));
+  if (x.device().is_cpu()) kernels::reduce(reducer, source->data(), from, to, result->data(), divisor);
   if (!lies_as(*result, LayoutKind::contiguous)) result = dense_copy(*result, LayoutKind::contiguous);
   result->shape = reduced.result;
   result->strides = dense_strides(LayoutKind::contiguous, reduced.result);
@@ -58,13 +68,14 @@ struct ReducedShape {
 template <class Combine, class Out, class T>
 DynTensor<Out> reduce(const DynTensor<T>& x, const ReducedShape& reduced, double divisor = 1) {
   using Total = kernels::LaneOf<Out>;
-  constexpr DType total_type = Half<Out> ? DType::f32 : dtype_of<Out>;
-  Ref<Body> totals = reduce_elements(kernels::reduce_kernels<Combine, T, Total>, total_type, x, reduced, divisor);
+  // The CPU's kernels write only totals, which 16-bit results are then rounded from.
+  const bool widened = Half<Out> && x.device().is_cpu();
+  Ref<Body> totals = reduce_elements(kernels::reduce_kernels<Combine, T, Total>, fold_of<Combine>,
+                                     widened ? DType::f32 : dtype_of<Out>, x, reduced, divisor);
   if constexpr (Half<Out>) {
-    return map<Out>(LayoutKind::contiguous, Convert<Out, Total>{}, DynTensor<Total>(totals));
-  } else {
-    return DynTensor<Out>(std::move(totals));
+    if (widened) return map<Out>(LayoutKind::contiguous, Convert<Out, Total>{}, DynTensor<Total>(totals));
   }
+  return DynTensor<Out>(std::move(totals));
 }
 
 }  // namespace weft::detail

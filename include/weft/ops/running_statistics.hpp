@@ -48,14 +48,18 @@ struct RunningStatistics {
     if (!mean.defined()) return;
     check_one(op, "running_mean", mean, shape[1]);
     check_one(op, "running_var", variance, shape[1]);
+    if (!mean.device().is_meta()) check_one_device(op, {&mean, &variance});
     if (measuring && !__builtin_isfinite(momentum))
       fail(op, {"'momentum' is ", momentum, ", expected a finite number."});
   }
 
   /// (C, 2). It is a copy, so the statistics can be updated before backward runs.
   [[gnu::noinline]] DynTensor<double> moments() const {
-    DynTensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous));
-    for (Index channel = 0; channel < mean.size(0); ++channel)
+    const Device device = mean.device();
+    DynTensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous, device));
+    if (device.is_cuda())
+      gpu::table<gpu::Norms>().running_moments(gpu_view(mean), gpu_view(variance), gpu_view(result));
+    for (Index channel = 0; device.is_cpu() && channel < mean.size(0); ++channel)
       moments_data(result)[channel] = {mean.get(channel), variance.get(channel)};
     return result;
   }
@@ -63,14 +67,19 @@ struct RunningStatistics {
   /// Blends in the average of some rows of C `measured` moments, each of `count` elements. The variance is unbiased.
   [[gnu::noinline]] void update(std::string_view op, const TensorBase& measured, Index count, double momentum) const {
     if (!mean.defined() || count == 0 || measured.numel() == 0) return;
+    if (mean.device().is_meta() || measured.device().is_meta()) return;
+    check_one_device(op, {&mean, &measured});
     begin_write(op, body(mean));
     begin_write(op, body(variance));
     const Index channels = mean.size(0), rows = measured.numel() / 2 / channels;
     const double share = 1 / static_cast<double>(rows),
                  correction = static_cast<double>(count) / static_cast<double>(count - 1);
-    const norms::Moments* const moments = moments_data(measured);
+    if (mean.device().is_cuda())
+      return gpu::table<gpu::Norms>().update_running(gpu_view(mean), gpu_view(variance), gpu_view(measured), correction,
+                                                     momentum);
+    const Moments* const moments = moments_data(measured);
     for (Index channel = 0; channel < channels; ++channel) {
-      norms::Moments total{};
+      Moments total{};
       for (Index row = 0; row < rows; ++row) {
         total.mean += moments[row * channels + channel].mean;
         total.variance += moments[row * channels + channel].variance;
@@ -83,7 +92,6 @@ struct RunningStatistics {
  private:
   static void check_one(std::string_view op, std::string_view argument, const TensorBase& statistic, Index channels) {
     check_shape(op, argument, statistic.shape(), {channels}, "Pass one value per channel of 'x'.");
-    check_has_values(op, body(statistic));
     if (is_differentiated(statistic))
       fail(op, {"'", argument, "' is being differentiated, expected a constant.\ndetach() it."});
   }
@@ -94,6 +102,8 @@ struct RunningStatistics {
 struct RunningMoments {
   static constexpr std::string_view name = "running_moments";
   static constexpr bool differentiable = false;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   template <class T, class U>
   DynTensor<double> forward(const DynTensor<T>& mean, const DynTensor<U>& variance) const {
@@ -104,6 +114,8 @@ struct RunningMoments {
 struct UpdatedStatistics {
   static constexpr std::string_view name = "update_running_statistics";
   static constexpr bool differentiable = false;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Index count;
   double momentum;

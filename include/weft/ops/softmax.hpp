@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "weft/cpu/norm/softmax.hpp"
+#include "weft/gpu/norms.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/broadcast.hpp"
 
@@ -18,6 +19,8 @@ template <bool logarithmic>
 struct Softmax {
   static constexpr std::string_view name = logarithmic ? "log_softmax" : "softmax";
   static constexpr Saves saves = Saves::output;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   LayoutKind layout;
@@ -25,17 +28,24 @@ struct Softmax {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x) const {
     DynTensor<T> y = fresh<T>(x.shape(), layout);
-    kernels::norms::softmax_forward<logarithmic>(softmax_sizes(x.shape(), layout, axis), packed(x, layout).data(),
-                                                 y.data());
+    const DynTensor<T> input = packed(x, layout);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().softmax(logarithmic, {x.shape(), axis, layout}, gpu_view(input), gpu_view(y));
+    if (x.device().is_cpu())
+      kernels::norms::softmax_forward<logarithmic>(softmax_sizes(x.shape(), layout, axis), input.data(), y.data());
     return y;
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& y) const {
     if (is_differentiating()) return result.set(0, gradient_by_ops(grad, y));
-    const DynTensor<T> gradient = fresh<T>(y.shape(), layout);
-    kernels::norms::softmax_backward<logarithmic>(softmax_sizes(y.shape(), layout, axis), packed(grad, layout).data(),
-                                                  y.data(), gradient.data());
+    const DynTensor<T> upstream = packed(grad, layout), gradient(allocate(dtype_of<T>, y.shape(), layout, y.device()));
+    if (y.device().is_cuda())
+      gpu::table<gpu::Norms>().softmax_backward(logarithmic, {y.shape(), axis, layout}, gpu_view(upstream), gpu_view(y),
+                                                gpu_view(gradient));
+    if (y.device().is_cpu())
+      kernels::norms::softmax_backward<logarithmic>(softmax_sizes(y.shape(), layout, axis), upstream.data(), y.data(),
+                                                    gradient.data());
     result.set(0, gradient);
   }
 

@@ -11,6 +11,8 @@ namespace detail {
 
 struct Any {
   static constexpr std::string_view name = "any";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
 

@@ -9,13 +9,6 @@ namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 namespace norms {
 
-/// A contiguous matrix whose rows are each normalised, with a weight and a bias for every column.
-struct RowNorm {
-  Index rows, width;
-  /// False for RMS normalisation, which takes the mean to be 0.
-  bool centered;
-};
-
 struct RowMeans {
   double first, second;
 };

@@ -1,32 +1,11 @@
 #pragma once
 
-#include "weft/core/shape.hpp"
+#include "weft/core/norm_sizes.hpp"
 #include "weft/cpu/simd.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 namespace norms {
-
-/// A tensor seen as (samples, channels, positions).
-struct NormSizes {
-  Index samples, channels, positions;
-
-  Index numel() const { return samples * channels * positions; }
-};
-
-/// The mean and biased variance of a set. Double, because a mean rounded to float can be off by much of the spread.
-struct Moments {
-  double mean, variance;
-
-  /// From the means of d and of its square, where d = x - center.
-  static Moments around(double center, double offset, double square) {
-    const double variance = square - offset * offset;
-    return {center + offset, variance < 0 ? 0 : variance};
-  }
-  /// Whether the variance has lost digits by being measured around `center`.
-  bool is_far_from(double center) const { return (mean - center) * (mean - center) > 4 * variance; }
-  double inverse_deviation(double eps) const { return 1 / __builtin_sqrt(variance + eps); }
-};
 
 /// `weight` and `bias` may be null.
 template <class T>
