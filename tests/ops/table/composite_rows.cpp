@@ -47,7 +47,7 @@ TEST_CASE("diagonals, patches, medians, searches and distances agree with PyTorc
           real("n 4c 2h 2w")),
       row("take_along_dim", "(a.take_along_dim(b, 1), a.repeat_interleave(c, 1))",
           [](auto a, auto b, auto c) { return std::tuple(take_along_dim(a, b, 1), repeat_interleave(a, c, 1)); },
-          real("1 c L"), indices("N K 1", "c"), indices("c", "3")),
+          real("1 c L"), indices("N K 1", "c"), indices("c", "3")).sized_by_values(),
       row("addmm", "(a.addmm(b[0], c[0]), a.baddbmm(b, c, beta=0.5, alpha=-2), a.baddbmm(b, c, beta=0))",
           [](auto a, auto b, auto c) {
             return std::tuple(addmm(a, b[0], c[0]), baddbmm(a, b, c, {.beta = 0.5, .alpha = -2}),

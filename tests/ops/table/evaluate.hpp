@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/slice.hpp"
 #include "weft/tensor/grad.hpp"
+#include "weft/tensor/to_device.hpp"
 
 // Running a row on tensors of any type and layout, and comparing what comes out.
 namespace weft::table {
@@ -21,23 +24,58 @@ inline std::vector<double> values_of(const AnyTensor& x) {
   });
 }
 
-/// A copy in `layout`, with floating elements as `real`. A strided one has gaps, an offset and its axes reversed.
-inline AnyTensor placed(const AnyTensor& x, DType real, LayoutKind layout) {
+/// A copy of a CPU tensor in `layout`, with floating elements as `real`. A strided one has gaps, an offset and its axes
+/// reversed.
+inline AnyTensor placed(const AnyTensor& x, DType real, LayoutKind layout, Device device = {}) {
+  const auto moved = [&](const AnyTensor& dense) {
+    return device == Device::cpu() ? dense : AnyTensor(detail::placed_on(detail::body(dense), device, true));
+  };
   AnyTensor source = x.detach();
   if (source.dtype() == DType::f64 && real == DType::f32) source = cast<float>(source.as<double, strided>());
-  if (layout != LayoutKind::strided) return AnyTensor(detail::dense_copy(detail::body(source), layout));
+  if (layout != LayoutKind::strided) return moved(AnyTensor(detail::dense_copy(detail::body(source), layout)));
   Strides strides = x.shape();
   Index step = 2;
   for (int axis = 0; axis < x.rank(); step *= x.size(axis++) + 1) strides[axis] = step;
+  const auto view_in = [&](const AnyTensor& memory) {
+    return AnyTensor(detail::view_of(detail::body(memory), x.shape(), strides, LayoutKind::strided, 1));
+  };
   const AnyTensor memory(detail::allocate_zeros(source.dtype(), {step + 1}, LayoutKind::contiguous));
-  AnyTensor view(detail::view_of(detail::body(memory), x.shape(), strides, LayoutKind::strided, 1));
-  view.copy_(source);
-  return view.detach();
+  view_in(memory).copy_(source);
+  return view_in(moved(memory)).detach();
 }
 
 inline AnyTensor tracked(const AnyTensor& x) {
   if (x.dtype() == DType::f32) return x.detach().as<float, strided>().requires_grad_();
   return x.detach().as<double, strided>().requires_grad_();
+}
+
+inline bool has(const Row& row, Values values) {
+  return std::any_of(row.inputs.begin(), row.inputs.end(), [&](const Input& input) { return input.values == values; });
+}
+
+inline bool differentiated(const Row& row, std::size_t input) {
+  const Values values = row.inputs[input].values;
+  return (values == Values::real || values == Values::whole) && !has(row, Values::special);
+}
+
+/// `mix` picks each input's layout by a digit in base 3.
+inline Tensors prepared(const Row& row, const Tensors& inputs, DType real, std::size_t mix, Device device = {}) {
+  Tensors result;
+  for (std::size_t k = 0; k < inputs.size(); ++k, mix /= 3) {
+    const AnyTensor copy = placed(inputs[k], real, static_cast<LayoutKind>(mix % 3), device);
+    result.push_back(differentiated(row, k) ? tracked(copy) : copy);
+  }
+  return result;
+}
+
+using Doubles = std::vector<DynTensor<double>>;
+
+inline Doubles doubles_among(const Tensors& tensors) {
+  Doubles result;
+  for (const AnyTensor& x : tensors) {
+    if (x.dtype() == DType::f64) result.push_back(x.as<double, any_layout>());
+  }
+  return result;
 }
 
 /// Doubles in [-1, 1) that floats hold exactly.
@@ -72,7 +110,7 @@ inline Tensors evaluate(const std::function<Tensors(const Tensors&)>& function, 
                         LayoutKind gradient_layout) {
   Tensors results = function(inputs), seeds;
   for (const AnyTensor& output : results) {
-    seeds.push_back(placed(upstream(output.shape(), seeds.size()), output.dtype(), gradient_layout));
+    seeds.push_back(placed(upstream(output.shape(), seeds.size()), output.dtype(), gradient_layout, output.device()));
   }
   for (const AnyTensor& gradient : gradients(results, seeds, inputs, false)) results.push_back(gradient);
   return results;
@@ -102,6 +140,12 @@ inline void check_same(std::string_view what, const Tensors& got, const Tensors&
     INFO(what << ", result " << k);
     CHECK(difference(got[k], want[k], tolerance) == "");  // NOLINT(readability-container-size-empty): shows the text
   }
+}
+
+/// An environment variable, or "".
+inline std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 }  // namespace weft::table

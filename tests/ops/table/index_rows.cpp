@@ -16,7 +16,8 @@ TEST_CASE("indexing by tensors agrees with PyTorch and finite differences", "[ta
           [](auto a, auto b) { return embedding(a, b, {.padding_idx = -1}); }, indices("N L", "v"), whole("v E")),
       row(
           "one_hot", "(F.one_hot(a, 7), F.one_hot(a))", [](auto a) { return std::tuple(one_hot(a, 7), one_hot(a)); },
-          indices("N C L", "7")),
+          indices("N C L", "7"))
+          .sized_by_values(),
       row(
           "index_select", "[a.index_select(d, b) for d in (0, 1, -1)]",
           [](auto a, auto b) {
@@ -67,14 +68,17 @@ TEST_CASE("indexing by tensors agrees with PyTorch and finite differences", "[ta
           "index by ids", "a[b]", [](auto a, auto b) { return a[b]; }, real("k+2 C L"), indices("M 2", "k+2", -3)),
       row(
           "index by a mask", "(a[b], a[c])", [](auto a, auto b, auto c) { return std::tuple(a[b], a[c]); },
-          real("N C L"), plain(mask("N C")), plain(mask("N C L"))),
+          real("N C L"), plain(mask("N C")), plain(mask("N C L")))
+          .sized_by_values(),
       row(
           "masked_select", "a.masked_select(b)", [](auto a, auto b) { return masked_select(a, b); }, real("N 1 L"),
-          plain(mask("C L"))),
+          plain(mask("C L")))
+          .sized_by_values(),
       row(
           "nonzero", "(a.nonzero(), b.nonzero(), c.nonzero())",
           [](auto a, auto b, auto c) { return std::tuple(nonzero(a), nonzero(b), nonzero(c)); },
-          plain(special("N C L")), plain(mask("N", 0.1)), plain(mask("", 1))),
+          plain(special("N C L")), plain(mask("N", 0.1)), plain(mask("", 1)))
+          .sized_by_values(),
   };
   check_table("index", rows);
 }

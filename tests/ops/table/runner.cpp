@@ -10,31 +10,11 @@
 namespace weft::table {
 namespace {
 
-using Doubles = std::vector<DynTensor<double>>;
 using Differentiable = std::function<Doubles(const Doubles&)>;
-
-bool has(const Row& row, Values values) {
-  return std::any_of(row.inputs.begin(), row.inputs.end(), [&](const Input& input) { return input.values == values; });
-}
 
 bool has_non_finite(const AnyTensor& x) {
   const std::vector<double> values = values_of(x);
   return std::any_of(values.begin(), values.end(), [](double value) { return !std::isfinite(value); });
-}
-
-bool differentiated(const Row& row, std::size_t input) {
-  const Values values = row.inputs[input].values;
-  return (values == Values::real || values == Values::whole) && !has(row, Values::special);
-}
-
-/// `mix` picks each input's layout by a digit in base 3.
-Tensors prepared(const Row& row, const Tensors& inputs, DType real, std::size_t mix) {
-  Tensors result;
-  for (std::size_t k = 0; k < inputs.size(); ++k, mix /= 3) {
-    const AnyTensor copy = placed(inputs[k], real, static_cast<LayoutKind>(mix % 3));
-    result.push_back(differentiated(row, k) ? tracked(copy) : copy);
-  }
-  return result;
 }
 
 void check_against_pytorch(const Tensors& results, const std::vector<std::string>& stored) {
@@ -159,14 +139,6 @@ double dot(const Doubles& a, const Doubles& b) {
   return total;
 }
 
-Doubles doubles_among(const Tensors& tensors) {
-  Doubles result;
-  for (const AnyTensor& x : tensors) {
-    if (x.dtype() == DType::f64) result.push_back(x.as<double, any_layout>());
-  }
-  return result;
-}
-
 Doubles pulled_back(const Doubles& outputs, const Doubles& seeds, const Doubles& inputs, bool create_graph) {
   return doubles_among(gradients({outputs.begin(), outputs.end()}, {seeds.begin(), seeds.end()},
                                  {inputs.begin(), inputs.end()}, create_graph));
@@ -254,14 +226,10 @@ void check_case(const Row& row, const Case& sizes, const std::vector<std::string
   check_derivatives(row, inputs, sizes.name == "small");
 }
 
-std::string setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace
 
-// tools/op_values.py sets these variables: to have the cases listed, and to run random ones against live values.
+// PyTorch's values are in tests/data/op_table/<family>.txt. tools/op_values.py sets these variables: to have the cases
+// listed, and to run random ones against live values.
 void check_table(std::string_view family, const std::vector<Row>& rows) {
   const std::string exported = setting("WEFT_TABLE_EXPORT"), live = setting("WEFT_TABLE_VALUES"),
                     seed = setting("WEFT_TABLE_SEED");

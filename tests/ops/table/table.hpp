@@ -21,7 +21,7 @@
 // Each row runs on scalars, at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values
 // and gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with
 // each input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
-// wrappers.
+// wrappers. tests/gpu/table/ runs the same rows on the meta device and on a GPU, against the CPU.
 //
 // After adding a row, store PyTorch's values with tools/op_values.py.
 namespace weft::table {
@@ -90,6 +90,8 @@ struct Row {
   double tolerance = 2e-5;
   /// Whether the large case runs.
   bool scales = true;
+  /// Whether the shapes of the inputs settle those of the results, so that the row runs on the meta device.
+  bool needs_no_values = true;
 
   Row within(double float_tolerance) const {
     Row result = *this;
@@ -100,6 +102,11 @@ struct Row {
   Row small_only() const {
     Row result = *this;
     result.scales = false;
+    return result;
+  }
+  Row sized_by_values() const {
+    Row result = *this;
+    result.needs_no_values = false;
     return result;
   }
 };
@@ -143,7 +150,7 @@ Row row(std::string_view name, std::string_view torch, F /*op*/, const InputOf<T
           {wrapped...}};
 }
 
-/// Runs every check on every row. PyTorch's values are in tests/data/op_table/<family>.txt.
+/// Runs every check on every row: those of runner.cpp, or of tests/gpu/table/runner.cpp if that is linked instead.
 void check_table(std::string_view family, const std::vector<Row>& rows);
 
 }  // namespace weft::table
