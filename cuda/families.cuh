@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/batches.cuh"
 #include "families/collectives.cuh"
 #include "families/copies.cuh"
 #include "families/indexing.cuh"
@@ -10,4 +11,5 @@
 #include "families/products.cuh"
 #include "families/random.cuh"
 #include "families/reductions.cuh"
+#include "families/runtime.cuh"
 #include "families/windows.cuh"

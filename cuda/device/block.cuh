@@ -2,7 +2,7 @@
 
 #include <cub/block/block_reduce.cuh>
 
-#include "streams.cuh"
+#include "runtime/streams.cuh"
 
 namespace weft::detail::gpu {
 

@@ -10,20 +10,9 @@
 #include <utility>
 
 #include "weft/core/error.hpp"
+#include "weft/core/memory_stats.hpp"
 
 namespace weft {
-
-/// Bytes of tensor data and kernel workspace, over all threads.
-struct MemoryStats {
-  std::size_t live_bytes;
-  /// The most that was live since the start, or since reset_peak_memory().
-  std::size_t peak_bytes;
-  /// Freed, and kept for reuse.
-  std::size_t cached_bytes;
-  /// How many blocks were asked of the system rather than found in the cache.
-  std::size_t system_allocations;
-};
-
 namespace detail {
 
 /// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.

@@ -22,10 +22,17 @@ Family& table() {
   return *installed<Family>;
 }
 
-/// Both calls are ordered with the device's other work, and neither waits for it.
 struct Memory {
+  /// Both are ordered with the device's other work, and neither waits for it.
   virtual void* allocate(Device device, std::size_t bytes) = 0;
   virtual void deallocate(Device device, void* block, std::size_t bytes) noexcept = 0;
+
+  /// Page-locked host memory. Once freed, it is not reused until the copies that use it are done.
+  virtual void* allocate_pinned(std::size_t bytes) = 0;
+  virtual void deallocate_pinned(void* block) noexcept = 0;
+  /// Both take any address within a block.
+  virtual bool is_pinned(const void* address) = 0;
+  virtual void wait_for_copies(const void* address) = 0;
 
  protected:
   ~Memory() = default;

@@ -17,17 +17,29 @@ class Storage : public Counted {
   explicit Storage(std::size_t bytes, Device device = {})
       : data_(allocate(bytes, device)), bytes_(bytes), owned_(!device.is_meta()), device_(device) {}
 
+  struct Pinned {};
+  Storage(std::size_t bytes, Pinned /*tag*/)
+      : data_(gpu::table<gpu::Memory>().allocate_pinned(bytes)), bytes_(bytes), owned_(true), pinned_(true) {}
+
   /// Memory that belongs to the caller.
   Storage(void* data, std::size_t bytes, Device device = {})
-      : data_(data), bytes_(bytes), owned_(false), device_(device) {}
+      : data_(data), bytes_(bytes), owned_(false), pinned_(lies_in_pinned_block(data)), device_(device) {}
+
   ~Storage() override {
-    if (owned_ && device_.is_cpu()) Allocator::instance().deallocate(data_, bytes_);
-    if (owned_ && device_.is_cuda()) gpu::installed<gpu::Memory>->deallocate(device_, data_, bytes_);
+    if (!owned_) return;
+    if (pinned_) {
+      gpu::installed<gpu::Memory>->deallocate_pinned(data_);
+    } else if (device_.is_cuda()) {
+      gpu::installed<gpu::Memory>->deallocate(device_, data_, bytes_);
+    } else {
+      Allocator::instance().deallocate(data_, bytes_);
+    }
   }
 
   std::byte* data() const { return static_cast<std::byte*>(data_); }
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
+  bool pinned() const { return pinned_; }
   Device device() const { return device_; }
 
   /// Counts in-place writes, so that backward can tell that what it saved has changed.
@@ -40,9 +52,14 @@ class Storage : public Counted {
     return device.is_meta() ? nullptr : gpu::table<gpu::Memory>().allocate(device, bytes);
   }
 
+  static bool lies_in_pinned_block(const void* data) {
+    return data != nullptr && gpu::installed<gpu::Memory> != nullptr && gpu::installed<gpu::Memory>->is_pinned(data);
+  }
+
   void* data_;
   std::size_t bytes_;
   bool owned_;
+  bool pinned_ = false;
   Device device_;
   std::atomic<std::uint64_t> version_{0};
 };

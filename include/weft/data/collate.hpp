@@ -23,8 +23,13 @@ namespace detail {
       fail("collate", {"'sample", trail.parent != nullptr ? "." : "", trail, "' has shape ", sample(k).shape(),
                        " in item ", k, " of the batch, expected ", first.shape, " as in item 0."});
     }
+    if (sample(k).device() != device_of(first)) {
+      fail("collate", {"'sample", trail.parent != nullptr ? "." : "", trail, "' is on ", sample(k).device(),
+                       " in item ", k, " of the batch, expected ", device_of(first), " as in item 0."});
+    }
   }
-  Ref<Body> batch = allocate(first.dtype, first.shape.inserted(0, count), layout);
+  check_has_values("collate", first);
+  Ref<Body> batch = allocate(first.dtype, first.shape.inserted(0, count), layout, device_of(first));
   const Strides strides = batch->strides.erased(0);
   for (Index k = 0; k < count; ++k) {
     copy_elements(*view_of(*batch, first.shape, strides, LayoutKind::strided, k * batch->strides[0]), body(sample(k)));

@@ -3,6 +3,8 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -33,6 +35,8 @@ struct DataLoaderOptions {
   Index num_workers = 1;
   /// How many batches may be ahead, for each worker.
   Index prefetch_factor = 2;
+  /// Puts the batches' CPU tensors in pinned memory, from which a GPU copies them directly.
+  bool pin_memory = false;
 };
 
 }  // namespace data
@@ -51,18 +55,40 @@ class GeneratorScope {
   Generator previous_;
 };
 
+template <class X>
+void pin_tensors(X& batch) {
+  if constexpr (TensorHandle<X>) {
+    if constexpr (std::is_copy_assignable_v<X>) {
+      if (batch.defined() && batch.device().is_cpu()) batch = X(placed_on(body(batch), Device::cpu(), true, true));
+    }
+  } else if constexpr (Reflected<X>) {
+    for_each_field(batch, [](std::string_view /*name*/, auto& field) { pin_tensors(field); });
+  } else if constexpr (OptionalLike<X>) {
+    if (batch) pin_tensors(*batch);
+  } else if constexpr (requires { std::get<0>(batch); } && TupleLike<X>) {
+    std::apply([](auto&... part) { (pin_tensors(part), ...); }, batch);
+  } else if constexpr (MapLike<X> || ListLike<X>) {
+    for (auto&& item : batch) pin_tensors(item);
+  }
+}
+
 template <class D>
-auto make_batch(const D& dataset, const Array<Index>& picks, Generator generator) {
+auto make_batch(const D& dataset, const Array<Index>& picks, Generator generator, bool pinned) {
   const GeneratorScope seeded(generator);
   const NoGrad unrecorded;
+  const OnDevice as_on_a_worker(Device::cpu());
   std::vector<std::remove_cvref_t<decltype(dataset[Index{}])>> samples;
   samples.reserve(static_cast<std::size_t>(picks.size()));
   for (const Index pick : picks) samples.push_back(dataset[pick]);
-  if constexpr (requires { dataset.collate(std::move(samples)); }) {
-    return dataset.collate(std::move(samples));
-  } else {
-    return data::collate(samples);
-  }
+  auto batch = [&] {
+    if constexpr (requires { dataset.collate(std::move(samples)); }) {
+      return dataset.collate(std::move(samples));
+    } else {
+      return data::collate(samples);
+    }
+  }();
+  if (pinned) pin_tensors(batch);
+  return batch;
 }
 
 }  // namespace detail
@@ -80,12 +106,13 @@ class DataLoader : public detail::LoaderPosition<> {
   using Source = std::remove_cvref_t<D>;
 
  public:
-  using Batch = decltype(detail::make_batch(std::declval<const Source&>(), {}, Generator()));
+  using Batch = decltype(detail::make_batch(std::declval<const Source&>(), {}, Generator(), false));
 
   /// Keeps a temporary `dataset`, and refers to any other, which must not change while the loader lives.
   explicit DataLoader(D&& dataset, const DataLoaderOptions& options = {})
       : LoaderPosition("DataLoader", static_cast<Index>(dataset.size()), options),
         dataset_(std::forward<D>(dataset)),
+        pinned_(options.pin_memory),
         ahead_(checked_depth(options)),
         workers_(options.num_workers) {}
 
@@ -95,7 +122,7 @@ class DataLoader : public detail::LoaderPosition<> {
     order_.check_has_batches();
     if (!workers_.any()) {
       const Index position = position_++;
-      return detail::make_batch(dataset_, order_.samples_of(position), order_.generator_of(position));
+      return detail::make_batch(dataset_, order_.samples_of(position), order_.generator_of(position), pinned_);
     }
     if (jumps_ != jumps_seen_) {
       workers_.cancel();
@@ -115,13 +142,14 @@ class DataLoader : public detail::LoaderPosition<> {
 
  private:
   struct Request : detail::Errand {
-    Request(const Source& from, detail::Array<Index> wanted, Generator seeded)
-        : dataset(from), picks(std::move(wanted)), generator(seeded) {}
-    void run() override { batch.emplace(detail::make_batch(dataset, picks, generator)); }
+    Request(const Source& from, detail::Array<Index> wanted, Generator seeded, bool pins)
+        : dataset(from), picks(std::move(wanted)), generator(seeded), pinned(pins) {}
+    void run() override { batch.emplace(detail::make_batch(dataset, picks, generator, pinned)); }
 
     const Source& dataset;
     detail::Array<Index> picks;
     Generator generator;
+    bool pinned;
     std::optional<Batch> batch;
   };
 
@@ -138,12 +166,14 @@ class DataLoader : public detail::LoaderPosition<> {
   void submit_through(Index last) {
     for (; submitted_ <= last; ++submitted_) {
       detail::Ref<Request>& slot = ahead_[submitted_ % ahead_.size()];
-      slot = detail::Ref(new Request(dataset_, order_.samples_of(submitted_), order_.generator_of(submitted_)));
+      slot =
+          detail::Ref(new Request(dataset_, order_.samples_of(submitted_), order_.generator_of(submitted_), pinned_));
       workers_.submit(detail::Ref<detail::Errand>::share(slot.get()));
     }
   }
 
   D dataset_;
+  bool pinned_;
   /// Batch n waits at n modulo the size.
   detail::Array<detail::Ref<Request>> ahead_;
   Index submitted_ = 0, jumps_seen_ = 0;

@@ -98,8 +98,7 @@ template <class Dict, class Notes>
   file.write(&length, sizeof length);
   file.write(header.data(), length);
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
-    const bool row_major = lies_as(body(tensor), LayoutKind::contiguous);
-    const Ref<Body> rows = row_major ? handle(tensor) : dense_copy(body(tensor), LayoutKind::contiguous);
+    const Ref<Body> rows = rows_on_host(body(tensor));
     file.write(rows->data(), byte_count(rows->dtype, rows->shape));
   });
   file.commit();

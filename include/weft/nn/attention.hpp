@@ -25,7 +25,9 @@ struct AttentionMask {
   AttentionMask() = default;
   template <class Layout>
   AttentionMask(const Tensor<bool, Layout>& hidden) {
-    if (hidden.defined()) added = where(hidden, full<T>({}, -std::numeric_limits<float>::infinity()), 0);
+    if (!hidden.defined()) return;
+    const OnDevice beside(hidden.device());
+    added = where(hidden, full<T>({}, -std::numeric_limits<float>::infinity()), 0);
   }
   template <Floating U, class Layout>
   AttentionMask(const Tensor<U, Layout>& numbers) {
@@ -99,6 +101,7 @@ auto attention_weights(const auto& q, const auto& k, Tensor<T> mask, bool is_cau
   constexpr float never = -std::numeric_limits<float>::infinity();
   const auto scores = matmul(q * (1 / __builtin_sqrt(static_cast<double>(q.size(-1)))), transpose(k, -2, -1));
   if (is_causal) {
+    const OnDevice beside(q.device());
     const Tensor<T> future = triu(full<T>({q.size(-2), k.size(-2)}, never), 1);
     mask = mask.defined() ? mask + future : future;
   }

@@ -5,6 +5,7 @@
 
 #include "weft/core/fields.hpp"
 #include "weft/nn/init.hpp"
+#include "weft/ops/arithmetic.hpp"
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/instance_norm.hpp"
 #include "weft/ops/reshape.hpp"
@@ -77,10 +78,12 @@ struct ChannelNormLayer {
       const auto y = normalise(reshape(x, x.shape().inserted(0, 1)));
       return decltype(normalise(x))(to_dense(reshape(y, x.shape()), kind(x)));
     } else {
-      const i64 batches = num_batches_tracked.defined() ? num_batches_tracked.item() + 1 : 1;
-      const double momentum = options.momentum.value_or(1 / static_cast<double>(batches));
+      // Only the plain average needs the count, and reading it waits for a GPU.
+      const bool averages = !options.momentum && training && num_batches_tracked.defined();
+      const double momentum =
+          options.momentum.value_or(averages ? 1 / static_cast<double>(num_batches_tracked.item() + 1) : 1);
       auto y = batch_norm(x, running_mean, running_var, weight, bias, {measuring, momentum, options.eps});
-      if (training && num_batches_tracked.defined() && x.numel() != 0) num_batches_tracked.fill_(batches);
+      if (training && num_batches_tracked.defined() && x.numel() != 0) num_batches_tracked.add_(1);
       return y;
     }
   }

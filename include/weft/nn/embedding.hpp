@@ -34,8 +34,10 @@ struct Embedding {
  private:
   Tensor<ElementOf<P>> random_table(const Shape& shape) const {
     Tensor<ElementOf<P>> table = randn<ElementOf<P>>(shape);
-    if (options.padding_idx && !table.device().is_meta()) {
-      from_blob(table.data() + (*options.padding_idx + shape[0]) % shape[0] * shape[1], {shape[1]}).zero_();
+    if (options.padding_idx) {
+      const Index first = (*options.padding_idx + shape[0]) % shape[0] * shape[1];
+      Tensor<ElementOf<P>>(detail::view_of(detail::body(table), {shape[1]}, {1}, LayoutKind::contiguous, first))
+          .zero_();
     }
     return table;
   }

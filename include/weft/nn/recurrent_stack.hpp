@@ -72,7 +72,7 @@ std::vector<RecurrentWeights<P>> stack_weights(std::string_view name, Index gate
 /// Where time runs in a batch of sequences, and where each of them ends.
 struct Timeline {
   [[gnu::noinline]] Timeline(std::string_view layer, const Shape& x, bool batch_first,
-                             const std::vector<Index>& lengths)
+                             const std::vector<Index>& lengths, Device device)
       : axis(batch_first && x.rank() == 3 ? 1 : 0), shortest(x[axis]), longest(x[axis]) {
     const Index steps = x[axis], batch = x.rank() == 3 ? x[1 - axis] : 1;
     if (steps == 0) fail(layer, {"'x' has shape ", x, ", expected at least one step along axis ", axis, "."});
@@ -91,6 +91,7 @@ struct Timeline {
     for (Index at = 0; at < steps * batch; ++at) {
       flags.push_back(axis == 0 ? at / batch < lengths[at % batch] : at % steps < lengths[at / steps]);
     }
+    const OnDevice beside(device);
     running = tensor(flags, x.with(x.rank() - 1, 1));
   }
 
@@ -129,7 +130,7 @@ auto run_stack(std::string_view name, const Step& step, const auto& net, const a
                const std::array<Initial, count>& initial, const std::vector<Index>& lengths) {
   const auto& first = net.weights.at(0);
   check_recurrent_input(name, x.shape(), 3, first.weight_ih.size(1));
-  const Timeline time(name, x.shape(), net.options.batch_first, lengths);
+  const Timeline time(name, x.shape(), net.options.batch_first, lengths, x.device());
   const auto runs = static_cast<Index>(net.weights.size());
 
   using Given = decltype(select(initial[0], 0, 0));

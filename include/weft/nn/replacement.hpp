@@ -55,6 +55,7 @@ class Replacement {
     old_->offset = next_->offset;
     old_->strides = next_->strides;
     old_->base = {};
+    if (Leaf* const leaf = leaf_of(*old_)) leaf->outputs[0].device = device_of(*old_);
   }
 
  private:

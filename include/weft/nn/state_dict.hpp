@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <map>
 #include <string>
 #include <string_view>
@@ -95,9 +94,7 @@ class StateReader {
 
   template <class T>
   T number(const std::string& name) {
-    T value;
-    std::memcpy(&value, tensor(name, dtype_of<T>, {}).data(), sizeof value);
-    return value;
+    return tensor(name, dtype_of<T>, {}).template as<T, strided>().item();
   }
 
   i64 count(const std::string& name) {

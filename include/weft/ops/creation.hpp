@@ -65,11 +65,10 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   if (static_cast<Index>(values.size()) != shape.numel()) {
     fail("tensor", {"got ", values.size(), " 'values', expected ", shape.numel(), " for shape ", shape, "."});
   }
-  Tensor<T> result = empty<T>(shape);
-  if (result.device().is_meta()) return result;
+  Tensor<T> result(allocate(dtype_of<T>, shape, LayoutKind::contiguous));
   T* next = result.data();
   for (const auto value : values) *next++ = static_cast<T>(value);
-  return result;
+  return modes.device.is_cpu() ? result : Tensor<T>(placed_on(body(result), modes.device, true));
 }
 
 /// The furthest element that `strides` reach, plus one.

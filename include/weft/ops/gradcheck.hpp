@@ -67,20 +67,22 @@ class JacobianCheck {
   }
 
   /// The element that comes `position`th in row-major order.
-  static T& element_of(const DynTensor<T>& tensor, Index position) {
+  static DynTensor<T> element_of(const DynTensor<T>& tensor, Index position) {
     Index offset = 0;
     for (int axis = tensor.rank() - 1; axis >= 0; position /= tensor.size(axis--)) {
       offset += position % tensor.size(axis) * tensor.stride(axis);
     }
-    return tensor.data()[offset];
+    return DynTensor<T>(view_of(body(tensor), {}, {}, LayoutKind::contiguous, offset));
   }
+
+  static void set(const DynTensor<T>& element, T value) { fill_elements(body(element), &value); }
 
   std::vector<std::vector<T>> reverse_jacobian() const {
     std::vector<std::vector<T>> rows;
     for (const DynTensor<T>& output : f_(inputs_)) {
       for (Index element = 0; element < output.numel(); ++element) {
         const DynTensor<T> seed = zeros_like(output);
-        element_of(seed, element) = 1;
+        set(element_of(seed, element), 1);
         rows.push_back(joined(output.requires_grad()
                                   ? grad(output, inputs_, seed, {.retain_graph = true, .materialize_grads = true})
                                   : zero_inputs()));
@@ -96,13 +98,13 @@ class JacobianCheck {
   }
 
   std::vector<T> difference(std::size_t input, Index element) const {
-    T& value = element_of(inputs_[input], element);
-    const T centre = value;
-    value = centre + options_.eps;
+    const DynTensor<T> value = element_of(inputs_[input], element);
+    const T centre = value.item();
+    set(value, centre + options_.eps);
     std::vector<T> slopes = joined(f_(inputs_));
-    value = centre - options_.eps;
+    set(value, centre - options_.eps);
     const std::vector<T> below = joined(f_(inputs_));
-    value = centre;
+    set(value, centre);
     if (below.size() != slopes.size()) return {};
     for (std::size_t k = 0; k < slopes.size(); ++k) slopes[k] = (slopes[k] - below[k]) / (2 * options_.eps);
     return slopes;
@@ -110,7 +112,7 @@ class JacobianCheck {
 
   std::vector<T> tangent(std::size_t input, Index element) const {
     const List direction = zero_inputs();
-    element_of(direction[input], element) = 1;
+    set(element_of(direction[input], element), 1);
     return joined(jvp(f_, inputs_, direction).second);
   }
 

@@ -27,8 +27,9 @@ class DetectAnomaly final : detail::Inspector {
 
   void check(const detail::Node& node, Index operand, const AnyTensor& gradient) const override {
     if (detail::body(gradient).wrapped) return;  // its inner tensors were checked where they were made
+    const detail::Ref<detail::Body> rows = detail::rows_on_host(detail::body(gradient));
     const bool has_nan = detail::visit_floating(gradient.dtype(), [&]<class T>(T) {
-      const T* const values = reinterpret_cast<const T*>(detail::body(gradient).data());
+      const T* const values = reinterpret_cast<const T*>(rows->data());
       bool found = false;
       for (Index k = 0, count = gradient.numel(); k < count; ++k) found |= std::isnan(static_cast<double>(values[k]));
       return found;

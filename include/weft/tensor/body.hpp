@@ -36,8 +36,10 @@ struct Body : Counted {
   /// address(), for the host to read or write.
   [[gnu::noinline]] std::byte* data() const {
     if (storage->device().is_cuda()) {
-      fail("data", {"the tensor is on ", storage->device(), ", expected one on the cpu.\nUse to(x, Device::cpu())."});
+      fail("data", {"the tensor is on ", storage->device(),
+                    ", expected one on the cpu.\nUse to(x, Device::cpu()), or device_data(x) for a kernel."});
     }
+    if (storage->pinned()) gpu::installed<gpu::Memory>->wait_for_copies(storage->data());
     return address();
   }
 

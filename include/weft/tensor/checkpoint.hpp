@@ -104,7 +104,7 @@ class Recomputation : public Stash {
     }
     const GeneratorScope generator(generator_);
     const ModeScope scope;
-    modes = {.autocast = autocast_, .inspector = modes.inspector, .stash = this, .backward_of = {}};
+    modes = {.device = device_, .autocast = autocast_, .inspector = modes.inspector, .stash = this, .backward_of = {}};
     replaying_ = true;
     next_ = 0;
     run_again();
@@ -122,6 +122,7 @@ class Recomputation : public Stash {
   }
 
   Generator generator_ = default_generator();
+  Device device_ = modes.device;
   const AutocastKernels* autocast_ = modes.autocast;
   std::vector<Entry> entries_;
   std::vector<Watched> watched_;

@@ -5,10 +5,9 @@
 // Conversions between types that are known only at run time, for loading and for hooks. None is recorded.
 namespace weft::detail {
 
-/// A contiguous copy of a plain floating tensor, in another floating type.
+/// A contiguous copy of a plain floating tensor, in another floating type. The host converts it, wherever it is.
 [[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
-  const Ref<Body> rows =
-      lies_as(source, LayoutKind::contiguous) ? detached(source) : dense_copy(source, LayoutKind::contiguous);
+  const Ref<Body> rows = rows_on_host(*detached(source));
   Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous);
   const Index count = source.shape.numel();
   visit_floating(source.dtype, [&]<class T>(T) {
@@ -19,7 +18,7 @@ namespace weft::detail {
         to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
     });
   });
-  return result;
+  return is_on_gpu(source) ? placed_on(*result, device_of(source), true) : result;
 }
 
 /// Whether two wrappers are of one subclass, with the same inner tensors defined.

@@ -225,7 +225,7 @@ class BackwardPass {
       const ModeScope scope;
       modes.backward_of = node.name;
       modes.autocast = node.autocast;
-      modes.device = node.outputs[0].device;
+      modes.device = node.device;
       InputGrads result(node.name, entries);
       node.backward(result, gradients.begin(), tensors.begin());
     } catch (...) {

@@ -5,7 +5,7 @@
 
 #include "weft/tensor/elements.hpp"
 #include "weft/tensor/modes.hpp"
-#include "weft/tensor/wrapped.hpp"
+#include "weft/tensor/placement.hpp"
 
 // In-place writes are never recorded, so each one is checked here first.
 namespace weft::detail {
@@ -32,11 +32,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 
 /// Whether the spans of memory of two tensors meet.
 [[gnu::noinline]] inline bool may_overlap(const Body& a, const Body& b) {
-  const auto end = [](const Body& body) {
-    Index last = 0;
-    for (int axis = 0; axis < body.shape.rank(); ++axis) last += (body.shape[axis] - 1) * body.strides[axis];
-    return body.address() + (last + 1) * size_of(body.dtype);
-  };
+  const auto end = [](const Body& body) { return body.address() + span_of(body) * size_of(body.dtype); };
   if (a.address() == nullptr || b.address() == nullptr) return false;
   return a.shape.numel() != 0 && b.shape.numel() != 0 && a.address() < end(b) && b.address() < end(a);
 }
@@ -86,7 +82,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     if (target.base) {
       fail(op, {"the write would change '", to.inner[k].name, "' of a view, expected it to stay as its base has it."});
     }
-    bodies[k] = duplicate(*given);
+    bodies[k] = placed_on(*given, device_of(*old), true);
     replaces = true;
   }
   return replaces ? to.around(bodies) : Ref<Wrapped>();
@@ -133,6 +129,10 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 
 /// Sets every element to the one at `value`.
 [[gnu::noinline]] inline void fill_in_place(Body& target, const void* value) {
+  if (!target.wrapped) {
+    begin_write("fill_", target);
+    return fill_elements(target, value);
+  }
   const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous, device_of(target));
   fill_elements(*element, value);
   overwrite("fill_", target, *element);

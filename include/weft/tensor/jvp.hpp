@@ -58,6 +58,7 @@ class JvpScope final : public ForwardLevel {
     modes.forward = outer_;
     modes.stash = nullptr;
     modes.autocast = node.autocast;
+    modes.device = node.device;
     const Array<AnyTensor> values(tensors.size());
     for (Index k = 0; k < tensors.size(); ++k) values[k] = tensors[k];
     const Array<AnyTensor> tangents = node.has_jvp ? by_own_rule(node, values) : by_transposing(node, values);
@@ -77,7 +78,7 @@ class JvpScope final : public ForwardLevel {
       if (const Tangent* tangent = find(operand)) {
         tangents[k] = tangent->value;
       } else if (operand != nullptr) {
-        tangents[k] = AnyTensor(allocate_zeros(operand->dtype, operand->shape, operand->layout));
+        tangents[k] = AnyTensor(allocate_zeros(operand->dtype, operand->shape, operand->layout, device_of(*operand)));
       }
     }
     Array<AnyTensor> result(node.outputs.size());
@@ -145,6 +146,7 @@ class JvpScope final : public ForwardLevel {
 struct Alias {
   static constexpr std::string_view name = "alias";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_gpu = true;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x) const {

@@ -107,6 +107,8 @@ class Node : public Counted {
   virtual void jvp(AnyTensor* /*result*/, const AnyTensor* /*tangents*/, const AnyTensor* /*operands*/) const {}
 
   std::string_view name;
+  /// That of the outputs, where backward puts the tensors that it makes.
+  Device device;
   bool is_leaf = false;
   bool has_jvp = false;
   /// Greater than that of every node that feeds this one, and of every node that this thread made earlier.
@@ -175,6 +177,9 @@ class Inspector {
   }
   check_shape(op, what, gradient.shape(), slot.shape);
   check_has_values(op, body(gradient), "the gradient");
+  if (gradient.device() != slot.device && !slot.device.is_meta()) {
+    fail(op, {"'", what, "' is on ", gradient.device(), ", expected ", slot.device, "."});
+  }
   if (slot.wrapped_zeros ? !same_subclass(body(gradient), *slot.wrapped_zeros) : bool{body(gradient).wrapped}) {
     fail(op, {"'", what, "' is ", subclass_name(body(gradient)), ", expected ",
               slot.wrapped_zeros ? subclass_name(*slot.wrapped_zeros) : "a plain tensor", "."});

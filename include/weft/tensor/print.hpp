@@ -78,12 +78,19 @@ class Printer {
   std::string text_;
 };
 
+/// Of a tensor on a GPU, the memory that it spans is fetched, which for an expanded one is far less than its elements.
+[[gnu::cold]] inline std::string elements_text(Body& tensor, std::size_t indent) {
+  if (!is_on_gpu(tensor)) return Printer(tensor).text(indent);
+  const Ref<Body> span = rows_on_host(*view_of(tensor, {span_of(tensor)}, {1}, LayoutKind::contiguous));
+  return elements_text(*view_of(*span, tensor.shape, tensor.strides, LayoutKind::strided), indent);
+}
+
 }  // namespace detail
 
 /// "tensor([1., 2.], float [2], requires_grad)". Past 1,000 elements, only the edges are shown.
 [[gnu::cold]] inline std::string to_string(const TensorBase& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
-  const detail::Body& body = detail::body(tensor);
+  detail::Body& body = detail::body(tensor);
   std::string text = detail::concat({body.wrapped ? body.wrapped->subclass : "tensor", "("});
   if (body.wrapped) {
     for (const detail::InnerTensor& inner : body.wrapped->inner) {
@@ -96,7 +103,7 @@ class Printer {
     }
     text += detail::concat({"\n  ", body.dtype, " ", body.shape});
   } else {
-    text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
+    text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::elements_text(body, text.size());
     text += detail::concat({", ", body.dtype, " ", body.shape});
     if (body.layout != LayoutKind::contiguous) text += detail::concat({", ", body.layout});
   }

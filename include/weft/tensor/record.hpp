@@ -154,6 +154,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
     }
     Body& output = *tensors.body(k);
     node->outputs[k - operands] = {output, tensors.ops(k)};
+    node->device = device_of(output);
     output.requires_grad = edge_count > 0;
     if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
   }

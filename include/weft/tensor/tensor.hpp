@@ -109,14 +109,14 @@ class Tensor : public TensorBase {
     return reinterpret_cast<T*>(raw_data());
   }
 
-  /// The value of a tensor with one element.
+  /// The value of a tensor with one element. Like to_vector(), it waits for a GPU.
   T item() const {
     if (numel() != 1) detail::fail("item", {"the tensor has shape ", shape(), ", expected one element."});
     detail::check_has_values("item", detail::body(*this));
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).item();
     } else {
-      return *reinterpret_cast<const T*>(detail::rows_on_host(readable())->data());
+      return *reinterpret_cast<const T*>(detail::rows_on_host(detail::raw_body(*this))->data());
     }
   }
 
@@ -126,7 +126,7 @@ class Tensor : public TensorBase {
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).to_vector();
     } else {
-      const detail::Ref<detail::Body> rows = detail::rows_on_host(readable());
+      const detail::Ref<detail::Body> rows = detail::rows_on_host(detail::raw_body(*this));
       const T* const first = reinterpret_cast<const T*>(rows->data());
       return std::vector<T>(first, first + numel());
     }

@@ -22,6 +22,20 @@ inline const Ref<Body>& handle(const TensorBase& tensor);
   }
   return *handle(tensor);
 }
+
+/// For access to its elements. Raw memory leaves no trace in the graph, so a backward that reads it would lose its own
+/// derivative unnoticed.
+[[gnu::noinline]] inline Body& raw_body(const TensorBase& tensor) {
+  Body& raw = body(tensor);
+  if (raw.wrapped) fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
+  check_has_values("data", raw);
+  if (!modes.backward_of.empty() && is_differentiating() && (raw.requires_grad || raw.tangents)) {
+    fail(modes.backward_of,
+         {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "
+          "with ops when is_differentiating(), or give the op a jvp for forward mode."});
+  }
+  return raw;
+}
 }  // namespace detail
 
 /// What every tensor handle can do, whatever its element type and layout. A copy is another handle to the same data, so
@@ -73,19 +87,7 @@ class TensorBase {
   TensorBase& operator=(TensorBase&&) noexcept = default;
   ~TensorBase() = default;
 
-  /// Raw memory leaves no trace in the graph, so a backward that reads it would lose its own derivative unnoticed.
-  [[gnu::noinline]] detail::Body& readable() const {
-    detail::Body& body = detail::body(*this);
-    if (body.wrapped) detail::fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
-    detail::check_has_values("data", body);
-    if (!detail::modes.backward_of.empty() && is_differentiating() && (body.requires_grad || body.tangents)) {
-      detail::fail(detail::modes.backward_of,
-                   {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "
-                    "with ops when is_differentiating(), or give the op a jvp for forward mode."});
-    }
-    return body;
-  }
-  std::byte* raw_data() const { return readable().data(); }
+  [[gnu::noinline]] std::byte* raw_data() const { return detail::raw_body(*this).data(); }
 
  private:
   friend const detail::Ref<detail::Body>& detail::handle(const TensorBase& tensor);

@@ -45,14 +45,19 @@ class Wrapped : public Counted {
   Array<InnerTensor> inner;
 };
 
+/// A wrapper is on the CPU only if all of its inner tensors are, and on the meta device if any is.
+inline Device device_of(const Wrapped& wrapped) {
+  Device device;
+  for (const InnerTensor& inner : wrapped.inner) {
+    if (inner.body && (device.is_cpu() || is_meta(*inner.body))) device = device_of(*inner.body);
+  }
+  return device;
+}
+
 /// A wrapper has no elements of its own. Its empty storage counts versions.
 [[gnu::noinline]] inline Ref<Body> wrapper_body(Ref<Wrapped> wrapped) {
   Ref<Body> body(new Body);
-  Device device;
-  for (const InnerTensor& inner : wrapped->inner) {
-    if (inner.body && !device.is_meta()) device = device_of(*inner.body);
-  }
-  body->storage = Ref(new Storage(nullptr, 0, device));
+  body->storage = Ref(new Storage(nullptr, 0, device_of(*wrapped)));
   body->shape = wrapped->shape;
   body->strides = dense_strides(LayoutKind::contiguous, wrapped->shape);
   body->dtype = wrapped->dtype;

@@ -114,7 +114,7 @@ class WrappedParts final : public Wrapped {
 
   Ref<Body> to_plain() const override {
     if constexpr (HasToPlain<S, T>) {
-      const BelowDoorway unrecorded(false);
+      const BelowDoorway unrecorded(false, device_of(*this));
       return handle(to_layout<any_layout>(S::to_plain(parts)));
     } else {
       fail(S::name, {"the subclass has no to_plain, so it has no plain value."});
@@ -123,7 +123,7 @@ class WrappedParts final : public Wrapped {
 
   Ref<Body> from_plain([[maybe_unused]] const Ref<Body>& plain) const override {
     if constexpr (HasFromPlain<S, T>) {
-      const BelowDoorway unrecorded(false);
+      const BelowDoorway unrecorded(false, device_of(*plain));
       return wrapper_body(Ref<Wrapped>(new WrappedParts(S::from_plain(DynTensor<T>(plain)))));
     } else {
       fail(S::name, {"the subclass has no from_plain, so it cannot take the value of a plain tensor."});

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/common.cuh"
+#include "runtime/streams.cuh"
 #include "weft/core/function_ref.hpp"
 
 namespace weft::detail::gpu {
@@ -70,8 +70,9 @@ inline void run_blocks(Index blocks, void* shared, std::size_t shared_bytes, Fun
 }
 
 template <class Kernel>
-void launch(Device /*device*/, Index blocks, const Kernel& kernel) {
+void launch(Device device, Index blocks, const Kernel& kernel) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096, "A kernel is passed by value.");
+  pretend::catch_up(stream(device)->gpu);
   if constexpr (HasShared<Kernel>) {
     using Shared = typename Kernel::Shared;
     static_assert(std::is_trivial_v<Shared> && sizeof(Shared) <= 48 * 1024, "Shared memory is 48 KiB, uninitialised.");

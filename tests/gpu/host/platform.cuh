@@ -15,20 +15,17 @@
 
 namespace weft::detail::gpu {
 
-/// Turns a real address into one that crashes the host, as a GPU's would, and back.
-inline void* scrambled(const void* address) {
-  constexpr std::uintptr_t flag = std::uintptr_t{1} << 54;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return address == nullptr ? nullptr : reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) ^ flag);
-}
-
 template <class T>
 T* pointer(void* address) {
-  return static_cast<T*>(scrambled(address));
+  if (address == nullptr) return nullptr;
+  pretend::require(pretend::gpu_of(address) >= 0, "a kernel was given host memory");
+  pretend::catch_up(pretend::gpu_of(address));
+  return static_cast<T*>(pretend::real_address(address));
 }
 
 template <class Algorithm>
-void with_thrust(Device /*device*/, const Algorithm& algorithm) {
+void with_thrust(Device device, const Algorithm& algorithm) {
+  pretend::catch_up(stream(device)->gpu);
   algorithm(thrust::device);
 }
 
@@ -41,11 +38,6 @@ template <class T>
 T atomic_compare_exchange(T* address, T expected, T desired) {
   std::atomic_ref(*address).compare_exchange_strong(expected, desired);
   return expected;
-}
-
-inline Fault* fault_slot(Device device) {
-  static Fault slots[Device::max_index + 1];
-  return slots + device.index();
 }
 
 }  // namespace weft::detail::gpu
