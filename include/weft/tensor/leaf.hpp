@@ -19,6 +19,8 @@ class LeafObserver : public Counted {
   virtual void accumulated(Leaf& leaf) = 0;
 
   Ref<LeafObserver> next;
+  /// Lets observers of one kind recognise each other.
+  const void* kind = nullptr;
 };
 
 /// Where the gradients of a leaf tensor add up.
