@@ -9,17 +9,7 @@
 // The tests tagged [group] are compiled once, and run on whichever back end their program was linked with.
 namespace weft::test {
 
-struct BackEnd {
-  /// Runs `body` as each rank of a new world, and throws what it throws.
-  void (*run)(int ranks, double timeout, const std::function<void(dist::Group&)>& body) =
-      [](int ranks, double timeout, const std::function<void(dist::Group&)>& body) {
-        dist::spawn(ranks, body, {.timeout = timeout});
-      };
-  /// Where the tensors of a rank of the world are.
-  Device (*device_of)(int rank) = [](int /*rank*/) { return Device::cpu(); };
-};
-
-inline BackEnd back_end;
+inline bool over_mpi() { return detail::connect_over_mpi != nullptr; }
 
 /// Catch2's assertions are for one thread only.
 inline void expect(bool holds, const std::string& note = {}, int line = __builtin_LINE(),
@@ -34,11 +24,26 @@ inline void expect_error(std::initializer_list<std::string_view> words, const st
   for (const std::string_view word : words) expect(message.find(word) != std::string::npos, message, line, file);
 }
 
-inline void on_ranks(int ranks, const std::function<void(dist::Group&)>& body, double timeout = 60) {
-  back_end.run(ranks, timeout, [&](dist::Group& world) {
-    const OnDevice place(back_end.device_of(world.rank()));
-    body(world);
-  });
+/// Runs `body` as each rank of a new world, and throws what it throws. Under mpirun, the first processes are the ranks.
+inline void on_ranks(int ranks, const std::function<void(dist::Group&)>& body) {
+  const dist::GroupOptions options{.timeout = 60};
+  if (!over_mpi()) return dist::spawn(ranks, body, options);
+  dist::Group world = dist::init(options);
+  expect(world.size() >= ranks, "mpirun started too few processes");
+  const bool takes_part = world.rank() < ranks;
+  if (world.size() > ranks) world = world.split(takes_part ? 0 : 1, 0);
+  if (takes_part) body(world);
+}
+
+/// Plays a rank that is lost once all have agreed on an all-reduce of `x`, which must be the group's first call.
+inline void agree_and_do_nothing(const dist::Group& group, const TensorBase& x) {
+  detail::Header call;
+  call.sequence = 1;
+  call.kind = detail::Collective::all_reduce;
+  call.dtype = x.dtype();
+  call.shape = x.shape();
+  call.on_gpu = x.device().is_cuda();
+  detail::Meeting(detail::GroupAccess::line(group), call).agree();
 }
 
 }  // namespace weft::test

@@ -120,7 +120,7 @@ TEST_CASE("collectives take scalars, empty tensors, fewer elements than ranks an
 
 TEST_CASE("what is longer than a message can be is split", "[group]") {
   CHECK_NOTHROW(on_ranks(3, [](const Group& world) {
-    detail::GroupAccess::transport(world).largest_message = 100;
+    detail::GroupAccess::line(world).transport().largest_message = 100;
     check_collectives(world, DType::i32, {131}, 0);
   }));
 }

@@ -153,7 +153,7 @@ struct detail::GroupAccess {
   }
 
   static void run(const dist::Group& group, const CollectiveCall& call) { group.run(call); }
-  static Transport& transport(const dist::Group& group) { return group.line().transport(); }
+  static const Line& line(const dist::Group& group) { return group.line(); }
 };
 
 }  // namespace weft

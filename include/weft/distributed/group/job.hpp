@@ -11,6 +11,18 @@
 
 namespace weft::detail {
 
+/// Counts this thread among a transport's waiters until the end of the scope.
+class Waiter {
+ public:
+  explicit Waiter(Transport& transport) : count_(transport.waiters) { ++count_; }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
 /// A line, with the thread that takes its calls in order.
 class Lane : public Counted {
  public:
@@ -23,7 +35,7 @@ class Lane : public Counted {
   std::mutex turn;
   std::atomic<int> unfinished{0};
 
-  /// Gives the thread that will run `errand`, or null if it has run. A caller who would only wait runs it himself if
+  /// Gives the thread that will run `errand`, or null if it has run. A caller that would only wait runs it itself if
   /// nothing is ahead, which saves two wake-ups, and a thread in programs that never overlap.
   Workers* submit(const Ref<Errand>& errand, bool blocking) {
     if (unfinished.fetch_add(1) != 0 || !blocking) {
@@ -34,6 +46,7 @@ class Lane : public Counted {
         return workers_;
       }
     }
+    const Waiter waiter(line.transport());
     errand->run();
     return nullptr;
   }
@@ -128,7 +141,9 @@ class Pending : public Counted {
  private:
   const Job& job() const { return static_cast<const Job&>(*job_); }
   void settle() const {
-    if (workers_ != nullptr) workers_->wait(*job_);
+    if (workers_ == nullptr) return;
+    const Waiter waiter(lane_->line.transport());
+    workers_->wait(*job_);
   }
 
   Ref<Lane> lane_;

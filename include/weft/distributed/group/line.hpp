@@ -42,7 +42,7 @@ class Line {
   /// Sends `to(k)` to each other member k, and receives `from(k)`.
   void exchange(const Header& call, FunctionRef<Bytes(int)> to, FunctionRef<Bytes(int)> from) const {
     const Index limit = transport_->largest_message;
-    const Array<Transfer> transfers(2 * Index{size()});
+    const Array<Parcel> transfers(2 * Index{size()});
     for (Index offset = 0;; offset += limit) {
       int count = 0;
       const auto add = [&](int peer, int tag, bool outgoing, Bytes bytes) {
@@ -91,7 +91,7 @@ class Line {
     return concat({side(first, 0), ", but ", side(other, place), ".\nEvery rank must make the same calls in turn."});
   }
 
-  [[gnu::cold]] std::string why_unfinished(const Header& call, const Transfer* transfers, int count) const {
+  [[gnu::cold]] std::string why_unfinished(const Header& call, const Parcel* transfers, int count) const {
     if (std::string own = transport_->farewell_of(transport_->rank); !own.empty()) return own;
     const Array<bool> missing(transport_->size);
     for (int k = 0; k < count; ++k) {
@@ -103,7 +103,7 @@ class Line {
     for (int rank = 0; rank < transport_->size; ++rank) {
       if (missing[rank]) ranks += concat({ranks.empty() ? "rank " : " and rank ", rank});
     }
-    return concat({ranks, " did not answer ", call, " within the timeout of ", transport_->timeout,
+    return concat({ranks, " did not answer ", call, " within the timeout of ", transport_->timeout(),
                    " s.\nA rank that is silent has died, stalled, or is waiting in another call."});
   }
 

@@ -17,7 +17,7 @@ namespace weft::detail {
 struct Hub : Counted {
   /// A send that waits to be taken.
   struct Offer {
-    Transfer* transfer = nullptr;
+    Parcel* transfer = nullptr;
     int sender = 0;
     Offer* next = nullptr;
     bool taken = false;
@@ -53,9 +53,9 @@ class ThreadTransport final : public Transport {
   ThreadTransport(Ref<Hub> hub, int own_rank, double seconds, Combine kernel)
       : Transport(own_rank, static_cast<int>(hub->seats.size()), seconds, kernel), hub_(std::move(hub)) {}
 
-  void transfer(Transfer* transfers, int count) override {
+  void transfer(Parcel* transfers, int count) override {
     const Array<Hub::Offer> offers(count);
-    const double deadline = steady_seconds() + timeout;
+    const double deadline = steady_seconds() + timeout();
     const std::lock_guard lock(hub_->mutex);
     for (int k = 0; k < count; ++k) {
       if (!transfers[k].outgoing) continue;
@@ -101,7 +101,7 @@ class ThreadTransport final : public Transport {
   }
 
   /// Carries out a receive if its send is there. The lock is let go meanwhile.
-  bool take(Transfer& transfer) const {
+  bool take(Parcel& transfer) const {
     if (transfer.outgoing || transfer.done) return false;
     Hub::Offer* const offer = unlink(seat(rank).offers, transfer.peer, transfer.tag);
     if (offer == nullptr) return false;

@@ -45,7 +45,7 @@ inline double checked_timeout(std::string_view op, const dist::GroupOptions& opt
 }
 
 /// One message to or from another rank. Those with the same ends and tag arrive in order.
-struct Transfer {
+struct Parcel {
   int peer = 0;
   int tag = 0;
   bool outgoing = false;
@@ -61,11 +61,11 @@ class Transport : public Counted {
   using Combine = void (*)(dist::Reduce, DType, std::byte*, const std::byte* const*, int, Index);
 
   Transport(int own_rank, int ranks, double seconds, Combine kernel)
-      : rank(own_rank), size(ranks), timeout(seconds), combine(kernel) {}
+      : rank(own_rank), size(ranks), combine(kernel), timeout_(seconds) {}
 
   /// Carries these out together. A send is done only once its peer is taking it. This returns early, with no more to
   /// be written, when the time is up, or when this rank or the peer of one that is not done has left.
-  virtual void transfer(Transfer* transfers, int count) = 0;
+  virtual void transfer(Parcel* transfers, int count) = 0;
   /// Tells the others that this rank does no more, and why. Only the first call counts.
   virtual void leave(const std::string& reason) = 0;
   /// Empty unless `peer`, which may be this rank, is known to have left.
@@ -76,14 +76,20 @@ class Transport : public Counted {
   /// A tag that no other group of this rank receives on, and the two after it. The world's is 0.
   int take_tags() { return next_tag_.fetch_add(3); }
 
+  /// In seconds, for each transfer.
+  double timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(double seconds) { timeout_.store(seconds, std::memory_order_relaxed); }
+
   const int rank, size;
-  const double timeout;
   /// The kernel of reductions. Whoever makes a transport passes it, so that other programs do not compile it.
   const Combine combine;
   /// Longer runs of bytes are split, as MPI counts in `int`.
   Index largest_message = Index{1} << 30;
+  /// How many threads have nothing to do until a transfer ends. A transport that polls is then in a hurry.
+  std::atomic<int> waiters{0};
 
  private:
+  std::atomic<double> timeout_;
   std::atomic<int> next_tag_{3};
 };
 
