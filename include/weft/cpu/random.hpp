@@ -2,23 +2,19 @@
 
 #include <concepts>
 #include <cstdint>
-#include <limits>
-#include <numbers>
-#include <type_traits>
 
-#include "weft/core/generator.hpp"
+#include "weft/core/distributions.hpp"
 #include "weft/cpu/load_store.hpp"
 #include "weft/cpu/math.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
-// Random bits come in groups of 16 Philox blocks: first word 0 of each block, then word 1, and so on. That order needs
-// no shuffling, and is the same for every vector width.
+// Runs core/distributions.hpp on SIMD vectors.
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-inline constexpr int blocks_per_group = 16;
-template <class Word>
-inline constexpr int words_per_group = blocks_per_group * 16 / static_cast<int>(sizeof(Word));
+using portable::blocks_per_group;
+using portable::WordFor;
+using portable::words_per_group;
 
 /// Writes group number `group` of the stream that begins at `start`: 256 bytes.
 [[gnu::noinline]] inline void random_group(const Generator& start, Index group, void* out) {
@@ -37,9 +33,8 @@ inline constexpr int words_per_group = blocks_per_group * 16 / static_cast<int>(
 template <class Word, class Use>
 void draw_words(Generator& generator, Index count, const Use& use) {
   constexpr Index size = words_per_group<Word>;
-  const Index groups = ceil_div(count, size);
-  const Generator start = generator.take(static_cast<std::uint64_t>(groups) * blocks_per_group);
-  parallel_for(groups, grain_for(4 * size), [&](Index begin, Index end) {
+  const Generator start = portable::take_words<Word>(generator, count);
+  parallel_for(ceil_div(count, size), grain_for(4 * size), [&](Index begin, Index end) {
     alignas(64) Word words[size];
     for (Index group = begin; group < end; ++group) {
       random_group(start, group, words);
@@ -48,58 +43,47 @@ void draw_words(Generator& generator, Index count, const Use& use) {
   });
 }
 
-template <class T>
-using WordFor = std::make_unsigned_t<SameWidthInt<Compute<T>>>;
-
 /// Multiples of the type's epsilon / 2 in [0, 1).
 template <std::floating_point Real>
 [[gnu::always_inline]] inline Vec<Real> unit_interval(const WordFor<Real>* words) {
-  constexpr int digits = std::numeric_limits<Real>::digits;
-  const auto whole = reinterpret<SameWidthInt<Real>>(load(words) >> (8 * static_cast<int>(sizeof(Real)) - digits));
-  return convert<Real>(whole) * (std::numeric_limits<Real>::epsilon() / 2);
+  return convert<Real>(reinterpret<SameWidthInt<Real>>(load(words) >> portable::spare_bits<Real>)) *
+         portable::unit_step<Real>;
 }
 
-/// Uniform in [low, high), also after rounding to T.
 template <Floating T>
 void fill_uniform(Generator& generator, T* out, Index count, Compute<T> low, Compute<T> high) {
   using Real = Compute<T>;
   draw_words<WordFor<T>>(generator, count, [=](const WordFor<T>* words, Index first, Index size) {
+    const auto rounded = [](Vec<Real> value) { return decode<T, lanes<T>>(encode<T, lanes<T>>(value)); };
     for (Index at = 0; at < size; at += lanes<T>) {
-      const Vec<Real> value = fma(unit_interval<Real>(words + at), high - low, low);
-      const Vec<Real> rounded = decode<T, lanes<T>>(encode<T, lanes<T>>(value));
-      store(out + first + at, where(rounded < high, rounded, low), size - at);
+      const Vec<Real> unit = unit_interval<Real>(words + at);
+      store(out + first + at, portable::uniform_between<Vec<Real>>(unit, low, high, rounded), size - at);
     }
   });
 }
 
-/// By the Box-Muller transform, with radii from the first half of each group and angles from the second.
 template <Floating T>
 void fill_normal(Generator& generator, T* out, Index count, Compute<T> mean, Compute<T> deviation) {
   using Real = Compute<T>;
   draw_words<WordFor<T>>(generator, count, [=](const WordFor<T>* words, Index first, Index size) {
     constexpr Index half = words_per_group<WordFor<T>> / 2;
     for (Index at = 0; at < smaller(size, half); at += lanes<T>) {
-      const Vec<Real> radius = sqrt(log(1 - unit_interval<Real>(words + at)) * -2) * deviation;
-      const Vec<Real> angle = unit_interval<Real>(words + half + at) * (2 * std::numbers::pi);
-      store(out + first + at, fma(radius, cos(angle), mean), size - at);
-      if (size > half + at) store(out + first + half + at, fma(radius, sin(angle), mean), size - half - at);
+      const portable::NormalPair<Vec<Real>> pair(unit_interval<Real>(words + at),
+                                                 unit_interval<Real>(words + half + at), mean, deviation);
+      store(out + first + at, pair.first(), size - at);
+      if (size > half + at) store(out + first + half + at, pair.second(), size - half - at);
     }
   });
 }
 
 /// True with the given probability.
 [[gnu::noinline]] inline void fill_bernoulli(Generator& generator, bool* out, Index count, double probability) {
-  const auto threshold = static_cast<std::uint32_t>(probability * 0x1p31);
+  const portable::Chance chance(probability);
   draw_words<std::uint32_t>(generator, count, [=](const std::uint32_t* words, Index first, Index size) {
     for (Index at = 0; at < size; at += lanes<std::uint32_t>) {
-      store(out + first + at, convert<std::uint8_t>(((load(words + at) >> 1) < threshold) & 1), size - at);
+      store(out + first + at, convert<std::uint8_t>(chance(load(words + at)) & 1), size - at);
     }
   });
-}
-
-/// `word` scaled down to [0, range). The bias is below range / 2^64.
-inline std::uint64_t below(std::uint64_t range, std::uint64_t word) {
-  return static_cast<std::uint64_t>(static_cast<__uint128_t>(word) * range >> 64);
 }
 
 }  // namespace WEFT_ISA

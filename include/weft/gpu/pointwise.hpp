@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "weft/core/progression.hpp"
 #include "weft/gpu/traced.hpp"
 #include "weft/gpu/view.hpp"
 
@@ -61,6 +62,11 @@ struct Pointwise {
   /// out = formula(inputs...) for views of one shape, at any strides. `out` may be an input, but may not overlap one.
   virtual void map(std::string_view op, const formulas::Formula& formula, const View& out, const View* inputs,
                    int count) = 0;
+  /// The same for a cast between floating types that are known only at run time.
+  virtual void convert(const View& out, const View& input) = 0;
+  /// Element k of the contiguous `out` becomes progression(k).
+  virtual void tabulate(const View& out, const WholeProgression& progression) = 0;
+  virtual void tabulate(const View& out, const RealProgression& progression) = 0;
   /// Reports a fault if any element of the dense bool `mask` is true.
   virtual void refuse_any(std::string_view op, std::string_view message, const View& mask) = 0;
 

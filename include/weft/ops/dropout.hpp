@@ -30,6 +30,7 @@ Tensor<T, DenseOf<L>> drop(std::string_view op, const Tensor<T, L>& x, const Sha
                            bool training) {
   check_probability(op, p);
   if (!training || p == 0) return Tensor<T, DenseOf<L>>(to_dense(x, kind(x)));
+  const OnDevice beside(x.device());
   const DynTensor<bool> kept = bernoulli_(fresh<bool>(mask_shape, kind(x)), 1 - p);
   return Tensor<T, DenseOf<L>>(apply_rule<T>(Dropout{p == 1 ? 0 : 1 / (1 - p)}, x, kept));
 }

@@ -6,22 +6,27 @@
 #include <type_traits>
 
 #include "weft/cpu/random.hpp"
+#include "weft/gpu/random.hpp"
 #include "weft/ops/creation.hpp"
 
 // Random tensors. Numbers are dealt out in row-major order, so a seed gives the same values in every layout.
 namespace weft {
 namespace detail {
 
-/// Overwrites `x` with what `fill(T*)` writes in row-major order.
-template <class T, class Fill>
-void fill_in_order(std::string_view op, const TensorBase& x, const Fill& fill) {
+/// Overwrites `x` with what `on_cpu(T*)`, or `on_gpu(table, view)`, writes in row-major order.
+template <class T, class OnCpu, class OnGpu>
+void fill_in_order(std::string_view op, const TensorBase& x, const OnCpu& on_cpu, const OnGpu& on_gpu) {
   begin_write(op, body(x));
   if (x.device().is_meta()) return;
   const OnDevice beside(x.device());
-  if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data()));
-  const DynTensor<T> ordered = fresh<T>(x.shape());
-  fill(ordered.data());
-  overwrite(op, body(x), body(ordered));
+  const bool in_order = lies_as(body(x), LayoutKind::contiguous);
+  const Ref<Body> ordered = in_order ? handle(x) : handle(fresh<T>(x.shape()));
+  if (is_on_gpu(*ordered)) {
+    on_gpu(gpu::table<gpu::Random>(), gpu_view(*ordered));
+  } else {
+    on_cpu(reinterpret_cast<T*>(ordered->data()));
+  }
+  if (!in_order) overwrite(op, body(x), *ordered);
 }
 
 [[gnu::noinline]] inline void check_probability(std::string_view op, double p) {
@@ -39,9 +44,12 @@ Tensor<T, Layout> uniform_(const Tensor<T, Layout>& x, double low = 0, double hi
     detail::fail("uniform_",
                  {"'low' is ", low, " and 'high' is ", high, ", expected a finite range with low <= high."});
   }
-  detail::fill_in_order<T>("uniform_", x, [&](T* out) {
-    detail::kernels::fill_uniform(generator, out, x.numel(), static_cast<Real>(low), static_cast<Real>(high));
-  });
+  detail::fill_in_order<T>(
+      "uniform_", x,
+      [&](T* out) {
+        detail::kernels::fill_uniform(generator, out, x.numel(), static_cast<Real>(low), static_cast<Real>(high));
+      },
+      [&](auto& table, const auto& out) { table.uniform(generator, out, low, high); });
   return x;
 }
 
@@ -51,9 +59,12 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
                           Generator& generator = default_generator()) {
   using Real = detail::Compute<T>;
   if (!(deviation >= 0)) detail::fail("normal_", {"'deviation' is ", deviation, ", expected 0 or more."});
-  detail::fill_in_order<T>("normal_", x, [&](T* out) {
-    detail::kernels::fill_normal(generator, out, x.numel(), static_cast<Real>(mean), static_cast<Real>(deviation));
-  });
+  detail::fill_in_order<T>(
+      "normal_", x,
+      [&](T* out) {
+        detail::kernels::fill_normal(generator, out, x.numel(), static_cast<Real>(mean), static_cast<Real>(deviation));
+      },
+      [&](auto& table, const auto& out) { table.normal(generator, out, mean, deviation); });
   return x;
 }
 
@@ -61,14 +72,17 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generator& generator = default_generator()) {
   detail::check_probability("bernoulli_", p);
-  detail::fill_in_order<T>("bernoulli_", x, [&](T* out) {
-    if constexpr (std::same_as<T, bool>) {
-      detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
-    } else {
-      detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
-                       bernoulli_(empty<bool>(x.shape()), p, generator));
-    }
-  });
+  detail::fill_in_order<T>(
+      "bernoulli_", x,
+      [&](T* out) {
+        if constexpr (std::same_as<T, bool>) {
+          detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
+        } else {
+          detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
+                           bernoulli_(empty<bool>(x.shape()), p, generator));
+        }
+      },
+      [&](auto& table, const auto& out) { table.bernoulli(generator, out, p); });
   return x;
 }
 
@@ -99,12 +113,14 @@ Tensor<T> randint(Index low, Index high, const Shape& shape, Generator& generato
   detail::scalar_as<T>("randint", high - 1);
   Tensor<T> result = empty<T>(shape);
   if (result.device().is_meta()) return result;
-  const auto start = static_cast<std::uint64_t>(low), range = static_cast<std::uint64_t>(high) - start;
+  if (result.device().is_cuda()) {
+    detail::gpu::table<detail::gpu::Random>().integers(generator, detail::gpu_view(result), low, high);
+    return result;
+  }
+  const detail::portable::IntegerBetween integer{low, high};
   detail::kernels::draw_words<std::uint64_t>(
       generator, result.numel(), [=, out = result.data()](const std::uint64_t* words, Index first, Index size) {
-        for (Index k = 0; k < size; ++k) {
-          out[first + k] = static_cast<T>(static_cast<Index>(start + detail::kernels::below(range, words[k])));
-        }
+        for (Index k = 0; k < size; ++k) out[first + k] = static_cast<T>(integer(words[k]));
       });
   return result;
 }
@@ -128,11 +144,15 @@ Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
   detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
   Tensor<T> result = empty<T>({count});
   if (result.device().is_meta()) return result;
+  if (result.device().is_cuda()) {
+    detail::gpu::table<detail::gpu::Random>().permutation(generator, detail::gpu_view(result));
+    return result;
+  }
   T* const out = result.data();
   detail::kernels::draw_words<std::uint64_t>(
       generator, count, [=](const std::uint64_t* words, Index first, Index size) {
         for (Index k = 0; k < size; ++k)
-          out[first + k] = static_cast<T>(detail::kernels::below(first + k + 1, words[k]));
+          out[first + k] = static_cast<T>(detail::portable::below(first + k + 1, words[k]));
       });
   // Fisher and Yates, inside out: each place holds the earlier place to trade with.
   for (Index k = 0; k < count; ++k) {

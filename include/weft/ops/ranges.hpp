@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "weft/core/progression.hpp"
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/creation.hpp"
 
@@ -20,6 +21,15 @@ Tensor<T> tabulate(Index count, const F& value_at) {
   parallel_for(count, parallel_grain, [&, out = result.data()](Index begin, Index end) {
     for (Index k = begin; k < end; ++k) out[k] = static_cast<T>(value_at(k));
   });
+  return result;
+}
+
+/// tabulate(), on a GPU too.
+template <class T, class Progression>
+Tensor<T> tabulate_progression(Index count, const Progression& progression) {
+  if (!modes.device.is_cuda()) return tabulate<T>(count, progression);
+  Tensor<T> result = empty<T>({count});
+  gpu::table<gpu::Pointwise>().tabulate(gpu_view(result), progression);
   return result;
 }
 
@@ -47,13 +57,13 @@ auto arange(Start start, Stop stop, Step step = 1) {
   if constexpr (std::same_as<Number, double>) {
     static_assert(Floating<Result>, "weft::arange: an integer tensor needs integer bounds and step.");
     const auto count = static_cast<Index>(std::ceil(span / stride));
-    return detail::tabulate<Result>(count, [=](Index k) { return first + static_cast<double>(k) * stride; });
+    return detail::tabulate_progression<Result>(count, detail::RealProgression{first, stride});
   } else {
     const auto count = static_cast<Index>(span / stride + (span % stride != 0 ? 1 : 0));
-    const auto value_at = [=](Index k) { return static_cast<Index>(first + k * stride); };
+    const detail::WholeProgression value_at{static_cast<Index>(first), static_cast<Index>(stride)};
     detail::scalar_as<Result>("arange", value_at(0));
     detail::scalar_as<Result>("arange", value_at(detail::larger(count - 1, 0)));
-    return detail::tabulate<Result>(count, value_at);
+    return detail::tabulate_progression<Result>(count, value_at);
   }
 }
 
@@ -71,18 +81,17 @@ Tensor<T> linspace(double start, double stop, Index count) {
   detail::element_from<T>("linspace", stop);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
   // Measuring from the nearer end makes both ends exact.
-  return detail::tabulate<T>(count, [=](Index k) {
-    return 2 * k < count ? start + static_cast<double>(k) * step : stop - static_cast<double>(count - 1 - k) * step;
-  });
+  return detail::tabulate_progression<T>(count, detail::RealProgression{start, step, (count + 1) / 2, count - 1, stop});
 }
 
 /// Ones on the diagonal and zeros elsewhere.
 template <Element T = float>
 Tensor<T> eye(Index rows, Index columns) {
   Tensor<T> result = zeros<T>({rows, columns});
-  if (result.device().is_meta()) return result;
-  T* const out = result.data();
-  for (Index k = 0; k < detail::smaller(rows, columns); ++k) out[k * columns + k] = static_cast<T>(1);
+  const auto one = static_cast<T>(1);
+  const Shape diagonal{detail::smaller(rows, columns)};
+  detail::fill_elements(
+      *detail::view_of(detail::body(result), diagonal, {rows > 1 ? columns + 1 : 1}, LayoutKind::strided), &one);
   return result;
 }
 template <Element T = float>

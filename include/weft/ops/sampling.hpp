@@ -41,13 +41,12 @@ void draw_with_replacement(const T* weights, Index categories, const double* uni
     out[k] = std::upper_bound(bounds.begin(), last, uniform[k] * total) - bounds.begin();
 }
 
-/// Each category arrives after an exponential wait whose rate is its weight, and the first to arrive are taken.
 template <class T>
 void draw_without_replacement(const T* weights, Index categories, const double* uniform, i64* out, Index count) {
   std::vector<std::pair<double, i64>> arrivals;
   for (Index k = 0; k < categories; ++k) {
     const auto weight = static_cast<double>(weights[k]);
-    if (weight > 0) arrivals.emplace_back(std::log(-std::log1p(-uniform[k])) - std::log(weight), k);
+    if (weight > 0) arrivals.emplace_back(portable::arrival_time(uniform[k], weight), k);
   }
   std::partial_sort(arrivals.begin(), arrivals.begin() + count, arrivals.end());
   for (Index k = 0; k < count; ++k) out[k] = arrivals[k].second;
@@ -59,9 +58,8 @@ void draw_without_replacement(const T* weights, Index categories, const double* 
 template <Floating T, LayoutPolicy Layout>
 auto bernoulli(const Tensor<T, Layout>& p, Generator& generator = default_generator()) {
   const auto chances = cast<detail::Compute<T>>(p.detach());
-  if (detail::is_set_anywhere(sum(~((chances >= 0) & (chances <= 1))))) {
-    detail::fail("bernoulli", {"'p' holds a number that is no probability, expected all from 0 to 1."});
-  }
+  detail::refuse_any("bernoulli", "'p' holds a number that is no probability, expected all from 0 to 1.",
+                     ~((chances >= 0) & (chances <= 1)));
   return cast<T>(rand_like(chances, generator) < chances);
 }
 
@@ -77,11 +75,24 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
   detail::check_has_values("multinomial", detail::body(weights));
   const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;
-  detail::check_weights(table.data(), rows, categories, replacement ? 1 : count);
+  const Index fewest = replacement ? 1 : count;
+  if (table.device().is_cpu()) {
+    detail::check_weights(table.data(), rows, categories, fewest);
+  } else if (categories < fewest && rows > 0) {
+    detail::fail("multinomial",
+                 {"'weights' has shape ", weights.shape(), ", expected at least ", fewest, " in a row."});
+  }
 
+  const OnDevice beside(table.device());
   Tensor<i64> result = empty<i64>(weights.shape().with(weights.rank() - 1, count));
   const Index draws = replacement ? count : categories;
   const Tensor<double> uniform = rand<double>({rows, draws}, generator);
+  if (table.device().is_cuda()) {
+    using detail::gpu_view;
+    detail::gpu::table<detail::gpu::Random>().multinomial(gpu_view(table), gpu_view(uniform), gpu_view(result),
+                                                          replacement);
+    return result;
+  }
   const auto draw = replacement ? detail::draw_with_replacement<T> : detail::draw_without_replacement<T>;
   parallel_for(rows, detail::grain_for(16 * (categories + count)), [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
