@@ -64,6 +64,16 @@ TEST_CASE("Autocast leaves doubles, integers, biases and other ops alone") {
   CHECK(conv1d(ones({1, 2, 1}), ones({1, 2, 1}), full({1}, 257.F)).item() == 259);
 }
 
+TEST_CASE("Autocast<f16> keeps 11 bits and the range of f16") {
+  const auto product = [](float value) { return matmul(full({2, 2}, value), ones({2, 20})).to_vector()[0]; };
+  const Autocast<f16> mixed;
+  CHECK(product(257) == 514);
+  CHECK(product(2049) == 4096);
+  CHECK(product(60000) == 120000);
+  CHECK(std::isinf(product(70000)));
+  CHECK(conv1d(full({1, 2, 1}, 2049.F), ones({1, 2, 1})).item() == 4096);
+}
+
 TEST_CASE("products under Autocast are those of rounded operands, in both directions") {
   using X = const Tensor<float>&;
   struct Case {

@@ -27,6 +27,10 @@ void round_rows(float* data, Index pitch, Index rows, Index columns) {
   }
 }
 
+/// Rounds the operands, and then multiplies them as floats.
+template <class Narrow>
+inline constexpr AutocastKernels rounding_kernels = {dtype_of<Narrow>, round_rows<Narrow>, nullptr, vector_bytes};
+
 #if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
 
 /// The lanes of `low` and then those of `high`, in the compiler's type for bf16, which differs between versions.
@@ -164,13 +168,14 @@ inline constexpr PairKernels<Compute<Narrow>> pair_kernels = {
 // Its own namespace, as builds with and without the instruction share the name of their instruction set.
 inline namespace dot_product {
 template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {round_rows<Narrow>, &pair_kernels<Narrow>, vector_bytes};
+inline constexpr AutocastKernels autocast_kernels = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>,
+                                                     vector_bytes};
 }
 
 #else
 
 template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {round_rows<Narrow>, nullptr, vector_bytes};
+inline constexpr AutocastKernels autocast_kernels = rounding_kernels<Narrow>;
 
 #endif
 

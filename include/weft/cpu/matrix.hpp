@@ -129,7 +129,7 @@ class MatrixView {
     return static_cast<Pointer<T>>(data_);
   }
 
-  /// The same elements, which are float or bf16, read at bf16 precision. Null reads them as they are.
+  /// The same elements, which are float or bf16, read at 16-bit precision. Null reads them as they are.
   MatrixView rounded(const AutocastKernels* rounding) const requires(!writable) {
     MatrixView result = *this;
     result.rounding_ = rounding;
