@@ -2,30 +2,10 @@
 
 #include <vector>
 
-#include "weft/core/shape.hpp"
+#include "weft/core/conv_shape.hpp"
 #include "weft/cpu/isa.hpp"
 
-namespace weft::detail {
-
-struct ConvAxis {
-  Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
-};
-
-/// The sizes of a convolution, as depth, height and width. One with fewer axes leaves the first as they are.
-struct ConvShape {
-  Index batch, in_channels, out_channels, groups;
-  ConvAxis axes[3];
-
-  Index input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
-  Index output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
-  Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
-  bool depthwise() const { return groups > 1 && in_channels == groups && out_channels == groups; }
-  ConvShape with_batch(Index images) const {
-    return {images, in_channels, out_channels, groups, {axes[0], axes[1], axes[2]}};
-  }
-};
-
-namespace kernels {
+namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
 /// Pixels [first, first + size) along batch, depth, height and width.
@@ -288,5 +268,4 @@ class PixelWalk {
 };
 
 }  // namespace WEFT_ISA
-}  // namespace kernels
-}  // namespace weft::detail
+}  // namespace weft::detail::kernels

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "weft/core/allocator.hpp"
-#include "weft/core/shape.hpp"
+#include "weft/core/product_shape.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
@@ -32,26 +32,6 @@ struct Gemm {
             a.from(row, 0),
             b.from(0, column),
             addend ? addend.from(row, column) : addend};
-  }
-};
-
-/// The leading axes of a batched product.
-struct GemmBatch {
-  struct Offsets {
-    Index a = 0, b = 0, result = 0;
-  };
-
-  Shape shape = {};
-  Strides a_strides = {}, b_strides = {}, result_strides = {};
-
-  Offsets offsets(Index item) const {
-    Offsets at;
-    for (int axis = shape.rank() - 1; axis >= 0; item /= shape[axis--]) {
-      at.a += item % shape[axis] * a_strides[axis];
-      at.b += item % shape[axis] * b_strides[axis];
-      at.result += item % shape[axis] * result_strides[axis];
-    }
-    return at;
   }
 };
 

@@ -2,21 +2,17 @@
 
 #include <limits>
 
+#include "weft/core/window_axis.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/thread_pool.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-/// Positions first, first + step... below `end`, along one axis.
-struct Span {
-  Index first, end, step = 1;
-};
-
 /// The window of each output position along one axis. None is empty.
 struct Windows {
   Index inputs = 1, outputs = 1;
-  const Span* spans = nullptr;
+  const WindowSpan* spans = nullptr;
 };
 
 /// Data of (images, three spatial axes, channels). A contiguous tensor has an image for each plane, and one channel.
@@ -51,7 +47,7 @@ template <class T>
   Index x = begin % width.outputs, y = begin / width.outputs % height.outputs,
         z = begin / width.outputs / height.outputs;
   for (Index out = 0; out < (end - begin) * channels; out += channels) {
-    const Span slabs = depth.spans[z], rows = height.spans[y], columns = width.spans[x];
+    const WindowSpan slabs = depth.spans[z], rows = height.spans[y], columns = width.spans[x];
     for (Index channel = 0; channel < channels; channel += lanes<T>) {
       const Index count = channels - channel;
       Vec<Real> best = -std::numeric_limits<Real>::infinity();

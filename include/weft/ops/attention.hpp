@@ -7,6 +7,7 @@
 
 #include "weft/cpu/attention/backward.hpp"
 #include "weft/cpu/attention/forward.hpp"
+#include "weft/gpu/products.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/matmul.hpp"
 #include "weft/ops/permute.hpp"
@@ -33,6 +34,8 @@ struct Attention {
   static constexpr Saves saves = Saves::inputs_and_output;
   static constexpr bool auxiliary_outputs = true;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// (heads..., queries, keys).
   Shape scores;
@@ -49,7 +52,11 @@ struct Attention {
     const int last = scores.rank() - 1;
     DynTensor<T> output = fresh<T>(scores.with(last, v.size(-1)));
     DynTensor<Compute<T>> statistics = fresh<Compute<T>>(scores.with(last - 1, 2).with(last, q.size(-2)));
-    kernels::attention::forward(problem(q, k, v, bias, allowed), {output.data(), v.size(-1), 1}, statistics.data());
+    if (output.device().is_cuda()) {
+      gpu::table<gpu::Products>().attend(gpu_problem(q, k, v, bias, allowed), gpu_view(output), gpu_view(statistics));
+    } else if (output.device().is_cpu()) {
+      kernels::attention::forward(problem(q, k, v, bias, allowed), {output.data(), v.size(-1), 1}, statistics.data());
+    }
     return {std::move(output), std::move(statistics)};
   }
 
@@ -63,6 +70,8 @@ struct Attention {
       const auto wide = [](const DynTensor<T>& x) { return x.defined() ? cast<Real>(x) : DynTensor<Real>(); };
       return backward_by_ops<T>(result, wide(grad), wide(q), wide(k), wide(v), wide(bias), allowed, statistics);
     }
+    if (!grad.device().is_cpu())
+      return backward_off_cpu<T>(result, grad, gpu_problem(q, k, v, bias, allowed), statistics);
     const auto p = problem(q, k, v, bias, allowed);
     const bool one_row = bias.defined() && (bias.rank() < 2 || bias.size(-2) == 1);
     const Shape shapes[] = {q.shape(), k.shape(), v.shape(), one_row ? scores.with(scores.rank() - 2, 1) : scores};
@@ -110,6 +119,33 @@ struct Attention {
             .rounding = rounding_for<T>()};
   }
 
+  [[gnu::noinline]] gpu::AttentionProblem gpu_problem(const TensorBase& q, const TensorBase& k, const TensorBase& v,
+                                                      const TensorBase& bias, const TensorBase& allowed) const {
+    gpu::View mask = gpu_view(bias.defined() ? bias : allowed);
+    if (mask.defined) {
+      mask.strides = broadcast_strides(name, mask.shape, mask.strides, scores);
+      mask.shape = scores;
+    }
+    return {gpu_view(q), gpu_view(k), gpu_view(v), mask, scores, scale, causal, gpu_dropout(), factor_type(q.dtype())};
+  }
+
+  gpu::AttentionDropout gpu_dropout() const { return {dropout.probability, dropout.start}; }
+
+  template <class T, class Real>
+  void backward_off_cpu(InputGrads& result, const TensorBase& grad, const gpu::AttentionProblem& p,
+                        const DynTensor<Real>& statistics) const {
+    DynTensor<Real> gradients[4];
+    for (int operand = 0; operand < 4; ++operand) {
+      if (result.needs(operand)) gradients[operand] = fresh<Real>(operand < 3 ? result.shape(operand) : scores);
+    }
+    if (grad.device().is_cuda()) {
+      gpu::table<gpu::Products>().attend_backward(
+          p, gpu_view(grad), gpu_view(statistics),
+          {gpu_view(gradients[0]), gpu_view(gradients[1]), gpu_view(gradients[2]), gpu_view(gradients[3])});
+    }
+    for (int operand = 0; operand < 4; ++operand) deliver<T>(result, operand, gradients[operand]);
+  }
+
   template <class T, class Real>
   static void deliver(InputGrads& result, int operand, const DynTensor<Real>& gradient) {
     if (result.needs(operand)) result.set(operand, cast<T>(sum_to_size(gradient, result.shape(operand))));
@@ -145,6 +181,8 @@ struct Attention {
 
   DynTensor<bool> causal_mask() const {
     DynTensor<bool> mask = fresh<bool>({queries(), scores.back()});
+    if (mask.device().is_cuda()) gpu::table<gpu::Products>().causal_mask(gpu_view(mask));
+    if (!mask.device().is_cpu()) return mask;
     bool* next = mask.data();
     for (Index query = 0; query < queries(); ++query) {
       for (Index key = 0; key < scores.back(); ++key) *next++ = key <= query;
@@ -154,19 +192,19 @@ struct Attention {
 
   template <class Real>
   DynTensor<bool> rows_that_see_keys(const DynTensor<Real>& statistics) const {
-    DynTensor<bool> flags = fresh<bool>(scores.with(scores.rank() - 1, 1));
-    const Real* const values = statistics.data();
-    bool* const out = flags.data();
-    for (Index row = 0, rows = flags.numel(); row < rows; ++row) {
-      out[row] = values[row + (row / queries() + 1) * queries()] != 0;
-    }
-    return flags;
+    const int last = scores.rank() - 1;
+    const Strides strides = statistics.strides().with(last - 1, 1);
+    const DynTensor<Real> plain = statistics.detach();
+    return cast<bool>(
+        DynTensor<Real>(view_of(body(plain), scores.with(last, 1), strides, LayoutKind::strided, queries())));
   }
 
   template <class Real>
   DynTensor<Real> dropout_factors() const {
     constexpr Index side = kernels::attention::block_queries;
     DynTensor<Real> all = fresh<Real>(scores);
+    if (all.device().is_cuda()) gpu::table<gpu::Products>().dropout_factors(gpu_dropout(), gpu_view(all));
+    if (!all.device().is_cpu()) return all;
     Real* const out = all.data();
     const Index keys = scores.back(), blocks = ceil_div(queries(), side);
     const Index groups = dropout.groups(scores.product(0, scores.rank() - 2), queries(), keys);
@@ -238,7 +276,8 @@ template <class T, class Q, class K, class V, class B, class A>
 /// softmax(query key^T * scale + mask) value: (..., L, E), (..., S, E) and (..., S, V) give (..., L, V), and the
 /// leading axes broadcast. `mask` broadcasts to (..., L, S), and holds either numbers to add or bools that are true for
 /// the keys that take part. A query that sees no key gives zeros. Views are read where they lie, and memory is linear
-/// in L and S, except for higher derivatives and for the gradient of a mask that has a row for each query.
+/// in L and S, except for higher derivatives, for the gradient of a mask that has a row for each query, and on a GPU,
+/// which holds all the scores while a pass runs.
 template <Element T, LayoutPolicy Layout, TensorLike Key, TensorLike Value, TensorLike Mask>
 detail::ResultOf<T, detail::WrapperOr<contiguous, Layout>, Key, Value, Mask> scaled_dot_product_attention(
     const Tensor<T, Layout>& query, const Key& key, const Value& value, const Mask& mask,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weft/cpu/gemm.hpp"
+#include "weft/gpu/products.hpp"
 #include "weft/tensor/autocast.hpp"
 #include "weft/tensor/op.hpp"
 
@@ -30,20 +31,15 @@ constexpr int axis_with(const Axes& labels, Index label) {
 }
 
 /// A contraction as a batch of matrix products, into a new tensor.
-class ContractionPlan {
+class ContractionPlan : public ProductShape {
  public:
-  /// A label's size, and its stride in a, b and the result. The stride is 0 in a tensor that lacks it.
-  struct Extent {
-    Index size = 1, a = 0, b = 0, result = 0;
-  };
-
   [[gnu::noinline]] ContractionPlan(const Labels& labels, const TensorBase& left, const TensorBase& right,
                                     LayoutKind layout)
       : a(share(left)), b(share(right)), labels_(labels) {
     Shape shape;
     for (const Index label : labels.result) shape.push_back(extent_of(label).size);
-    result = allocate(a->dtype, shape, layout);
-    if (shape.numel() == 0) return;
+    result = allocate(a->dtype, shape, layout, modes.device);
+    if (shape.numel() == 0 || is_meta(*result)) return;
 
     const Axes summed = labels_of(a->shape.numel() >= b->shape.numel() ? Operand::a : Operand::b, false, true);
     if (a->shape.numel() != 0 && !joins(summed, &Extent::a)) repack(Operand::a, summed);
@@ -54,11 +50,15 @@ class ContractionPlan {
     for (const Index label : labels_of(Operand::a, true, true)) add_to_batch(extent_of(label));
   }
 
+  [[gnu::noinline]] void run_on_gpu(const TensorBase& bias) const {
+    gpu::table<gpu::Products>().multiply(*this, factor_type(result->dtype), gpu_view(*a), gpu_view(*b), gpu_view(bias),
+                                         gpu_view(*result));
+  }
+
   Ref<Body> a, b, result;
-  Extent rows, columns, depth;
-  kernels::GemmBatch batch;
 
  private:
+  using Extent = ProductExtent;
   enum class Operand : std::uint8_t { a, b };
 
   static Ref<Body> share(const TensorBase& tensor) { return Ref<Body>::share(&body(tensor)); }
@@ -123,7 +123,7 @@ class ContractionPlan {
         step *= tensor->shape[axis];
       }
     }
-    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides);
+    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides, device_of(*tensor));
     copy_elements(*copy, *tensor);
     ++layout_copy_count;
     tensor = std::move(copy);
@@ -176,14 +176,16 @@ void multiply_integers(const ContractionPlan& p, const T* a, const T* b, T* resu
   });
 }
 
-/// The product, plus a floating `bias` along the one free label of `b` if it is defined. Not recorded.
+/// The product, plus a floating `bias` along the one free label of `b` if it is defined. For an op's forward.
 template <class T>
 [[gnu::noinline]] DynTensor<T> contract(const Labels& labels, LayoutKind layout, const DynTensor<T>& a,
                                         const DynTensor<T>& b, const DynTensor<T>& bias = {}) {
   const ContractionPlan p(labels, a, b, layout);
   const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data()); };
-  if (p.result->shape.numel() == 0) return DynTensor<T>(p.result);
-  if constexpr (Integer<T>) {
+  if (p.result->shape.numel() == 0 || is_meta(*p.result)) return DynTensor<T>(p.result);
+  if (is_on_gpu(*p.result)) {
+    p.run_on_gpu(bias);
+  } else if constexpr (Integer<T>) {
     multiply_integers(p, elements(p.a), elements(p.b), elements(p.result));
   } else {
     kernels::Gemm<Compute<T>> product{p.rows.size,
@@ -205,6 +207,8 @@ struct Contraction {
   static constexpr std::string_view name = "matmul";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Labels labels;
   LayoutKind layout = LayoutKind::contiguous;

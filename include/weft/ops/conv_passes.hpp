@@ -4,6 +4,7 @@
 
 #include "weft/cpu/conv.hpp"
 #include "weft/cpu/conv_weight_gradient.hpp"
+#include "weft/gpu/products.hpp"
 #include "weft/ops/broadcast.hpp"
 #include "weft/tensor/autocast.hpp"
 #include "weft/tensor/op.hpp"
@@ -11,23 +12,6 @@
 // Convolution ties together an input, a weight and an output, and each of these three ops finds one from the other two.
 // So each one's gradients are the other two ops. The kernels take every mix of dense layouts as run-time values.
 namespace weft::detail {
-
-/// A convolution with `rank` spatial axes.
-struct ConvSizes {
-  ConvShape shape;
-  int rank;
-
-  Shape input() const { return sizes(shape.batch, shape.in_channels, &ConvAxis::input); }
-  Shape output() const { return sizes(shape.batch, shape.out_channels, &ConvAxis::output); }
-  Shape weight() const { return sizes(shape.out_channels, shape.in_channels / shape.groups, &ConvAxis::kernel); }
-
- private:
-  [[gnu::noinline]] Shape sizes(Index items, Index channels, Index ConvAxis::*size) const {
-    Shape result{items, channels};
-    for (int axis = 3 - rank; axis < 3; ++axis) result.push_back(shape.axes[axis].*size);
-    return result;
-  }
-};
 
 /// Holds a tensor for a kernel to read, copied only if it lies as neither dense layout. It may be undefined.
 template <class T>
@@ -52,6 +36,13 @@ class DenseOperand {
   LayoutKind layout_ = LayoutKind::contiguous;
 };
 
+[[gnu::noinline]] inline void convolve_on_gpu(gpu::ConvPass pass, const ConvSizes& sizes, const TensorBase& input,
+                                              const TensorBase& weight, const TensorBase& output,
+                                              const TensorBase& bias) {
+  gpu::table<gpu::Products>().convolve(pass, sizes, factor_type(input.dtype()), gpu_view(input), gpu_view(weight),
+                                       gpu_view(output), gpu_view(bias));
+}
+
 struct ConvWeightGradient;
 
 /// The input gives the output, or when `transposed` the output gives the input.
@@ -60,6 +51,8 @@ struct Convolution {
   static constexpr std::string_view name = transposed ? "conv_transpose" : "conv";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ConvSizes sizes;
   LayoutKind layout;
@@ -67,9 +60,14 @@ struct Convolution {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     DynTensor<T> result = fresh<T>(transposed ? sizes.input() : sizes.output(), layout);
-    const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
-    kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
-           {result.data(), layout});
+    if (result.device().is_cuda()) {
+      constexpr auto pass = transposed ? gpu::ConvPass::input_gradient : gpu::ConvPass::forward;
+      convolve_on_gpu(pass, sizes, transposed ? result : x, weight, transposed ? x : result, bias);
+    } else if (result.device().is_cpu()) {
+      const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
+      kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
+             {result.data(), layout});
+    }
     return result;
   }
 
@@ -79,7 +77,8 @@ struct Convolution {
     using X = DynTensor<T>;
     if (result.needs(0))
       result.set(0, dispatch<X>(Convolution<!transposed>{sizes, result.layout(0)}, grad, weight, X()));
-    const bool together = !transposed && result.needs(1) && result.needs(2) && !is_differentiating();
+    const bool together =
+        !transposed && result.needs(1) && result.needs(2) && !is_differentiating() && grad.device().is_cpu();
     if (together) {
       const X grad_bias = fresh<T>(result.shape(2));
       result.set(1, WeightGradient{sizes, result.layout(1)}.forward(x, grad, grad_bias.data()));
@@ -97,16 +96,22 @@ struct ConvWeightGradient {
   static constexpr std::string_view name = "conv_weight_gradient";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ConvSizes sizes;
   LayoutKind layout;
 
-  /// The kernel can also sum the output over all but its channels, into `grad_bias`.
+  /// The CPU's kernel can also sum the output over all but its channels, into `grad_bias`.
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& input, const DynTensor<T>& output, T* grad_bias = nullptr) const {
     DynTensor<T> result = fresh<T>(sizes.weight(), layout);
-    kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input).factor(), DenseOperand(output).factor(),
-                                              {result.data(), layout}, grad_bias);
+    if (result.device().is_cuda()) {
+      convolve_on_gpu(gpu::ConvPass::weight_gradient, sizes, input, result, output, DynTensor<T>());
+    } else if (result.device().is_cpu()) {
+      kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input).factor(),
+                                                DenseOperand(output).factor(), {result.data(), layout}, grad_bias);
+    }
     return result;
   }
 

@@ -13,6 +13,8 @@ struct Linear {
   static constexpr std::string_view name = "linear";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Labels labels;
 

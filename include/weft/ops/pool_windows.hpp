@@ -14,12 +14,18 @@ namespace weft::detail {
 struct PoolWindows {
   Shape kernel = {}, stride = {}, padding = {}, dilation = {};
 
-  /// The part of window `output` that lies inside the input.
-  kernels::Span span(int axis, Index output, Index inputs, Index outputs) const {
-    if (kernel.empty()) return adaptive_span(output, inputs, outputs);
-    const Index start = output * stride[axis] - padding[axis], step = dilation[axis];
-    return {start < 0 ? start + round_up(-start, step) : start, smaller(start + (kernel[axis] - 1) * step + 1, inputs),
-            step};
+  [[gnu::noinline]] WindowAxis along(int axis, Index inputs, Index outputs) const {
+    if (kernel.empty()) return {inputs, outputs};
+    return {inputs, outputs, kernel[axis], stride[axis], padding[axis], dilation[axis]};
+  }
+
+  /// The same sizes, with these windows.
+  [[gnu::noinline]] PoolShape over(PoolShape pool) const {
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      WindowAxis& line = pool.axes[3 - kernel.rank() + axis];
+      line = along(axis, line.inputs, line.outputs);
+    }
+    return pool;
   }
 };
 
@@ -52,7 +58,7 @@ struct PoolWindows {
     if (ceil_mode && (outputs - 1) * stride >= inputs + padding) --outputs;
     bool all_reach = outputs > 0;
     for (Index output = 0; all_reach && output < outputs && output * stride < padding; ++output) {
-      all_reach = w.span(axis, output, inputs, outputs).first < inputs;
+      all_reach = w.along(axis, inputs, outputs).span(output).first < inputs;
     }
     if (!all_reach) {
       fail(op, {"'x' has shape ", shape, ", expected one large enough for 'kernel_size' ", w.kernel, " with 'padding' ",
@@ -80,8 +86,9 @@ struct AvgPool {
 
   template <class Real>
   void taps(int axis, Index inputs, Index outputs, kernels::TapSink sink) const {
+    const WindowAxis line = windows.along(axis, inputs, outputs);
     for (Index output = 0; output < outputs; ++output) {
-      const kernels::Span span = windows.span(axis, output, inputs, outputs);
+      const WindowSpan span = line.span(output);
       Index count = span.end - span.first;
       if (count_include_pad) {
         count = smaller(windows.kernel[axis], inputs + 2 * windows.padding[axis] - output * windows.stride[axis]);
@@ -90,12 +97,20 @@ struct AvgPool {
       for (Index at = span.first; at < span.end; ++at) sink(output, at, 1 / static_cast<double>(count));
     }
   }
+
+  /// False if it is left to the taps.
+  bool pool_on_gpu(const PoolShape& sizes, bool transposed, const TensorBase& x, const TensorBase& result) const {
+    return divisor == 0 && gpu::table<gpu::Windows>().average_pool(windows.over(sizes), count_include_pad, transposed,
+                                                                   gpu_view(x), gpu_view(result));
+  }
 };
 
 struct MaxPool {
   static constexpr std::string_view name = "max_pool";
   static constexpr Saves saves = Saves::output;
   static constexpr bool auxiliary_outputs = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   PoolWindows windows;
   Shape sizes;
@@ -117,9 +132,13 @@ struct MaxPool {
     const Images images(shape, spatial, layout);
     const DynTensor<T> values = fresh<T>(shape, images.layout);
     const DynTensor<i64> positions = fresh<i64>(with_positions ? shape : Shape{0}, images.layout);
-    if (values.numel() != 0) {
-      kernels::MaxPooling pooling{images.count, images.channels, {}};
-      const Array<kernels::Span> spans = list_windows(x.shape(), pooling);
+    const PoolShape pool = windows.over(images.pooled(x.shape().slice(leading, x.rank()), sizes));
+    if (values.numel() != 0 && values.device().is_cuda()) {
+      gpu::table<gpu::Windows>().max_pool(pool, gpu_view(packed(x, images.layout)), gpu_view(values),
+                                          with_positions ? gpu_view(positions) : gpu::View());
+    } else if (values.numel() != 0 && values.device().is_cpu()) {
+      kernels::MaxPooling pooling{pool.images, pool.channels, {}};
+      const Array<WindowSpan> spans = list_windows(pool, pooling);
       kernels::max_pool<T>(pooling, packed(x, images.layout).data(), values.data(),
                            with_positions ? positions.data() : nullptr);
     }
@@ -134,18 +153,13 @@ struct MaxPool {
   }
 
   /// Points the axes of `pooling` into the list that it returns.
-  [[gnu::noinline]] Array<kernels::Span> list_windows(const Shape& shape, kernels::MaxPooling& pooling) const {
-    Index total = 1;
-    for (const Index size : sizes) total += size;
-    Array<kernels::Span> spans(total);
-    kernels::Span* next = spans.begin();
-    *next++ = {0, 1};
-    for (int slot = 0, axis = sizes.rank() - 3; slot < 3; ++slot, ++axis) {
-      pooling.axes[slot] = {1, 1, spans.begin()};
-      if (axis < 0) continue;
-      const Index inputs = shape[shape.rank() - sizes.rank() + axis];
-      pooling.axes[slot] = {inputs, sizes[axis], next};
-      for (Index output = 0; output < sizes[axis]; ++output) *next++ = windows.span(axis, output, inputs, sizes[axis]);
+  [[gnu::noinline]] static Array<WindowSpan> list_windows(const PoolShape& pool, kernels::MaxPooling& pooling) {
+    Array<WindowSpan> spans(pool.axes[0].outputs + pool.axes[1].outputs + pool.axes[2].outputs);
+    WindowSpan* next = spans.begin();
+    for (int slot = 0; slot < 3; ++slot) {
+      const WindowAxis& axis = pool.axes[slot];
+      pooling.axes[slot] = {axis.inputs, axis.outputs, next};
+      for (Index output = 0; output < axis.outputs; ++output) *next++ = axis.span(output);
     }
     return spans;
   }

@@ -5,6 +5,7 @@
 
 #include "weft/cpu/max_pool.hpp"
 #include "weft/cpu/resample.hpp"
+#include "weft/gpu/windows.hpp"
 #include "weft/ops/operands.hpp"
 
 // The op behind interpolation and average pooling. Its derivative is itself, with each axis's map transposed.
@@ -20,6 +21,13 @@ struct Images {
       : layout(shape.rank() == spatial + 2 ? dense_kind(given) : LayoutKind::contiguous),
         count(layout == LayoutKind::channels_last ? shape[0] : shape.product(0, shape.rank() - spatial)),
         channels(layout == LayoutKind::channels_last ? shape[1] : 1) {}
+
+  /// With adaptive windows from one list of spatial sizes to another.
+  [[gnu::noinline]] PoolShape pooled(const Shape& from, const Shape& to) const {
+    PoolShape pool{count, channels};
+    for (int axis = 0; axis < to.rank(); ++axis) pool.axes[3 - to.rank() + axis] = {from[axis], to[axis]};
+    return pool;
+  }
 };
 
 /// Throws unless each of the values is `least` or more, and too small to overflow a position.
@@ -33,10 +41,13 @@ struct Images {
 }
 
 /// A Rule has a `name`, and `taps<Real>(axis, inputs, outputs, sink)`, which lists the map along one spatial axis.
+/// It may have a `pool_on_gpu`, which is tried first there.
 template <class Rule>
 struct Resample {
   static constexpr std::string_view name = Rule::name;
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Rule rule;
   /// The spatial sizes before and after the map that the rule lists.
@@ -50,16 +61,23 @@ struct Resample {
     for (const Index size : transposed ? from : to) shape.push_back(size);
     const Images images(shape, from.rank(), layout);
     const DynTensor<T> result = fresh<T>(shape, images.layout);
-    if (result.numel() != 0) {
+    if (result.numel() == 0 || result.device().is_meta()) return to_dense(result, layout);
+    const DynTensor<T> source = packed(x, images.layout);
+    const PoolShape sizes = images.pooled(from, to);
+    const auto list = [&](int slot, kernels::TapSink sink) {
+      const int axis = slot - 3 + from.rank();
+      if (axis < 0) return sink(0, 0, 1);
+      rule.template taps<Compute<T>>(axis, from[axis], to[axis], sink);
+    };
+    if (result.device().is_cpu()) {
       kernels::Resampling<Compute<T>> resampling{images.count, images.channels, {}};
-      for (int slot = 0, axis = from.rank() - 3; slot < 3; ++slot, ++axis) {
-        const Index inputs = axis < 0 ? 1 : from[axis], outputs = axis < 0 ? 1 : to[axis];
-        resampling.axes[slot].build(inputs, outputs, transposed, [&](kernels::TapSink sink) {
-          if (axis < 0) return sink(0, 0, 1);
-          rule.template taps<Compute<T>>(axis, inputs, outputs, sink);
-        });
+      for (int slot = 0; slot < 3; ++slot) {
+        resampling.axes[slot].build(sizes.axes[slot].inputs, sizes.axes[slot].outputs, transposed,
+                                    [&](kernels::TapSink sink) { list(slot, sink); });
       }
-      kernels::resample<T>(resampling, packed(x, images.layout).data(), result.data());
+      kernels::resample<T>(resampling, source.data(), result.data());
+    } else if (!ran_as_pool(sizes, source, result)) {
+      gpu::table<gpu::Windows>().resample(sizes, list, transposed, gpu_view(source), gpu_view(result));
     }
     return to_dense(result, layout);
   }
@@ -67,6 +85,15 @@ struct Resample {
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad) const {
     result.set(0, dispatch<DynTensor<T>>(Resample{rule, from, to, grad.layout(), !transposed}, grad));
+  }
+
+  bool ran_as_pool([[maybe_unused]] const PoolShape& sizes, [[maybe_unused]] const TensorBase& x,
+                   [[maybe_unused]] const TensorBase& result) const {
+    if constexpr (requires { &Rule::pool_on_gpu; }) {
+      return rule.pool_on_gpu(sizes, transposed, x, result);
+    } else {
+      return false;
+    }
   }
 };
 
@@ -80,14 +107,9 @@ Tensor<T, DenseOf<L>> resample(const Rule& rule, const Tensor<T, L>& x, const Sh
   }
 }
 
-/// Window `output` of `outputs` that cover `inputs` positions evenly: 5 into 3 gives [0, 2), [1, 4) and [3, 5).
-inline kernels::Span adaptive_span(Index output, Index inputs, Index outputs) {
-  return {output * inputs / outputs, ceil_div((output + 1) * inputs, outputs)};
-}
-
 inline void list_adaptive_means(Index inputs, Index outputs, kernels::TapSink sink) {
   for (Index output = 0; output < outputs; ++output) {
-    const kernels::Span span = adaptive_span(output, inputs, outputs);
+    const WindowSpan span = WindowAxis{inputs, outputs}.span(output);
     for (Index at = span.first; at < span.end; ++at) sink(output, at, 1 / static_cast<double>(span.end - span.first));
   }
 }
