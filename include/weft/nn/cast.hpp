@@ -28,22 +28,32 @@ Ref<Body> converted(const Tensor<T, From>& x) {
   }
 }
 
-template <class U, class To, class T, class From>
-[[gnu::noinline]] Replacement replacement_as(const Tensor<T, From>& x) {
+/// A conversion may have the last word on each `value` that it makes for the tensor `old`, or for its gradient.
+struct Unrefined {
+  template <class X>
+  Ref<Body> operator()(const TensorBase& /*old*/, const X& value) const {
+    return handle(value);
+  }
+};
+
+template <class U, class To, class T, class From, class Refine>
+[[gnu::noinline]] Replacement replacement_as(const Tensor<T, From>& x, Refine& refine) {
   static_assert(Floating<T> == Floating<U>, "weft: a cast cannot take a member between integers and floating numbers.");
+  const Ref<Body> value = refine(x, Tensor<U, To>(converted<U, To>(x)));
   if constexpr (Floating<T> && Floating<U>) {
-    const Ref<Body> gradient = x.has_grad() ? converted<U, GradientOf<To>>(x.grad()) : Ref<Body>();
-    return {Replacement::Route::new_body, x, converted<U, To>(x), gradient, gradient_ops<U>()};
+    Ref<Body> gradient;
+    if (x.has_grad()) gradient = refine(x, Tensor<U, GradientOf<To>>(converted<U, GradientOf<To>>(x.grad())));
+    return {Replacement::Route::new_body, x, value, gradient, gradient_ops<U>()};
   } else {
-    return {Replacement::Route::new_body, x, converted<U, To>(x), {}};
+    return {Replacement::Route::new_body, x, value, {}};
   }
 }
 
 /// Plans a new module beside the old one, which it leaves as it is until commit().
-template <class Key = const Body*>
+template <class Refine, class Key = const Body*>
 class Recaster {
  public:
-  explicit Recaster(std::string_view op) : op_(op) {}
+  Recaster(std::string_view op, Refine& refine) : op_(op), refine_(refine) {}
 
   /// A first walk learns the names.
   [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
@@ -66,7 +76,7 @@ class Recaster {
         if constexpr (ParameterHandle<To>) enable_training<typename To::value_type>();
         if (!entry.replacement.next()) {
           check_convertible(op_, entry.name, x);
-          entry.replacement = replacement_as<typename To::value_type, typename To::layout_type>(x);
+          entry.replacement = replacement_as<typename To::value_type, typename To::layout_type>(x, refine_);
         }
       }
       const Ref<Body>& next = entry.replacement.next() ? entry.replacement.next() : handle(x);
@@ -128,12 +138,13 @@ class Recaster {
   }
 
   std::string_view op_;
+  Refine& refine_;
   std::map<Key, Entry> entries_;
   std::map<const TensorBase*, Clear> sources_;
 };
 
-template <class Change, class M>
-auto recast(std::string_view op, M&& module) {
+template <class Change, class M, class Refine = Unrefined>
+auto recast(std::string_view op, M&& module, Refine refine = {}) {
   using From = std::remove_cvref_t<M>;
   static_assert(std::same_as<M, From>,
                 "weft: cast and to_layout take a module over, so pass std::move(module), or clone(module) to keep it.");
@@ -141,9 +152,10 @@ auto recast(std::string_view op, M&& module) {
                     !std::same_as<Rebound<From, ToElement<float>>, Rebound<From, ToElement<double>>>,
                 "weft: this module's type cannot change. Make it a template whose first argument is P.");
   const NoGrad unrecorded;
-  Recaster<> recaster(op);
+  Recaster<Refine> recaster(op, refine);
   walk_module(std::as_const(module), recaster);
   auto result = rebuild<Rebound<From, Change>>(module, recaster);
+  if constexpr (requires { refine.check(); }) refine.check();
   recaster.commit();
   return result;
 }

@@ -99,7 +99,11 @@ template <class Out, class O, class First, class... Rest>
   if (((rest.shape() == first.shape()) && ...)) return dispatch<DynTensor<Out>>(op, first, rest...);
   Shape shape = first.shape();
   ((shape = broadcast_shapes(O::name, shape, rest.shape())), ...);
-  return dispatch<DynTensor<Out>>(op, broadcast(O::name, first, shape), broadcast(O::name, rest, shape)...);
+  if constexpr (IsPointwise<O> && RuleBroadcasts<typename First::layout_type, typename Rest::layout_type...>) {
+    return dispatch<DynTensor<Out>>(op, first, rest...);
+  } else {
+    return dispatch<DynTensor<Out>>(op, broadcast(O::name, first, shape), broadcast(O::name, rest, shape)...);
+  }
 }
 
 /// Calls an op that has a `layout` attribute and wants operands of one shape.

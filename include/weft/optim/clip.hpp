@@ -41,6 +41,8 @@ struct Clippable {
   Index size;
   double (*measure)(const std::byte* data, Index begin, Index end, double power);
   void (*scale_clamp)(std::byte* data, Index begin, Index end, double scale, double limit);
+  /// The wrapper that it belongs to, if other ranks hold more of that.
+  Ref<Wrapped> spread = {};
 };
 
 template <class Item = Clippable>
@@ -60,13 +62,20 @@ class GradientList {
       const Item& item = items_[blocks_[k].item];
       parts[k] = item.measure(item.values->data(), blocks_[k].begin, blocks_[k].end, power);
     });
-    double total = 0;
-    for (const double part : parts) {
+    const auto include = [power](double& total, double part) {
       if (power != no_limit) {
         total += part;
       } else if (part > total || part != part) {
         total = part;
       }
+    };
+    double total = 0;
+    const Array<double> shares(static_cast<Index>(items_.size()));
+    for (Index k = 0; k < parts.size(); ++k) {
+      include(items_[blocks_[k].item].spread ? shares[blocks_[k].item] : total, parts[k]);
+    }
+    for (Index k = 0; k < shares.size(); ++k) {
+      if (items_[k].spread) include(total, items_[k].spread->across_ranks(shares[k], power == no_limit));
     }
     return power == no_limit ? total : __builtin_pow(total, 1 / power);
   }
@@ -83,8 +92,11 @@ class GradientList {
   [[gnu::noinline]] void add(const TensorBase& parameter, Item (*describe)(const Ref<Body>&)) {
     const AnyTensor gradient = gradient_or_undefined(parameter);
     if (!gradient.defined()) return;
-    for_each_part(handle(gradient), {},
-                  [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { items_.push_back(describe(part)); });
+    const Ref<Wrapped>& wrapped = body(gradient).wrapped;
+    for_each_part(handle(gradient), {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+      items_.push_back(describe(part));
+      if (wrapped && wrapped->spread) items_.back().spread = wrapped;
+    });
   }
 
   std::vector<Item> items_;

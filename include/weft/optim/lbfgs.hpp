@@ -134,6 +134,9 @@ class Lbfgs {
   [[gnu::noinline]] Index size() const {
     Index total = 0;
     for (const Ref<Identity>& identity : parameters_) {
+      if (const Ref<Wrapped>& wrapped = identity->body->wrapped; wrapped && wrapped->spread) {
+        fail(name, {"a parameter is a ", wrapped->subclass, ", expected one that is not spread over ranks."});
+      }
       for_each_part(identity->body, {},
                     [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { total += part->shape.numel(); });
     }

@@ -33,8 +33,8 @@ inline bool same_parts(const Body& a, const Body& b) {
 /// `value` with the element type and subclass of `like`. Wrappers of one subclass convert inner tensor by inner tensor,
 /// and others through their plain value. The element types are equal, or both floating.
 [[gnu::noinline]] inline Ref<Body> conform(const Body& value, const Body& like) {
-  if (same_parts(value, like) && like.wrapped->coded_by_attributes) {
-    if (value.dtype == like.dtype) return detached(value);
+  if (same_parts(value, like) && (like.wrapped->coded_by_attributes || like.wrapped->aligns)) {
+    if (value.dtype == like.dtype) return like.wrapped->align(detached(value));
   } else if (same_parts(value, like)) {
     return map_inner(*like.wrapped, [&](const InnerTensor& inner) {
       return conform(*value.wrapped->inner[&inner - like.wrapped->inner.begin()].body, *inner.body);
@@ -42,7 +42,7 @@ inline bool same_parts(const Body& a, const Body& b) {
   }
   if (value.wrapped) return conform(*value.wrapped->to_plain(), like);
   const Ref<Body> plain = value.dtype == like.dtype ? detached(value) : with_elements(value, like.dtype);
-  return like.wrapped ? like.wrapped->from_plain(plain) : plain;
+  return like.wrapped ? like.wrapped->align(like.wrapped->from_plain(plain)) : plain;
 }
 
 /// Hands a typed hook its gradient in the type that it was written for, and converts what it returns.

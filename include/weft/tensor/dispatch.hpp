@@ -100,6 +100,10 @@ struct Decider<First, Rest...> {
   using type = std::conditional_t<PlainResults<First> || (WrapperLayout<First> && !PlainResults<Later>), First, Later>;
 };
 
+/// Whether the rule that decides a pointwise op takes its operands before they are expanded to one shape.
+template <class... Layouts>
+concept RuleBroadcasts = Decider<Layouts...>::type::subclass::broadcasts;
+
 /// Result, as wrappers if an operand is one whose results are.
 template <class Result, class... Operands>
 struct Rewrapped {

@@ -22,6 +22,10 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   if (has_live_tangent(target) || has_live_tangent(base)) {
     fail(op, {"cannot write in place to a tensor that jvp is following.\nUse the op that returns a new tensor."});
   }
+  if (base.wrapped && base.wrapped->stands_in_for_view) {
+    fail(op, {"this view of a ", base.wrapped->subclass, " had to be made as a copy, so the write would be lost.\n",
+              "Write to the whole tensor, or to a clone() of the view."});
+  }
   for (int axis = 0; axis < target.shape.rank(); ++axis) {
     if (target.strides[axis] == 0 && target.shape[axis] > 1 && target.shape.numel() != 0) {
       fail(op, {"cannot write to a tensor whose elements share memory along axis ", axis, ".\nclone() it first."});
@@ -106,9 +110,9 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     if (from->address() != target.address()) copy_elements(target, *from);
     return;
   }
-  const Ref<Body> from =
-      source.wrapped ? detached(source) : target.wrapped->from_plain(source_for_write(op, target, source));
   Wrapped& wrapped = *target.wrapped;
+  const Ref<Body> from =
+      wrapped.align(source.wrapped ? detached(source) : wrapped.from_plain(source_for_write(op, target, source)));
   check_same_inner(op, wrapped, *from->wrapped);
   const Ref<Wrapped> next = rest_of_write(op, target, *from->wrapped);
   begin_write(op, target);

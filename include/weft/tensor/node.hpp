@@ -184,6 +184,7 @@ class Inspector {
     fail(op, {"'", what, "' is ", subclass_name(body(gradient)), ", expected ",
               slot.wrapped_zeros ? subclass_name(*slot.wrapped_zeros) : "a plain tensor", "."});
   }
+  if (slot.wrapped_zeros) return AnyTensor(slot.wrapped_zeros->wrapped->align(handle(gradient)));
   return dense_gradient(slot, gradient);
 }
 

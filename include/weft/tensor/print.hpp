@@ -102,6 +102,7 @@ class Printer {
       text += ',';
     }
     text += detail::concat({"\n  ", body.dtype, " ", body.shape});
+    if (const std::string attributes = body.wrapped->describe(); !attributes.empty()) text += ", " + attributes;
   } else {
     text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::elements_text(body, text.size());
     text += detail::concat({", ", body.dtype, " ", body.shape});

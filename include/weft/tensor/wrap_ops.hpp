@@ -84,20 +84,21 @@ Ref<Body> recode(const Tensor<From, L>& x, FunctionRef<Ref<Body>()> recoded) {
   return handle(dispatch<DynTensor<To>>(Recode<To, From>{recoded}, DynTensor<From>(handle(x))));
 }
 
-inline Ref<Body> hollow_zeros(const Body& source) {
+inline Ref<Body> hollow_zeros(const Body& source, Like like) {
   constexpr std::uint64_t zero = 0;
-  return hollow(source, &zero);
+  return hollow(source, &zero, like);
 }
 
 template <class T>
 [[gnu::noinline]] Opaque<T> values_inside(const TensorBase& x) {
   const bool recorded = is_differentiating() && (x.requires_grad() || body(x).tangents);
-  return dispatch<Opaque<T>>(Unwrap{recorded ? hollow_zeros(body(x)) : Ref<Body>()}, DynTensor<T>(handle(x)));
+  return dispatch<Opaque<T>>(Unwrap{recorded ? hollow_zeros(body(x), Like::gradient) : Ref<Body>()},
+                             DynTensor<T>(handle(x)));
 }
 
 template <class T>
 [[gnu::noinline]] Ref<Body> wrap_values(const Body& like, const Opaque<T>& values) {
-  return handle(dispatch<DynTensor<T>>(Wrap{hollow_zeros(like)}, values));
+  return handle(dispatch<DynTensor<T>>(Wrap{hollow_zeros(like, Like::tensor)}, values));
 }
 
 }  // namespace weft::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -31,6 +32,14 @@ class Wrapped : public Counted {
   virtual Ref<Body> add(const TensorBase& a, const TensorBase* b) const = 0;
   /// Exchanges inner tensors and attributes with one of the same subclass, element type and shape.
   virtual void exchange(Wrapped& other) noexcept = 0;
+  /// The same inner tensors with the attributes that a gradient of this one has. Null if those are its own.
+  virtual Ref<Wrapped> for_gradient() const = 0;
+  /// `x`, which has this one's subclass, element type and shape, as the subclass's align leaves it. Recorded.
+  virtual Ref<Body> align(const Ref<Body>& x) const = 0;
+  /// The sum, or the `largest`, of a measure of the values here and of those that other ranks hold.
+  virtual double across_ranks(double measure, bool largest) const = 0;
+  /// The attributes, for printing.
+  virtual std::string describe() const = 0;
 
   std::string_view subclass;
   /// Equal for wrappers of one subclass.
@@ -38,6 +47,10 @@ class Wrapped : public Counted {
   bool plain_results = false;
   /// Whether it has plain results and attributes, which are then part of how its value is stored.
   bool coded_by_attributes = false;
+  /// Whether the subclass has an align, and an across_ranks.
+  bool aligns = false, spread = false;
+  /// Set by a rule that had to copy where the op promises a view. A write to it would be lost.
+  bool stands_in_for_view = false;
   /// Set once from_plain has been seen to give inner tensors like these.
   bool takes_plain_values = false;
   DType dtype = DType::f32;
@@ -93,11 +106,15 @@ inline Device device_of(const Wrapped& wrapped) {
   return copy;
 }
 
-/// A tensor like `source` whose values all repeat the one element at `value`, and so take no memory.
-[[gnu::noinline]] inline Ref<Body> hollow(const Body& source, const void* value) {
+enum class Like : bool { tensor, gradient };
+
+/// A tensor like `source`, or like its gradient, whose values all repeat the one element at `value`, and so take no
+/// memory.
+[[gnu::noinline]] inline Ref<Body> hollow(const Body& source, const void* value, Like like = Like::gradient) {
   if (source.wrapped && !source.wrapped->plain_results) {
-    return map_inner(*source.wrapped, [&](const InnerTensor& inner) {
-      return inner.holds_values ? hollow(*inner.body, value) : inner.body;
+    const Ref<Wrapped> dual = like == Like::gradient ? source.wrapped->for_gradient() : Ref<Wrapped>();
+    return map_inner(dual ? *dual : *source.wrapped, [&](const InnerTensor& inner) {
+      return inner.holds_values ? hollow(*inner.body, value, like) : inner.body;
     });
   }
   const Ref<Body> element =

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -15,7 +16,7 @@
 namespace weft {
 
 /// A subclass has a `name` and a reflected struct `Parts<T>` of inner tensors and attributes. It may add `rule`,
-/// `to_plain`, `from_plain`, `plain_results`, and `shape()` in Parts: see docs/wrappers.md.
+/// `to_plain`, `from_plain` and more: see docs/wrappers.md.
 template <class S>
 concept WrapperSubclass = Reflected<typename S::template Parts<float>> && requires {
   { S::name } -> std::convertible_to<std::string_view>;
@@ -59,6 +60,31 @@ concept HasFromPlain = requires(const DynTensor<T>& plain) {
   S::from_plain(plain);
 };
 
+template <class S, class T>
+concept HasAlign = requires(const PartsOf<S, T>& parts) {
+  S::align(parts, parts);
+};
+template <class S, class T>
+concept HasAcrossRanks = requires(const PartsOf<S, T>& parts) {
+  S::across_ranks(parts, 0.0, false);
+};
+
+template <class Parts, std::size_t... k>
+bool same_attributes(const Parts& a, const Parts& b, std::index_sequence<k...> /*positions*/) {
+  const auto same = []<class Field>(const Field& x, const Field& y) {
+    if constexpr (TensorLike<Field>) {
+      return true;
+    } else {
+      return x == y;
+    }
+  };
+  return (same(a.*member_pointer<Parts, k>, b.*member_pointer<Parts, k>) && ...);
+}
+
+/// The wrapper `x` with the attributes of `like`.
+template <class S, class T>
+Ref<Body> aligned_with(const PartsOf<S, T>& like, const Ref<Body>& x);
+
 /// The Parts whose tensor fields are `replace(Position<k>, field)`, with the attributes of `parts`.
 template <class To, class From, class Replace>
 To map_parts(const From& parts, const Replace& replace) {
@@ -82,6 +108,8 @@ class WrappedParts final : public Wrapped {
     subclass = S::name;
     subclass_id = &detail::subclass_id<S>;
     plain_results = PlainResults<wrapper<S>>;
+    aligns = HasAlign<S, T>;
+    spread = HasAcrossRanks<S, T>;
     dtype = dtype_of<T>;
     [&]<std::size_t... k>(std::index_sequence<k...>) {
       inner = Array<InnerTensor>((Index{TensorLike<FieldType<Parts, k>>} + ...));
@@ -152,6 +180,38 @@ class WrappedParts final : public Wrapped {
   void exchange(Wrapped& other) noexcept override {
     std::swap(parts, static_cast<WrappedParts&>(other).parts);
     std::swap(inner, other.inner);
+  }
+
+  Ref<Wrapped> for_gradient() const override {
+    if constexpr (requires { S::for_gradient(parts); }) {
+      return Ref<Wrapped>(new WrappedParts(S::for_gradient(parts)));
+    } else {
+      return {};
+    }
+  }
+
+  Ref<Body> align(const Ref<Body>& x) const override {
+    if constexpr (HasAlign<S, T>) {
+      const Parts& given = static_cast<const WrappedParts&>(*x->wrapped).parts;
+      if (!same_attributes(given, parts, FieldPositions<Parts>{})) return aligned_with<S, T>(parts, x);
+    }
+    return x;
+  }
+
+  double across_ranks(double measure, [[maybe_unused]] bool largest) const override {
+    if constexpr (HasAcrossRanks<S, T>) {
+      return S::across_ranks(parts, measure, largest);
+    } else {
+      return measure;
+    }
+  }
+
+  std::string describe() const override {
+    if constexpr (requires { S::describe(parts); }) {
+      return S::describe(parts);
+    } else {
+      return {};
+    }
   }
 
   Parts parts;
@@ -225,6 +285,11 @@ detail::PartsOf<Subclass, T> unwrap(const Tensor<T, wrapper<Subclass>>& x) {
     detail::body(inner).base = detail::handle(x);  // so that a write to it counts as one to the wrapper
     return inner;
   });
+}
+
+template <class S, class T>
+detail::Ref<detail::Body> detail::aligned_with(const PartsOf<S, T>& like, const Ref<Body>& x) {
+  return handle(wrap<S>(S::align(unwrap(Tensor<T, wrapper<S>>(x)), like)));
 }
 
 }  // namespace weft
