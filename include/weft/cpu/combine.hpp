@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "weft/core/reduce.hpp"
+#include "weft/core/collective.hpp"
 #include "weft/cpu/load_store.hpp"
 
 namespace weft::detail::kernels {

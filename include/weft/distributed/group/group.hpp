@@ -20,11 +20,12 @@ class Work {
   Work() = default;
   explicit Work(detail::Ref<detail::Pending> pending) : pending_(std::move(pending)) {}
 
-  /// Throws the collective's Error, each time that it is called.
+  /// Throws the collective's Error, each time that it is called. On a GPU it waits only until all ranks have made the
+  /// call, and puts the device's later work after it.
   void wait() const {
     if (pending_) pending_->wait();
   }
-  /// Whether wait() would return, or throw, at once.
+  /// Whether it has ended, well or badly.
   bool done() const { return !pending_ || pending_->done(); }
 
  private:

@@ -4,34 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "weft/core/collective.hpp"
 #include "weft/core/device.hpp"
 #include "weft/core/element.hpp"
-#include "weft/core/reduce.hpp"
 #include "weft/core/shape.hpp"
 
 namespace weft::detail {
-
-/// All that a group can do. Every call of one goes through start_collective.
-enum class Collective : std::uint8_t {
-  all_reduce,
-  reduce_scatter,
-  broadcast,
-  all_gather,
-  all_to_all,
-  send,
-  receive,
-  barrier,
-  split
-};
-
-constexpr std::string_view to_string(Collective kind) {
-  constexpr const char* names[] = {"all_reduce", "reduce_scatter", "broadcast", "all_gather", "all_to_all",
-                                   "send",       "receive",        "barrier",   "split"};
-  return names[static_cast<int>(kind)];
-}
-
-constexpr bool reduces(Collective kind) { return kind <= Collective::reduce_scatter; }
-constexpr bool is_pairwise(Collective kind) { return kind == Collective::send || kind == Collective::receive; }
 
 /// What the ranks compare before any element moves. It travels as bytes.
 struct Header {

@@ -7,7 +7,6 @@
 
 #include "weft/data/workers.hpp"
 #include "weft/distributed/group/meeting.hpp"
-#include "weft/tensor/in_place.hpp"
 
 namespace weft::detail {
 
@@ -34,6 +33,9 @@ class Lane : public Counted {
   /// Held while a call runs.
   std::mutex turn;
   std::atomic<int> unfinished{0};
+  /// From the first call on GPU tensors, which were on `device`.
+  Ref<gpu::Communicator> gpus;
+  Device device;
 
   /// Gives the thread that will run `errand`, or null if it has run. A caller that would only wait runs it itself if
   /// nothing is ahead, which saves two wake-ups, and a thread in programs that never overlap.
@@ -56,12 +58,18 @@ class Lane : public Counted {
   Workers* workers_ = nullptr;
 };
 
-/// A call that has passed the rank's own checks.
+/// A call that has passed the rank's own checks. On a GPU, it has finished once it is queued on the lane's stream.
 class Job : public Errand {
  public:
-  /// A barrier has no tensors.
-  Job(Lane& lane, const Header& call, Ref<Body> out, Ref<Body> in)
-      : lane_(lane), call_(call), out_(std::move(out)), in_(std::move(in)) {}
+  /// The route is null if there are no elements.
+  Job(Lane& lane, const Header& call, Route route) : lane_(lane), call_(call), route_(std::move(route)) {
+    if (!route_.out || !call.on_gpu) return;
+    // Both belong to the caller's place in the device's stream.
+    gpu::Collectives& table = gpu::table<gpu::Collectives>();
+    const Index size = table.workspace_size(call.kind, call.op, gpu_view(*route_.in), lane.line.size());
+    if (size != 0) workspace_ = allocate(call.dtype, {size}, LayoutKind::contiguous, device_of(*route_.out));
+    ready_ = table.mark(device_of(*route_.out));
+  }
 
   void run() noexcept override {
     const std::lock_guard lock(lane_.turn);
@@ -71,7 +79,7 @@ class Job : public Errand {
     try {
       meeting = Ref(new Meeting(lane_.line, call_));
       meeting->agree();
-      if (out_) move_elements(*meeting);
+      if (route_.out) call_.on_gpu ? enqueue_on_gpu(*meeting) : meeting->move_elements(route_);
     } catch (const std::exception& error) {
       fault_ = std::current_exception();
       Transport& transport = lane_.line.transport();
@@ -80,46 +88,60 @@ class Job : public Errand {
     }
     pool_sharers = sharers;
     meeting = {};
-    out_ = in_ = {};
+    if (!end_) release();
     lane_.unfinished.fetch_sub(1);
     finished_.store(true, std::memory_order_release);
   }
 
-  bool finished() const { return finished_.load(std::memory_order_acquire); }
-  /// Once it has finished.
-  const std::exception_ptr& fault() const { return fault_; }
+  bool done() const { return finished_.load(std::memory_order_acquire) && (!end_ || fault_ || end_->reached()); }
 
- private:
-  /// Elements travel in row-major order, so ranks need not agree on a layout.
-  void move_elements(Meeting& meeting) const {
-    constexpr LayoutKind rows = LayoutKind::contiguous;
-    const Ref<Body> out = lies_as(*out_, rows) ? out_ : allocate(out_->dtype, out_->shape, rows, device_of(*out_));
-    const bool reads =
-        call_.kind != Collective::receive && (call_.kind != Collective::broadcast || call_.root == lane_.line.place());
-    Ref<Body> in = in_;
-    if (!reads || in_.get() == out_.get()) {
-      in = out;
-      if (reads && out.get() != out_.get()) copy_elements(*out, *in_);
-    }
-    if (reads && (!lies_as(*in, rows) || clash(*out, *in))) in = dense_copy(*in, rows);
-    meeting.move_elements(out, in);
-    const bool writes =
-        call_.kind != Collective::send && (call_.kind != Collective::broadcast || !reads || in_.get() != out_.get());
-    if (writes && out.get() != out_.get()) copy_elements(*out_, *out);
+  /// Once it has run: puts it before the GPU's later work, which may then reuse its memory.
+  void join() {
+    if (!end_) return;
+    const std::lock_guard lock(joining_);
+    if (route_.out) end_->hold_back();
+    release();
   }
 
-  /// Whether writing `out` would spoil `in` before it has been read.
-  bool clash(const Body& out, const Body& in) const {
-    if (!may_overlap(out, in)) return false;
-    const Index before = lane_.line.place() * smaller(out.shape.numel(), in.shape.numel()) * size_of(in.dtype);
-    if (call_.kind == Collective::all_gather) return in.address() != out.address() + before;
-    if (call_.kind == Collective::reduce_scatter) return out.address() != in.address() + before;
-    return call_.kind == Collective::all_to_all;
+  /// Once it has run.
+  void throw_fault() const {
+    if (fault_) std::rethrow_exception(fault_);
+    if (end_) throw_gpu_fault();
+  }
+
+ private:
+  void enqueue_on_gpu(Meeting& meeting) {
+    const Device device = device_of(*route_.out);
+    if (!lane_.gpus) {
+      lane_.gpus = meeting.connect(device);
+      lane_.device = device;
+    }
+    if (device != lane_.device) {
+      fail(to_string(call_.kind), {"the tensor is on ", device, ", expected ", lane_.device,
+                                   ", as in the group's earlier calls.\nUse split to get a group for another GPU."});
+    }
+    const auto view = [](const Ref<Body>& body) { return body ? gpu_view(*body) : gpu::View(); };
+    lane_.gpus->enqueue({call_.kind, call_.op, call_.root, view(route_.out), view(route_.in), view(route_.source),
+                         view(route_.target), view(workspace_), to_string(call_)},
+                        ready_, end_);
+    throw_gpu_fault();
+  }
+
+  void throw_gpu_fault() const {
+    if (const std::string cause = lane_.gpus->fault(); !cause.empty()) lane_.line.fail_call(call_, cause);
+  }
+
+  void release() {
+    route_ = {};
+    workspace_ = {};
   }
 
   Lane& lane_;
   Header call_;
-  Ref<Body> out_, in_;
+  Route route_;
+  Ref<Body> workspace_;
+  Ref<gpu::Milestone> ready_, end_;
+  std::mutex joining_;
   std::exception_ptr fault_;
   std::atomic<bool> finished_{false};
 };
@@ -131,19 +153,21 @@ class Pending : public Counted {
       : lane_(std::move(lane)), job_(job), workers_(lane_->submit(job_, blocking)) {}
   ~Pending() override { settle(); }
 
-  bool done() const { return job().finished(); }
+  bool done() const { return job().done(); }
 
   void wait() const {
     settle();
-    if (job().fault()) std::rethrow_exception(job().fault());
+    job().throw_fault();
   }
 
  private:
-  const Job& job() const { return static_cast<const Job&>(*job_); }
+  Job& job() const { return static_cast<Job&>(*job_); }
   void settle() const {
-    if (workers_ == nullptr) return;
-    const Waiter waiter(lane_->line.transport());
-    workers_->wait(*job_);
+    if (workers_ != nullptr) {
+      const Waiter waiter(lane_->line.transport());
+      workers_->wait(*job_);
+    }
+    job().join();
   }
 
   Ref<Lane> lane_;

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "weft/distributed/group/line.hpp"
-#include "weft/tensor/body.hpp"
+#include "weft/distributed/group/route.hpp"
 
 namespace weft::detail {
 
@@ -20,12 +20,31 @@ class Meeting : public Counted {
 
   void agree() const { line_.agree(headers_); }
 
-  /// For row-major host tensors. They are apart, or the smaller is this rank's piece of the other.
-  void move_elements(const Ref<Body>& out, const Ref<Body>& in) {
-    out_ = out;
-    in_ = in;
-    const Bytes to = bytes_of(*out), from = bytes_of(*in);
-    if (to.size == 0) return;
+  /// For host tensors that are not empty.
+  void move_elements(const Route& route) {
+    route_ = route;
+    if (route.source) copy_elements(*route.in, *route.source);
+    move_bytes(bytes_of(*route.out), bytes_of(*route.in));
+    if (route.target) copy_elements(*route.target, *route.out);
+  }
+
+  /// Joins the members' GPUs, of which `device` is this rank's.
+  Ref<gpu::Communicator> connect(Device device) {
+    gpu::Collectives& table = gpu::table<gpu::Collectives>();
+    if (me_ == 0) invitation_ = table.invite();
+    broadcast({invitation_.bytes, sizeof invitation_.bytes}, 0);
+    Transport& transport = line_.transport();
+    return table.connect(invitation_, me_, line_.size(), device, transport, concat({"rank ", transport.rank}));
+  }
+
+ private:
+  /// How much a reduction receives in one step: few steps, and still in the cache when it is added up.
+  static constexpr Index step_bytes = Index{1} << 20, least_slice_bytes = Index{1} << 16;
+
+  const Header& call() const { return headers_[me_]; }
+  void exchange(FunctionRef<Bytes(int)> to, FunctionRef<Bytes(int)> from) const { line_.exchange(call(), to, from); }
+
+  void move_bytes(Bytes to, Bytes from) {
     switch (call().kind) {
       case Collective::all_reduce:
         reduce(piece(to, me_), from);
@@ -41,16 +60,9 @@ class Meeting : public Counted {
         return exchange([&](int peer) { return piece(from, peer); }, [&](int peer) { return piece(to, peer); });
       default:
         if (me_ == call().root) copy(to, from);
-        return broadcast(to);
+        return broadcast(to, call().root);
     }
   }
-
- private:
-  /// How much a reduction receives in one step: few steps, and still in the cache when it is added up.
-  static constexpr Index step_bytes = Index{1} << 20, least_slice_bytes = Index{1} << 16;
-
-  const Header& call() const { return headers_[me_]; }
-  void exchange(FunctionRef<Bytes(int)> to, FunctionRef<Bytes(int)> from) const { line_.exchange(call(), to, from); }
 
   static Bytes bytes_of(const Body& body) { return {body.data(), body.shape.numel() * size_of(body.dtype)}; }
 
@@ -94,8 +106,7 @@ class Meeting : public Counted {
 
   /// Something large is dealt out in pieces, which the others pass around, so that the root sends twice its size at
   /// most.
-  void broadcast(Bytes whole) const {
-    const int root = call().root;
+  void broadcast(Bytes whole, int root) const {
     const bool in_pieces = line_.size() > 2 && whole.size >= step_bytes;
     const auto dealt = [&](int place) { return in_pieces ? piece(whole, place) : whole; };
     exchange([&](int peer) { return me_ == root ? dealt(peer) : Bytes(); },
@@ -108,7 +119,9 @@ class Meeting : public Counted {
   const Line& line_;
   Array<Header> headers_;
   int me_;
-  Ref<Body> out_, in_, received_;
+  Route route_;
+  Ref<Body> received_;
+  gpu::Collectives::Invitation invitation_{};
 };
 
 }  // namespace weft::detail

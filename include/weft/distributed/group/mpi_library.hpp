@@ -5,6 +5,7 @@
 
 #include <mpi.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -60,7 +61,7 @@ class MpiLibrary {
     return started != 0;
   }
 
-  /// Held around every call of MPI, and for all that follows here. No call blocks, once MPI has started.
+  /// Held around every call of MPI, and for all that follows here.
   std::mutex mutex;
 
   bool usable() const {
@@ -80,13 +81,18 @@ class MpiLibrary {
       fail("init", {"not every rank called it within the timeout of ", timeout, " s."});
     }
     check_mpi("MPI_Comm_set_errhandler", MPI_Comm_set_errhandler(newest_, MPI_ERRORS_RETURN));
-    patience_at_exit = timeout;
+    patience_at_exit_ = timeout;
     return newest_;
+  }
+
+  /// A rank that has been silent for the whole timeout is not given another at exit, only time for the rest to save.
+  void note_silence() {
+    constexpr double time_to_save = 30;
+    if (patience_at_exit_ > time_to_save) patience_at_exit_ = time_to_save;
   }
 
   /// Set when MPI could write to memory that is no longer its own, if it were ever called again.
   bool abandoned = false;
-  double patience_at_exit = 0;
   /// The ranks that have yet to leave, and the memory of the sends that were never taken.
   std::vector<Transport*> open;
   std::vector<Ref<Counted>> kept;
@@ -145,6 +151,7 @@ class MpiLibrary {
 
   /// MPI_Finalize would wait for ever for a rank that is lost, so it is called only once all have come this far.
   void finish() {
+    if (getpid() != process_) return;  // a forked child is no rank
     std::unique_lock lock(mutex);
     const std::vector<Transport*> leaving = open;
     lock.unlock();
@@ -152,7 +159,7 @@ class MpiLibrary {
     lock.lock();
     if (!owned_ || !usable()) return;
     MPI_Request request = MPI_REQUEST_NULL;
-    if (MPI_Ibarrier(at_exit_, &request) == MPI_SUCCESS && completes(request, patience_at_exit)) {
+    if (MPI_Ibarrier(at_exit_, &request) == MPI_SUCCESS && completes(request, patience_at_exit_)) {
       MPI_Finalize();
     } else {
       abandoned = true;
@@ -161,6 +168,8 @@ class MpiLibrary {
   }
 
   bool owned_ = false;
+  pid_t process_ = getpid();
+  double patience_at_exit_ = 0;
   MPI_Comm for_worlds_ = MPI_COMM_NULL, at_exit_ = MPI_COMM_NULL, newest_ = MPI_COMM_NULL;
 };
 

@@ -52,7 +52,7 @@ class MpiTransport final : public Transport {
       const Progress progress = advance(flights);
       if (progress == Progress::done) return;
       const double waited = steady_seconds() - start;
-      if (waited >= timeout()) library().patience_at_exit = grace;
+      if (waited >= timeout()) library().note_silence();
       if (progress == Progress::lost || has_left(rank) || waited >= timeout()) return withdraw(flights);
       lock.unlock();
       pause_polling(waited, waiters.load(std::memory_order_relaxed) > 0);

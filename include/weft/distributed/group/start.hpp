@@ -105,18 +105,18 @@ inline Ref<Lane> lane_for(GroupState& group, const CollectiveCall& call) {
   header.set_label(label);
   const bool on_meta = call.in != nullptr && call.in->defined() && call.in->device().is_meta();
   if (!on_meta) header.sequence = lane->calls.fetch_add(1) + 1;
-  Ref<Body> out, in;
+  Route route;
   if (call.in != nullptr) {
     check_collective(call, group.together->line.size());
     if (on_meta) return {};
     // Detached, so that the communication thread never lets go of a graph.
-    out = detached(body(*call.out));
-    in = call.in->is_same(*call.out) ? out : detached(body(*call.in));
+    const Ref<Body> out = detached(body(*call.out)), in = call.in->is_same(*call.out) ? out : detached(body(*call.in));
     header.dtype = in->dtype;
     header.shape = in->shape;
     header.on_gpu = is_on_gpu(*in);
+    if (in->shape.numel() != 0) route = Route(header, lane->line.place(), out, in);
   }
-  return Ref(new Pending(lane, new Job(*lane, header, std::move(out), std::move(in)), blocking));
+  return Ref(new Pending(lane, new Job(*lane, header, std::move(route)), blocking));
 }
 
 }  // namespace weft::detail

@@ -5,10 +5,11 @@
 #include <ctime>
 #include <string>
 
+#include "weft/core/collective.hpp"
 #include "weft/core/element.hpp"
-#include "weft/core/reduce.hpp"
 #include "weft/core/ref.hpp"
 #include "weft/core/shape.hpp"
+#include "weft/gpu/collectives.hpp"
 
 namespace weft {
 namespace dist {
@@ -56,7 +57,7 @@ struct Parcel {
 
 /// One rank's connection to all the others, which its groups share. It only moves bytes and tells who has left: the
 /// checks and the algorithms are written once, above it. Any thread may call it.
-class Transport : public Counted {
+class Transport : public Counted, public gpu::Supervisor {
  public:
   using Combine = void (*)(dist::Reduce, DType, std::byte*, const std::byte* const*, int, Index);
 
@@ -66,8 +67,6 @@ class Transport : public Counted {
   /// Carries these out together. A send is done only once its peer is taking it. This returns early, with no more to
   /// be written, when the time is up, or when this rank or the peer of one that is not done has left.
   virtual void transfer(Parcel* transfers, int count) = 0;
-  /// Tells the others that this rank does no more, and why. Only the first call counts.
-  virtual void leave(const std::string& reason) = 0;
   /// Empty unless `peer`, which may be this rank, is known to have left.
   virtual std::string farewell_of(int peer) = 0;
   /// Gets the owner of the memory of a transfer that failed, in case that could not be withdrawn.
@@ -76,8 +75,7 @@ class Transport : public Counted {
   /// A tag that no other group of this rank receives on, and the two after it. The world's is 0.
   int take_tags() { return next_tag_.fetch_add(3); }
 
-  /// In seconds, for each transfer.
-  double timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  double timeout() const final { return timeout_.load(std::memory_order_relaxed); }
   void set_timeout(double seconds) { timeout_.store(seconds, std::memory_order_relaxed); }
 
   const int rank, size;
