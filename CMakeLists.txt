@@ -11,6 +11,7 @@ target_compile_features(weft INTERFACE cxx_std_20)
 target_include_directories(weft INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                           "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(weft INTERFACE Threads::Threads Boost::headers)
+include(tools/cmake/weft-mpi.cmake)
 
 option(WEFT_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 if(WEFT_INSTALL)
@@ -18,6 +19,7 @@ if(WEFT_INSTALL)
   set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/weft")
   write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
   install(DIRECTORY include/weft TYPE INCLUDE)
+  install(FILES tools/cmake/weft-mpi.cmake DESTINATION "${package_dir}")
   install(TARGETS weft EXPORT weft-targets)
   install(EXPORT weft-targets NAMESPACE weft:: DESTINATION "${package_dir}")
   install(FILES tools/cmake/weft-config.cmake "${PROJECT_BINARY_DIR}/weft-config-version.cmake"
