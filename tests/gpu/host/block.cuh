@@ -50,6 +50,44 @@ class Block {
   int thread_;
 };
 
+/// The threads that help one launching thread. They are kept, as starting one under a sanitizer outlasts most kernels.
+class Crew {
+ public:
+  Crew() {
+    for (int thread = 1; thread < Block::size; ++thread) {
+      helpers_.emplace_back([this, thread] {
+        while (take_part(thread)) {
+        }
+      });
+    }
+  }
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew() {
+    job_ = nullptr;
+    take_part(0);
+  }
+
+  /// Returns once every thread, the caller as the first, has finished `job(thread)`.
+  void run(FunctionRef<void(int)> job) {
+    job_ = &job;
+    take_part(0);
+  }
+
+ private:
+  bool take_part(int thread) {
+    gate_.arrive_and_wait();
+    if (job_ == nullptr) return false;
+    (*job_)(thread);
+    gate_.arrive_and_wait();
+    return true;
+  }
+
+  std::barrier<> gate_{Block::size};
+  const FunctionRef<void(int)>* job_ = nullptr;
+  std::vector<std::jthread> helpers_;
+};
+
 /// Runs `body` on each thread of each block. `shared` is filled with NaNs before each block, as a GPU's is not cleared.
 inline void run_blocks(Index blocks, void* shared, std::size_t shared_bytes, FunctionRef<void(const Block&)> body) {
   if (blocks == 0) return;
@@ -64,9 +102,8 @@ inline void run_blocks(Index blocks, void* shared, std::size_t shared_bytes, Fun
       if (shared != nullptr) block.barrier();
     }
   };
-  std::vector<std::jthread> others;
-  for (int thread = 1; thread < Block::size; ++thread) others.emplace_back(run, thread);
-  run(0);
+  static thread_local Crew crew;
+  crew.run(run);
 }
 
 template <class Kernel>

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ops/table/evaluate.hpp"
+#include "weft/gpu/math_settings.hpp"
 #include "weft/tensor/jvp.hpp"
 
 namespace weft::table {
@@ -193,6 +194,7 @@ bool is_chosen(std::string_view name) {
 }  // namespace
 
 void check_table(std::string_view family, const std::vector<Row>& rows) {
+  set_cuda_math({.tf32_convolution = false});
   for (const Row& row : rows) {
     if (!is_chosen(family) && !is_chosen(row.name)) continue;
     for (const auto& [device, check] : {std::pair("meta", &Trial::on_meta), std::pair("cuda", &Trial::on_gpu)}) {
