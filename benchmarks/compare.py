@@ -17,6 +17,14 @@ import torch
 from harness import Bench, Disagreement, Figure
 
 SUITES = sorted(path.stem for path in (Path(__file__).parent / "suites").glob("*.py"))
+GPU_SUITES = ["group_norm", "unet"]
+# The speed-ups that weft aims for on a GPU.
+GPU_TARGETS = {
+    "group_norm/contiguous_input/channels_last_grad": 2.0,
+    "group_norm/channels_last_input/contiguous_grad": 2.0,
+    "unet/f32": 1.0,
+    "unet/bf16": 1.0,
+}
 
 
 def positive(text: str) -> int:
@@ -32,19 +40,26 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--threads", type=positive, default=cores)
     parser.add_argument("--rounds", type=positive)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--build", type=Path, required=True)
     args = parser.parse_intermixed_args()
+    known = GPU_SUITES if args.device == "cuda" else SUITES
     for suite in args.suites:
-        if suite not in SUITES:
-            parser.error(f"there is no suite '{suite}'. The suites are: {', '.join(SUITES)}")
+        if suite not in known:
+            parser.error(f"there is no suite '{suite}' on {args.device}. The suites are: {', '.join(known)}")
+    args.suites = args.suites or known
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error(f"PyTorch {torch.__version__} finds no GPU")
     return args
 
 
-def table(figures: list[Figure]) -> str:
+def table(figures: list[Figure], targets: dict[str, float]) -> str:
     width = max(len(figure.name) for figure in figures)
-    rows = [f"{'':{width}}  {'weft':>11}  {'PyTorch':>11}  speed-up"]
+    rows = [f"{'':{width}}  {'weft':>12}  {'PyTorch':>12}  speed-up"]
     for name, weft, peer, unit in map(dataclasses.astuple, figures):
-        rows.append(f"{name:{width}}  {weft:8.2f} {unit:2}  {peer:8.2f} {unit:2}  {peer / weft:7.2f}x")
+        rows.append(f"{name:{width}}  {weft:9.3f} {unit:2}  {peer:9.3f} {unit:2}  {peer / weft:7.2f}x")
+        if name in targets:
+            rows[-1] += f"  target {targets[name]:g}x: {'met' if peer / weft >= targets[name] else 'MISSED'}"
     return "\n".join(rows)
 
 
@@ -54,22 +69,23 @@ def main() -> None:
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     torch.set_num_threads(args.threads)
-    print(f"PyTorch {torch.__version__}, {args.threads} threads a side", file=sys.stderr)
+    place = torch.cuda.get_device_name() if args.device == "cuda" else f"{args.threads} threads a side"
+    print(f"PyTorch {torch.__version__}, {place}", file=sys.stderr)
 
     figures: list[Figure] = []
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(args.build, Path(scratch), args.threads, args.rounds)
-        for suite in dict.fromkeys(args.suites or SUITES):
+        bench = Bench(args.build, Path(scratch), args.threads, args.rounds, args.device)
+        for suite in dict.fromkeys(args.suites):
             print(f"Running {suite}", file=sys.stderr)
             torch.manual_seed(0)
             try:
                 figures += importlib.import_module(f"suites.{suite}").run(bench)
             except (Disagreement, subprocess.CalledProcessError) as error:
                 sys.exit(f"tools/compare: {suite}: {error}")
+    targets = GPU_TARGETS if args.device == "cuda" else {}
     with output:
-        print(
-            json.dumps(list(map(dataclasses.asdict, figures)), indent=2) if args.json else table(figures), file=output
-        )
+        listing = json.dumps(list(map(dataclasses.asdict, figures)), indent=2)
+        print(listing if args.json else table(figures, targets), file=output)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -34,17 +35,23 @@ def check_agreement(got: Mapping[str, Tensor], expected: Mapping[str, Tensor], t
     for name, wanted in expected.items():
         if name not in got or got[name].shape != wanted.shape:
             raise Disagreement(f"weft gave no '{name}' of shape {list(wanted.shape)}")
-        error = float((got[name] - wanted.detach()).abs().max() / wanted.detach().abs().max())
+        error = float((got[name] - wanted.detach().cpu()).abs().max() / wanted.detach().cpu().abs().max())
         if not error <= tolerance:
             raise Disagreement(f"weft's '{name}' is off by {error:.1e}, expected at most {tolerance:.0e}")
 
 
 def median_ms(action: Callable[[], object], repeats: int) -> float:
+    """A GPU is waited for after every ten calls, so that it has work queued as it would in training."""
+    on_gpu = torch.cuda.is_initialized()
+    calls, wait = (10, torch.cuda.synchronize) if on_gpu else (1, lambda: None)
     times = []
     for _ in range(WARM_UP + repeats):
+        wait()
         start = time.perf_counter()
-        action()
-        times.append(1e3 * (time.perf_counter() - start))
+        for _ in range(calls):
+            action()
+        wait()
+        times.append(1e3 * (time.perf_counter() - start) / calls)
     return statistics.median(times[WARM_UP:])
 
 
@@ -70,13 +77,14 @@ class Bench:
     scratch: Path
     threads: int
     rounds: int | None
+    device: str
 
     def weft_program(self, suite: str, inputs: Mapping[str, Tensor]) -> WeftProgram:
         subprocess.run(["cmake", "--build", self.build, "--target", f"bench_{suite}"], check=True)
         path = self.scratch / f"{suite}.safetensors"
-        save_file({name: tensor.detach().contiguous() for name, tensor in inputs.items()}, path)
+        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in inputs.items()}, path)
         program = self.build / "benchmarks" / f"bench_{suite}"
-        return WeftProgram([program, str(self.threads), path], self.scratch / "results.safetensors")
+        return WeftProgram([program, str(self.threads), self.device, path], self.scratch / "results.safetensors")
 
     def race(self, name: str, unit: str, weft: Side, peers: Sequence[Side], rounds: int = 5) -> Figure:
         """Gives each side a turn in every round, so that all meet the same noise. The best of `peers` counts."""
@@ -86,5 +94,5 @@ class Bench:
             for side, record in zip(sides, times, strict=True):
                 time.sleep(0.25)  # OpenMP's threads spin for 0.2 s after their last job
                 record.append(side())
-        ours, *theirs = (round(statistics.median(record), 3) for record in times)
+        ours, *theirs = (round(statistics.median(record), 4) for record in times)
         return Figure(name, ours, min(theirs), unit)

@@ -67,7 +67,7 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(width, channels, kernel_size=1)
 
     def forward(self, images: Tensor, levels: Tensor, labels: Tensor) -> Tensor:
-        frequencies = torch.logspace(0, -4, self.time1.in_features // 2, dtype=images.dtype)
+        frequencies = torch.logspace(0, -4, self.time1.in_features // 2, dtype=images.dtype, device=images.device)
         phases = torch.outer(levels.to(images.dtype), frequencies)
         time = self.time2(functional.gelu(self.time1(torch.hstack([phases.sin(), phases.cos()]))))
         condition = functional.silu(time + self.label(labels))

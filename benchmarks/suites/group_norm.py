@@ -26,8 +26,8 @@ class Backward:
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    tensors = {name: torch.randn(SHAPE) for name in ("input", "upstream")}
-    tensors |= {name: torch.randn(SHAPE[1]) for name in ("weight", "bias")}
+    tensors = {name: torch.randn(SHAPE, device=bench.device) for name in ("input", "upstream")}
+    tensors |= {name: torch.randn(SHAPE[1], device=bench.device) for name in ("weight", "bias")}
     weft = bench.weft_program("group_norm", tensors | {"groups": torch.tensor(GROUPS)})
     for input_layout, grad_layout in itertools.product(LAYOUTS, repeat=2):
         pair = f"{input_layout}_input/{grad_layout}_grad"

@@ -25,7 +25,7 @@ class Training:
 
     def step(self) -> Tensor:
         self.optimizer.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.autocasts):
+        with torch.autocast(self.batch["images"].device.type, torch.bfloat16, enabled=self.autocasts):
             guess = self.model(self.batch["images"], self.batch["levels"], self.batch["labels"])
             loss = torch.nn.functional.mse_loss(guess, self.batch["noise"])
         loss.backward()
@@ -34,21 +34,24 @@ class Training:
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    model = UNet()
+    model = UNet().to(bench.device)
     batch = {
         "images": torch.randn(BATCH, 1, SIDE, SIDE),
         "noise": torch.randn(BATCH, 1, SIDE, SIDE),
         "levels": torch.randint(1000, (BATCH,)),
         "labels": torch.randint(10, (BATCH,)),
     }
+    batch = {name: tensor.to(bench.device) for name, tensor in batch.items()}
     weft = bench.weft_program("unet", model.state_dict(prefix="model.") | batch)
     peers = [Training(model, batch, layout, "f32") for layout in LAYOUTS]
 
-    # The second loss shows that the optimizers agree too.
+    # The second loss shows that the optimizers agree too. Both sides are timed with cuDNN's TF32, but checked without.
+    torch.backends.cudnn.allow_tf32 = False
     expected = {"first loss": peers[0].step()}
     expected |= {name: parameter.grad for name, parameter in peers[0].model.named_parameters()}
     expected["second loss"] = peers[0].step()
-    check_agreement(weft.results("f32"), expected, tolerance=1e-3)
+    check_agreement(weft.results("f32 without tf32"), expected, tolerance=1e-3)
+    torch.backends.cudnn.allow_tf32 = True
 
     timers = [partial(median_ms, peer.step, REPEATS) for peer in peers]
     yield bench.race("unet/f32", "ms", partial(weft.median_ms, "f32", REPEATS), timers)

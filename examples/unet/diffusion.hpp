@@ -40,7 +40,7 @@ class Diffusion {
   /// One hop of DDIM with eta = 1, from noise level `now` down to `then`. It clips the predicted image.
   Tensor<float> denoise(const auto& model, const Tensor<float>& x, const Tensor<i64>& labels, Index now,
                         Index then) const {
-    const double a = signal_.data()[now], b = signal_.data()[then];
+    const double a = shares_[now], b = shares_[then];
     const auto guess = model(x, full<i64>(labels.shape(), now), labels);
     const auto image = clamp((x - std::sqrt(1 - a) * guess) / std::sqrt(a), -1, 1);
     const auto noise = (x - std::sqrt(a) * image) / std::sqrt(1 - a);
@@ -60,6 +60,8 @@ class Diffusion {
 
  private:
   Tensor<float> signal_ = cosine_signal();
+  /// The same, for the host to read.
+  std::vector<float> shares_ = signal_.to_vector();
 };
 
 }  // namespace examples::unet

@@ -25,6 +25,9 @@ void train_until_stopped(Training& training, const std::filesystem::path& checkp
 
 int run(const Options& options) {
   if (options.threads) set_num_threads(*options.threads);
+  const Device device = options.gpu ? Device::cuda(*options.gpu) : Device::cpu();
+  synchronize(device);  // a GPU that is missing says so before any file is touched
+  const OnDevice everything(device);
   const Data data = load_data(options.data, default_data);
   prepare_output_folder(options.out);
   const auto checkpoint = options.out / "checkpoint.safetensors";

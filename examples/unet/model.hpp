@@ -71,6 +71,7 @@ struct ResnetBlock {
 /// The sines and cosines of each noise level at `dim / 2` rates, from 1 down to 1 / 10,000.
 template <class T>
 Tensor<T> sinusoids(const Tensor<i64>& levels, Index dim) {
+  const OnDevice beside(levels.device());
   const auto angles = unsqueeze(cast<T>(levels), 1) * exp(linspace<T>(0, -std::log(10'000), dim / 2));
   return cat({sin(angles), cos(angles)}, 1);
 }

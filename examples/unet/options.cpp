@@ -15,15 +15,23 @@ constexpr const char* details = R"(The output folder gets:
   model.safetensors       the averaged weights, under PyTorch's names
   checkpoint.safetensors  all that --resume needs; written every 250 steps, at the end, and on Ctrl-C
 
-`--steps N` and then `--resume --steps M` equals `--steps M` bit for bit, on any number of threads, as long as M is
-within the schedule. Beyond it the schedule is stretched, so for a long run in parts give --schedule-steps at the start.)";
+On the CPU, `--steps N` and then `--resume --steps M` equals `--steps M` bit for bit, on any number of threads, as long
+as M is within the schedule. Beyond it the schedule is stretched, so for a long run in parts give --schedule-steps at
+the start. A run can be resumed on another --device.)";
+
+std::optional<int> gpu_named(const std::string& device) {
+  if (device == "cuda") return 0;
+  const bool numbered = device.starts_with("cuda:") && device.size() > 5 && device.size() <= 7 &&
+                        device.find_first_not_of("0123456789", 5) == std::string::npos;
+  return numbered ? std::optional(std::stoi(device.substr(5))) : std::nullopt;
+}
 
 }  // namespace
 
 std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   constexpr std::uint64_t most_steps = 1'000'000'000;
   Options options;
-  std::string out = options.out, data, layout, precision;
+  std::string out = options.out, data, layout, precision, device;
 
   CLI::App app(summary, "tools/run unet");
   app.footer(details);
@@ -44,6 +52,11 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--threads", options.threads, "How many threads to use (default: one a core)")
       ->type_name("N")
       ->transform(whole_number(1, 256));
+  app.add_option("--device", device, "cpu (default), cuda, or cuda:N for the GPU with that index")
+      ->type_name("NAME")
+      ->check([](const std::string& name) {
+        return name == "cpu" || gpu_named(name) ? "" : "expected cpu, cuda or cuda:N";
+      });
   app.add_option("--layout", layout, "channels_last (default) or contiguous")
       ->type_name("NAME")
       ->check(CLI::IsMember({"channels_last", "channels-last", "contiguous"}).description(""));
@@ -61,6 +74,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   }
 
   options.out = out;
+  options.gpu = gpu_named(device);
   if (!data.empty()) options.data = data;
   if (!layout.empty()) options.channels_last = layout != "contiguous";
   if (!precision.empty()) options.autocast = precision == "bf16";

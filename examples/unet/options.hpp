@@ -17,6 +17,8 @@ struct Options {
   std::optional<std::uint64_t> seed;
   std::optional<bool> channels_last, autocast;
   std::optional<int> threads;
+  /// Which GPU to train on, if any.
+  std::optional<int> gpu;
   std::optional<std::filesystem::path> data;
   std::filesystem::path out = "out/unet";
   bool resume = false;

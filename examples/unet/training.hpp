@@ -74,12 +74,12 @@ struct Training {
     optimizer.set_lr_factor(optim::warmup(now, warmup_steps) * optim::cosine_decay(now, settings.schedule_steps));
     optimizer.zero_grad();
     const auto loss = batch_error(model, loader.next());
-    if (!std::isfinite(loss.item())) fail("the loss is not finite at step ", now + 1, ".");
     loss.backward();
     clip_grad_norm_(model, largest_gradient);
     optimizer.step();
     optim::update_average(average, model, average_decay);
-    losses.push_back(loss.item());
+    losses.push_back(loss.item());  // last, as it waits for a GPU
+    if (!std::isfinite(losses.back())) fail("the loss is not finite at step ", now + 1, ".");
   }
 
   /// The averaged weights' loss on images that they were not trained on.
