@@ -18,7 +18,7 @@ foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE example_common)
+  target_link_libraries(${name} PRIVATE example_common $<TARGET_NAME_IF_EXISTS:weft_cuda>)
   add_dependencies(examples ${name})
   # CLI11 is slow to optimise, and runs only once.
   set_source_files_properties(${name}/options.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -2,7 +2,15 @@
 # template instantiations, so each file keeps its contents in a namespace of its own.
 
 set(WEFT_TEST_BATCH 8 CACHE STRING "How many test sources make one translation unit")
-find_package(Catch2 REQUIRED)
+set(WEFT_CATCH2_DIR "" CACHE PATH "A folder that holds catch2/catch.hpp, in place of an installed Catch2")
+if(NOT WEFT_CATCH2_DIR)
+  find_package(Catch2 REQUIRED)
+elseif(NOT EXISTS "${WEFT_CATCH2_DIR}/catch2/catch.hpp")
+  message(FATAL_ERROR "WEFT_CATCH2_DIR is '${WEFT_CATCH2_DIR}', expected a folder that holds catch2/catch.hpp.")
+else()
+  add_library(Catch2::Catch2 INTERFACE IMPORTED)
+  target_include_directories(Catch2::Catch2 INTERFACE "${WEFT_CATCH2_DIR}")
+endif()
 
 if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
   add_library(catch_main ALIAS Catch2::Catch2WithMain)
@@ -34,18 +42,38 @@ target_precompile_headers(test_headers PRIVATE support/catch.hpp <weft/weft.hpp>
 # Sources with or without line numbers can use a header that has them, but not the other way round.
 target_compile_options(test_headers PRIVATE -g1)
 
+function(weft_compile_as_tests target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${WEFT_TEST_BATCH})
+  target_link_libraries(${target} PRIVATE test_settings)
+  target_precompile_headers(${target} REUSE_FROM test_headers)
+endfunction()
+
+# For sources that go into several programs.
+function(weft_test_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  weft_compile_as_tests(${target})
+endfunction()
+
+file(GLOB rows CONFIGURE_DEPENDS ops/table/*_rows.cpp)
+weft_test_objects(table_rows ${rows})
+add_subdirectory(gpu)
+if(NOT WEFT_BUILD_TESTS)
+  return()
+endif()
+
 weft_source_folders(folders)
-list(REMOVE_ITEM folders compile_fail support)
+list(REMOVE_ITEM folders compile_fail gpu support)
 foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(REMOVE_ITEM sources ${rows})
   add_executable(test_${folder} ${sources})
-  set_target_properties(test_${folder} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${WEFT_TEST_BATCH})
-  target_link_libraries(test_${folder} PRIVATE test_settings catch_main)
-  target_precompile_headers(test_${folder} REUSE_FROM test_headers)
+  weft_compile_as_tests(test_${folder})
+  target_link_libraries(test_${folder} PRIVATE catch_main)
   add_test(NAME ${folder} COMMAND test_${folder})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600 LABELS ${folder})
 endforeach()
 
+target_link_libraries(test_ops PRIVATE table_rows)
 if(TARGET test_tensor)
   target_compile_options(test_tensor PRIVATE -g1) # anomaly detection reports line numbers
 endif()

@@ -42,16 +42,45 @@ install_packages() {
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2
 }
 
-# configure NAME CMAKE_OPTION PACKAGE...: prepares $builds/NAME. The packages may be there by other means than apt, so
-# it is CMake that decides whether something is missing.
+# The tests run the GPU's kernels on Thrust's host back end. A CUDA toolkit has Thrust already.
+test_packages=("${example_packages[@]}" catch2)
+thrust_dir=/usr/include
+for candidate in /usr/local/cuda/include{,/cccl}; do
+  [[ ! -f $candidate/thrust/version.h ]] || thrust_dir=$candidate
+done
+[[ $thrust_dir != /usr/include ]] || test_packages+=(libthrust-dev)
+
+# Unless CUDAARCHS is set, has nvcc compile for just the GPUs of this machine, if it has any.
+build_for_local_gpus() {
+  local found
+  found=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | sort -u | paste -sd ';') || true
+  [[ ! $found =~ ^[0-9\;]+$ ]] || export CUDAARCHS=${CUDAARCHS:-$found}
+}
+
+# generate NAME CMAKE_ARGUMENT...: prepares $builds/NAME, and is silent unless that fails.
+generate() {
+  local folder=$builds/$1 generator=() log
+  shift
+  if [[ ! -e $folder/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
+  log=$(cmake -S "$root" -B "$folder" ${generator[@]+"${generator[@]}"} "$@" 2>&1) || { say "$log"$'\n' && return 1; }
+}
+
+# configure NAME CMAKE_OPTION PACKAGE...: installs the packages and prepares $builds/NAME, with weft::cuda if NAME ends
+# in -cuda. The packages may be there by other means than apt, so it is CMake that decides whether something is missing.
 configure() {
-  local folder=$builds/$1 option=$2 generator=() log
+  local name=$1 options=("-D$2=ON") also=
   shift 2
   install_packages "$@" || true
-  if [[ ! -e $folder/CMakeCache.txt ]] && command -v ninja >/dev/null; then generator=(-G Ninja); fi
-  log=$(cmake -S "$root" -B "$folder" ${generator[@]+"${generator[@]}"} "-D$option=ON" 2>&1) ||
-    die "$log"$'\n\n'"Could not set up $folder. It needs what Debian calls: $*"$'\n'"Install those, and run this again."
+  if [[ $name == *-cuda ]]; then
+    options+=(-DWEFT_CUDA=ON) also=", and the CUDA toolkit with cuDNN and NCCL"
+    build_for_local_gpus
+  fi
+  generate "$name" "${options[@]}" ||
+    die "Could not set up $builds/$name. It needs what Debian calls: $*$also"$'\n'"Install those, and run this again."
 }
+
+# Prints "-cuda" if the arguments have --device cuda.
+device_suffix() { [[ ! " $*" =~ \ --device[\ =]cuda ]] || echo -cuda; }
 
 # build NAME [TARGET...]
 build() {
