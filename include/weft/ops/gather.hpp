@@ -4,7 +4,6 @@
 
 #include "weft/cpu/gather.hpp"
 #include "weft/ops/broadcast.hpp"
-#include "weft/ops/creation.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/slice.hpp"
 
@@ -80,7 +79,7 @@ struct ScatterAdd {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
     if constexpr (Half<T>) {
-      if (modes.device == Device::cpu())
+      if (modes.device.is_cpu())
         return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
     }
     DynTensor<T> result(copy_or_zeros(x, dtype_of<T>, picks.table, picks.layout));
@@ -154,22 +153,11 @@ struct Scatter {
   return {shape, dense_kind(layout), along};
 }
 
-/// A tensor as it is, and a number as a tensor of Ts on `device`.
-template <class T, class X>
-auto values_on(Device device, std::string_view op, const X& values) {
-  if constexpr (Scalar<X>) {
-    const OnDevice beside(device);
-    return erased(full<T>({}, scalar_as<T>(op, values)));
-  } else {
-    return erased(values);
-  }
-}
-
 template <class O, class T, class L, class I, class IndexLayout, class Source>
 auto call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index, const Source& source) {
   if constexpr (require_index<I, IndexLayout>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
     const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
-    auto values = values_on<T>(x.device(), O::name, source);
+    auto values = erased(as_tensor<T>(O::name, source, x.device()));
     if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
     check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
     for (int next = 0; next < index.rank(); ++next) {

@@ -16,8 +16,8 @@ auto index_put(const Tensor<T, Layout>& x, const TensorLike auto& at, const deta
   const OnDevice beside(x.device());
   // Indexing the elements' own positions tells where each value goes.
   const auto places = index(reshape(arange(x.numel()), x.shape()), at);
-  const auto source =
-      flatten(detail::broadcast("index_put", detail::values_on<T>(x.device(), "index_put", values), places.shape()));
+  const auto source = flatten(detail::broadcast(
+      "index_put", detail::erased(detail::as_tensor<T>("index_put", values, x.device())), places.shape()));
   const auto flat = flatten(x);
   return reshape(accumulate ? scatter_add(flat, 0, flatten(places), source) : scatter(flat, 0, flatten(places), source),
                  x.shape());

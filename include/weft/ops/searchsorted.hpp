@@ -28,7 +28,7 @@ struct SearchSorted {
     DynTensor<i64> result = fresh<i64>(values.shape());
     if (result.device().is_cuda())
       gpu::table<gpu::Ordering>().search_sorted(gpu_view(rows), gpu_view(wanted), gpu_view(result), right);
-    if (result.device() != Device::cpu()) return result;
+    if (!result.device().is_cpu()) return result;
     const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
     parallel_for(values.numel(), grain_for(64),
                  [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {

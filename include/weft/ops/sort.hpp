@@ -59,7 +59,7 @@ struct RunningBest {
     const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
     if (x.device().is_cuda())
       gpu::table<gpu::Ordering>().running_best(sizes, gpu_view(values), gpu_view(result), largest);
-    if (x.device() != Device::cpu()) return result;
+    if (!x.device().is_cpu()) return result;
     parallel_for(sizes.outer * sizes.inner, grain_for(4 * sizes.length),
                  [&, in = values.data(), out = result.data()](Index begin, Index end) {
                    for (Index line = begin; line < end; ++line) {
