@@ -51,7 +51,7 @@ struct AdamRule {
     check_option(name, "weight_decay", options.weight_decay);
   }
 
-  static Step coefficients(const Options& options, i64 step, bool /*fresh_state*/) {
+  static portable::AdamStep coefficients(const Options& options, i64 step, bool /*fresh_state*/) {
     const auto [beta1, beta2] = options.betas;
     const auto steps = static_cast<double>(step);
     return {.shrink = decoupled ? 1 - options.lr * options.weight_decay : 1,

@@ -7,6 +7,7 @@
 #include "weft/nn/state_dict.hpp"
 #include "weft/optim/trained_parts.hpp"
 #include "weft/tensor/cast.hpp"
+#include "weft/tensor/placement.hpp"
 
 namespace weft {
 namespace detail {
@@ -28,7 +29,9 @@ struct MoveTowards {
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
     const Ref<Body> values = packed_values(op, to);
-    update(values, packed_values(op, from));
+    Ref<Body> current = packed_values(op, from);
+    if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);
+    update(values, current);
     write_back(op, *to, *values);
   });
   body(target).storage->bump_version();
@@ -60,8 +63,8 @@ struct AverageOptions {
 
 /// average = decay * average + (1 - decay) * model for each parameter, where `average` began as `clone(model)`. A fixed
 /// decay gives the exponential moving average, and n / (n + 1.0) at update n = 0, 1... the plain mean. The parameters
-/// of `average` may have another floating type, layout or wrapper, so it can go on following a model that
-/// is converted.
+/// of `average` may have another floating type, layout, device or wrapper, so it can go on following a model that is
+/// converted.
 template <class Average, class M>
 void update_average(const Average& average, const M& model, double decay, const AverageOptions& options = {}) {
   constexpr const char* op = "update_average";

@@ -8,6 +8,7 @@
 #include "weft/nn/module.hpp"
 #include "weft/optim/blocks.hpp"
 #include "weft/optim/trained_parts.hpp"
+#include "weft/tensor/gpu_norm.hpp"
 
 namespace weft {
 
@@ -22,11 +23,11 @@ namespace detail {
 
 inline constexpr double no_limit = std::numeric_limits<double>::infinity();
 
-/// A part of a gradient, with the kernels for its element type.
+/// A part of a gradient, with the CPU's kernels for its element type. On a GPU, its `size` is 0.
 struct Clippable {
   template <class T>
   static Clippable of(const Ref<Body>& part) {
-    return {part, packed_values("clip_grad", part), part->shape.numel(),
+    return {part, packed_values("clip_grad", part), is_on_gpu(*part) ? 0 : part->shape.numel(),
             [](const std::byte* data, Index begin, Index end, double power) {
               const T* x = reinterpret_cast<const T*>(data) + begin;
               return power == no_limit ? kernels::dense_peak(x, end - begin)
@@ -56,7 +57,8 @@ class GradientList {
     blocks_ = cut_into_blocks(items_);
   }
 
-  [[gnu::noinline]] double norm(double power) const {
+  /// The sum of |x|^power over what the host measures, or for an infinite power the largest |x|.
+  [[gnu::noinline]] double total_on_host(double power) const {
     const Array<double> parts(static_cast<Index>(blocks_.size()));
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
@@ -77,7 +79,29 @@ class GradientList {
     for (Index k = 0; k < shares.size(); ++k) {
       if (items_[k].spread) include(total, items_[k].spread->across_ranks(shares[k], power == no_limit));
     }
-    return power == no_limit ? total : __builtin_pow(total, 1 / power);
+    return total;
+  }
+
+  /// One double, which is on a GPU if any gradient is.
+  [[gnu::noinline]] Ref<Body> norm(double power) const {
+    const double total = total_on_host(power);
+    const auto runs = runs_on_gpus();
+    if (runs.size() != 0) return norm_on_gpu(runs.begin(), runs.size(), power, total);
+    const double root = power == no_limit ? total : __builtin_pow(total, 1 / power);
+    Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous);
+    fill_elements(*result, &root);
+    return result;
+  }
+
+  /// The host waits for `norm` only if it has gradients of its own to scale.
+  [[gnu::noinline]] void clip(Body& norm, double max_norm) const {
+    if (is_on_gpu(norm) && blocks_.empty()) {
+      const auto runs = runs_on_gpus();
+      gpu::table<gpu::Optimizers>().clip(runs.begin(), runs.size(), gpu_view(norm), max_norm);
+      return write_all_back();
+    }
+    const double scale = portable::clipping_scale(read_double(norm), max_norm);
+    if (!(scale >= 1)) scale_clamp(scale, no_limit);
   }
 
   [[gnu::noinline]] void scale_clamp(double scale, double limit) const {
@@ -85,10 +109,28 @@ class GradientList {
       const Item& item = items_[blocks_[k].item];
       item.scale_clamp(item.values->data(), blocks_[k].begin, blocks_[k].end, scale, limit);
     });
-    for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
+    if (const auto runs = runs_on_gpus(); runs.size() != 0) {
+      gpu::table<gpu::Optimizers>().scale_clamp(runs.begin(), runs.size(), scale, limit);
+    }
+    write_all_back();
   }
 
  private:
+  void write_all_back() const {
+    for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
+  }
+
+  [[gnu::noinline]] Array<gpu::PackedRun> runs_on_gpus() const {
+    Index count = 0;
+    for (const Item& item : items_) count += is_on_gpu(*item.values) ? 1 : 0;
+    Array<gpu::PackedRun> runs(count);
+    gpu::PackedRun* next = runs.begin();
+    for (const Item& item : items_) {
+      if (is_on_gpu(*item.values)) *next++ = packed_run(*item.values);
+    }
+    return runs;
+  }
+
   [[gnu::noinline]] void add(const TensorBase& parameter, Item (*describe)(const Ref<Body>&)) {
     const AnyTensor gradient = gradient_or_undefined(parameter);
     if (!gradient.defined()) return;
@@ -103,23 +145,34 @@ class GradientList {
   decltype(cut_into_blocks(items_)) blocks_;
 };
 
+template <class M>
+Ref<Body> clip_by_norm(const M& module, double max_norm, const ClipOptions& options) {
+  constexpr const char* op = "clip_grad_norm_";
+  if (!(max_norm >= 0)) fail(op, {"'max_norm' is ", max_norm, ", expected 0 or more."});
+  if (!(options.norm_type > 0)) fail(op, {"'norm_type' is ", options.norm_type, ", expected more than 0."});
+  const GradientList<> gradients(module);
+  Ref<Body> norm = gradients.norm(options.norm_type);
+  if (options.error_if_nonfinite) {
+    const double value = read_double(*norm);
+    if (!(value < no_limit)) fail(op, {"the gradients' norm is ", value, ", expected a finite one."});
+  }
+  gradients.clip(*norm, max_norm);
+  return norm;
+}
+
 }  // namespace detail
 
-/// Scales the gradients of `module`, taken as one vector, down to a norm of `max_norm`. Returns the norm that they had.
+/// Scales the gradients of `module`, taken as one vector, down to a norm of `max_norm`. Returns the norm that they had,
+/// for which the host waits if they are on a GPU.
 template <class M>
 double clip_grad_norm_(const M& module, double max_norm, const ClipOptions& options = {}) {
-  if (!(max_norm >= 0)) detail::fail("clip_grad_norm_", {"'max_norm' is ", max_norm, ", expected 0 or more."});
-  if (!(options.norm_type > 0)) {
-    detail::fail("clip_grad_norm_", {"'norm_type' is ", options.norm_type, ", expected more than 0."});
-  }
-  const detail::GradientList<> gradients(module);
-  const double norm = gradients.norm(options.norm_type);
-  if (options.error_if_nonfinite && !(norm < detail::no_limit)) {
-    detail::fail("clip_grad_norm_", {"the gradients' norm is ", norm, ", expected a finite one."});
-  }
-  const double scale = max_norm / (norm + 1e-6);
-  if (!(scale >= 1)) gradients.scale_clamp(scale, detail::no_limit);
-  return norm;
+  return detail::read_double(*detail::clip_by_norm(module, max_norm, options));
+}
+
+/// The same with no wait, unless `error_if_nonfinite` asks for one. The norm has no axes, and is beside the gradients.
+template <class M, class Norm = Tensor<double>>
+Norm clip_grad_norm_async_(const M& module, double max_norm, const ClipOptions& options = {}) {
+  return Norm(detail::clip_by_norm(module, max_norm, options));
 }
 
 /// Clamps each element of the gradients of `module` to [-clip_value, clip_value].

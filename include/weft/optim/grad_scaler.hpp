@@ -52,7 +52,7 @@ class GradScaler {
   auto scale(const TensorLike auto& loss) const { return loss * get_scale(); }
 
   /// Divides the gradients of `module` by the scale, for clipping or reading them before step(). Once for each
-  /// update().
+  /// update(). The host waits for a GPU here, as step() must say whether it stepped.
   template <class M>
   void unscale_(const M& module) {
     if (!options_.enabled) return;
@@ -65,7 +65,7 @@ class GradScaler {
     }
     const GradientList<> gradients(module);
     gradients.scale_clamp(1 / scale_, no_limit);
-    const bool finite = gradients.norm(no_limit) < no_limit;
+    const bool finite = read_double(*gradients.norm(no_limit)) < no_limit;
     for (const Identity* parameter : parameters) finite_.emplace(parameter, finite);
   }
 

@@ -9,6 +9,8 @@
 #include "weft/cpu/dense_vector.hpp"
 #include "weft/optim/line_search.hpp"
 #include "weft/optim/optimizer.hpp"
+#include "weft/tensor/gpu_norm.hpp"
+#include "weft/tensor/placement.hpp"
 
 namespace weft {
 namespace optim {
@@ -35,7 +37,8 @@ struct LBFGSOptions {
 namespace detail {
 
 /// It sees the parts of all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to
-/// once made, so a copy of the state costs only handles.
+/// once made, so a copy of the state costs only handles. Each decision needs a number from those vectors, for which the
+/// host waits if they are on a GPU.
 template <class Vector = Tensor<double>>
 class Lbfgs {
  public:
@@ -146,10 +149,32 @@ class Lbfgs {
   /// False once a conversion has changed the number of elements.
   bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == size(); }
 
+  Device device() const {
+    const Device first = device_of(*parameters_.front()->body);
+    for (const Ref<Identity>& identity : parameters_) {
+      const Device other = device_of(*identity->body);
+      if (other != first) fail(name, {"got parameters on ", first, " and on ", other, ", expected one device."});
+    }
+    return first;
+  }
+
+  static State on_device(Device device, State state) {
+    const auto bring = [device](Vector& x) {
+      if (x.device() != device) x = Vector(placed_on(body(x), device, true));
+    };
+    bring(state.move);
+    bring(state.gradient);
+    for (Secant& secant : state.history) {
+      bring(secant.move);
+      bring(secant.change);
+    }
+    return state;
+  }
+
   [[gnu::noinline]] double run(FunctionRef<double()> closure) {
     check_options();
     const Vector start = gather(false);
-    State state = state_fits() ? state_ : State();
+    State state = state_fits() ? on_device(start.device(), state_) : State();
     try {
       const double loss = iterate(closure, state, start);
       state_ = std::move(state);
@@ -175,8 +200,7 @@ class Lbfgs {
         return point;
       };
       // The first direction knows nothing of the problem's scale.
-      const double caution =
-          state.iterations > 1 ? 1 : 1 / kernels::dense_power_sum(direction.data(), direction.numel(), 1);
+      const double caution = state.iterations > 1 ? 1 : 1 / total_size(direction);
       const LinePoint start{0, here.loss, dot(here.gradient, direction), here.gradient};
       here.step = options_.lr * __builtin_fmin(caution, 1);
       const bool descends = !(start.slope > -tolerance), last = iteration >= options_.max_iter;
@@ -222,8 +246,40 @@ class Lbfgs {
     return direction;
   }
 
-  static double dot(const Vector& a, const Vector& b) { return kernels::dense_dot(a.data(), b.data(), a.numel()); }
-  static double peak(const Vector& x) { return kernels::dense_peak(x.data(), x.numel()); }
+  [[gnu::noinline]] static double dot(const Vector& a, const Vector& b) {
+    if (!a.device().is_cuda()) return kernels::dense_dot(a.data(), b.data(), a.numel());
+    check_same_device(name, body(a), body(b));
+    const Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous, a.device());
+    gpu::table<gpu::Optimizers>().dot(gpu_view(a), gpu_view(b), gpu_view(*result));
+    return read_double(*result);
+  }
+  [[gnu::noinline]] static double peak(const Vector& x) {
+    if (x.device().is_cuda()) return read_double(*norm_on_gpu(body(x), __builtin_inf()));
+    return kernels::dense_peak(x.data(), x.numel());
+  }
+  /// The sum of the elements' sizes.
+  static double total_size(const Vector& x) {
+    if (x.device().is_cuda()) return read_double(*norm_on_gpu(body(x), 1));
+    return kernels::dense_power_sum(x.data(), x.numel(), 1);
+  }
+
+  /// The elements of `x` from `first` on, in the given shape.
+  static Ref<Body> window(const Vector& x, Index first, const Shape& shape) {
+    return view_of(body(x), shape, contiguous::strides(shape), LayoutKind::contiguous, first);
+  }
+
+  /// to = from, for contiguous floating tensors of which one holds doubles.
+  [[gnu::noinline]] static void convert_rows(const Body& to, const Body& from) {
+    if (is_on_gpu(to)) return convert_on_gpu(to, from);
+    const auto run = [count = to.shape.numel()]<class T>(T* out, const auto* in) {
+      for (Index k = 0; k < count; ++k) out[k] = static_cast<T>(in[k]);
+    };
+    visit_floating(to.dtype == DType::f64 ? from.dtype : to.dtype, [&]<class T>(T) {
+      if (to.dtype == DType::f64)
+        return run(reinterpret_cast<double*>(to.data()), reinterpret_cast<const T*>(from.data()));
+      run(reinterpret_cast<T*>(to.data()), reinterpret_cast<const double*>(from.data()));
+    });
+  }
 
   /// a x + b y.
   [[gnu::noinline]] static Vector combine(double a, const Vector& x, double b, const Vector& y) {
@@ -233,18 +289,15 @@ class Lbfgs {
 
   /// The parameters, or their gradients with zeros for those that have none.
   [[gnu::noinline]] Vector gather(bool gradients) const {
-    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous));
-    double* next = result.data();
+    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous, device()));
+    Index next = 0;
     const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
-      const Index count = part->shape.numel();
       if (const Ref<Body>& source = gradients ? gradient : part) {
         check_shape(name, "gradient", source->shape, part->shape);
         const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
-        visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data())[k]);
-        });
+        convert_rows(*window(result, next, part->shape), *rows);
       }
-      next += count;
+      next += part->shape.numel();
     };
     for (const Ref<Identity>& identity : parameters_) {
       for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
@@ -254,16 +307,13 @@ class Lbfgs {
 
   [[gnu::noinline]] void scatter(const Vector& position) const {
     if (position.numel() != size()) fail(name, {"the closure changed the number of the parameters' elements."});
-    const double* next = position.data();
+    Index next = 0;
     for (const Ref<Identity>& identity : parameters_) {
       const Body& parameter = *identity->body;
       for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
-        const Index count = part->shape.numel();
-        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous);
-        visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) reinterpret_cast<T*>(rows->data())[k] = static_cast<T>(next[k]);
-        });
-        next += count;
+        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous, position.device());
+        convert_rows(*rows, *window(position, next, part->shape));
+        next += part->shape.numel();
         // Graphs that saved a frozen parameter stay valid.
         if (!parameter.requires_grad && same_bits(*packed_values(name, part), *rows)) return;
         parameter.storage->bump_version();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/core/checks.hpp"
+#include "weft/gpu/optimizers.hpp"
 #include "weft/nn/enable_training.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/nn/state_dict.hpp"
@@ -74,6 +75,7 @@ class Optimizer {
     jobs.reserve(slots_.size());
     for (Slot& slot : slots_) plan(slot, jobs);
     const auto blocks = cut_into_blocks(jobs);
+    step_on_gpus(jobs);
     for (const Job& job : jobs) commit(job);
     for_each_block(blocks.size(), [&](Index k) {
       const Job& job = jobs[blocks[k].item];
@@ -181,6 +183,7 @@ class Optimizer {
     PartState* part_state;
     Body* part;
     Ref<Body> values, gradient;
+    /// How many elements the CPU updates.
     Index size;
     StepKernel<Step> kernel;
     i64 steps;
@@ -224,7 +227,7 @@ class Optimizer {
             .part = part.get(),
             .values = std::move(packed),
             .gradient = std::move(slope),
-            .size = values->shape.numel(),
+            .size = is_on_gpu(*values) ? 0 : values->shape.numel(),
             .kernel = step_kernels<Step>[static_cast<int>(values->dtype)].load(std::memory_order_relaxed),
             .steps = slot.state.steps + 1};
     if (job.kernel == nullptr) {
@@ -232,15 +235,30 @@ class Optimizer {
     }
     Options options = groups_.at(slot.group);
     options.lr *= lr_factor_;
-    job.step = Rule::coefficients(options, job.steps, !state.tensors[0]);
-    job.operands = {values->data(), job.gradient->data(), {}};
+    job.step = {Rule::coefficients(options, job.steps, !state.tensors[0])};
+    job.operands = {address_for_step(*values), address_for_step(*job.gradient), {}};
     for (int k = 0; k < Rule::states_in_use(options); ++k) {
       const Ref<Body>& old = state.tensors[k];
       if (!old) job.state[k] = zero_state(*values);
       if (old && !lies_like(*values, *old)) job.state[k] = copy_like(*values, *old);
-      job.operands.state[k] = (job.state[k] ? job.state[k] : old)->data();
+      job.operands.state[k] = address_for_step(*(job.state[k] ? job.state[k] : old));
     }
     return job;
+  }
+
+  static void* address_for_step(const Body& tensor) { return is_on_gpu(tensor) ? tensor.address() : tensor.data(); }
+
+  static void step_on_gpus(const std::vector<Job>& jobs) {
+    Index count = 0;
+    for (const Job& job : jobs) count += is_on_gpu(*job.values) ? 1 : 0;
+    if (count == 0) return;
+    const Array<gpu::StepJob<typename Step::Portable>> list(count);
+    auto* next = list.begin();
+    for (const Job& job : jobs) {
+      const Body& values = *job.values;
+      if (is_on_gpu(values)) *next++ = {job.step, job.operands, values.shape.numel(), values.dtype, device_of(values)};
+    }
+    gpu::table<gpu::Optimizers>().step(list.begin(), count);
   }
 
   static void commit(const Job& job) {

@@ -14,18 +14,18 @@ constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? 
 /// State that lies in memory as `values` do, which are packed.
 [[gnu::noinline]] inline Ref<Body> zero_state(const Body& values) {
   constexpr double zero = 0;
-  Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides);
+  Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides, device_of(values));
   fill_elements(*state, &zero);
   return state;
 }
 
 inline bool lies_like(const Body& values, const Body& other) {
-  return same_addresses(values.shape, values.strides, other.strides);
+  return device_of(values) == device_of(other) && same_addresses(values.shape, values.strides, other.strides);
 }
 
-/// A copy of `source` that lies in memory as `values` do, which are packed.
+/// A copy of `source` that lies in memory as `values` do, which are packed, and on their device.
 [[gnu::noinline]] inline Ref<Body> copy_like(const Body& values, const Body& source) {
-  Ref<Body> result = allocate(source.dtype, values.shape, values.layout, values.strides);
+  Ref<Body> result = allocate(source.dtype, values.shape, values.layout, values.strides, device_of(values));
   copy_elements(*result, source);
   return result;
 }
@@ -33,7 +33,11 @@ inline bool lies_like(const Body& values, const Body& other) {
 /// A copy of `state` in `dtype`. Either is f32 or f64.
 [[gnu::noinline]] inline Ref<Body> copy_state(const Body& state, DType dtype) {
   if (state.dtype == dtype) return duplicate(state);
-  Ref<Body> result = allocate(dtype, state.shape, state.layout, state.strides);
+  Ref<Body> result = allocate(dtype, state.shape, state.layout, state.strides, device_of(state));
+  if (is_on_gpu(state)) {
+    convert_on_gpu(*result, state);
+    return result;
+  }
   for (Index k = 0, size = state.shape.numel(); k < size; ++k) {
     if (dtype == DType::f64) {
       reinterpret_cast<f64*>(result->data())[k] = reinterpret_cast<const f32*>(state.data())[k];

@@ -42,7 +42,7 @@ struct SgdRule {
     }
   }
 
-  static Step coefficients(const Options& options, i64 /*step*/, bool fresh_state) {
+  static portable::SgdStep coefficients(const Options& options, i64 /*step*/, bool fresh_state) {
     return {.lr = options.lr,
             .penalty = options.weight_decay,
             .momentum = options.momentum,

@@ -27,8 +27,8 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
 /// The elements of `part`, with no gap between them: itself if it can be, and otherwise a copy for write_back.
 [[gnu::noinline]] inline Ref<Body> packed_values(std::string_view op, const Ref<Body>& part) {
   if (part->wrapped) return packed_values(op, part->wrapped->to_plain());
-  if (part->storage->device() != Device::cpu()) {
-    fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one on the cpu."});
+  if (is_meta(*part)) {
+    fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one with values."});
   }
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }

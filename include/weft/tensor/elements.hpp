@@ -63,6 +63,11 @@ inline void copy_across_devices(const Body& to, const Body& from) {
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
 
+/// copy_elements() between two floating types, on one GPU.
+inline void convert_on_gpu(const Body& to, const Body& from) {
+  gpu::table<gpu::Pointwise>().convert(gpu_view(to), gpu_view(from));
+}
+
 [[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout,
                                                   Device device = {}) {
   constexpr std::uint64_t zero = 0;
@@ -85,12 +90,11 @@ inline void copy_across_devices(const Body& to, const Body& from) {
   return rows;
 }
 
-/// Whether two tensors of one shape and element type hold the same bits.
+/// Whether two tensors of one shape and element type hold the same bits. The host waits for a GPU's.
 [[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
   if (a.shape.numel() == 0 || (a.address() == b.address() && a.strides == b.strides)) return true;
   const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data(), dense_copy(b, LayoutKind::contiguous)->data(),
-                     bytes) == 0;
+  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes) == 0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
