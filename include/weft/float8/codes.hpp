@@ -1,11 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <limits>
 
 #include "weft/cpu/dense_vector.hpp"
 #include "weft/cpu/thread_pool.hpp"
 #include "weft/float8/scalar.hpp"
+#include "weft/tensor/gpu_norm.hpp"
 #include "weft/tensor/op.hpp"
 
 // Between tensors of numbers and tensors of float8 codes, which are bytes. Nothing here is recorded.
@@ -15,37 +17,78 @@ namespace detail {
 /// The code of x * scale, which is rounded to float and clamped to `limit` first. NaN stays.
 template <class Format>
 struct EncodeFloat8 {
-  float scale, limit;
+  float limit;
 
-  template <class Lane, int N>
-  [[gnu::always_inline]] kernels::Vec<u8, N> operator()(kernels::Vec<Lane, N> x) const {
-    using Floats = kernels::Vec<float, N>;
-    const Floats clamped = max(Floats(-limit), min(Floats(limit), kernels::convert<float>(x) * scale));
+  template <class Floats>
+  [[gnu::always_inline]] auto operator()(auto x, Floats scale) const {
+    return code_of(max(Floats(-limit), min(Floats(limit), convert<float>(x) * scale)));
+  }
+
+  template <int N>
+  [[gnu::always_inline]] static kernels::Vec<u8, N> code_of(kernels::Vec<float, N> x) {
     const kernels::Vec<std::uint32_t, N> codes =
-        Format::Format::template narrow<kernels::Native<std::uint32_t, N>>(clamped.raw);
+        Format::Format::template narrow<kernels::Native<std::uint32_t, N>>(x.raw);
     return kernels::convert<u8>(kernels::convert<std::uint16_t>(codes));
+  }
+  static auto code_of(gpu::formulas::Traced<float> x) {
+    using gpu::formulas::Operation;
+    return gpu::formulas::Traced<u8>::of(std::same_as<Format, e4m3> ? Operation::to_e4m3 : Operation::to_e5m2,
+                                         x.number);
   }
 };
 
 /// The value of a code, over `scale`.
 template <class Format, class T>
 struct DecodeFloat8 {
-  float scale;
+  [[gnu::always_inline]] auto operator()(auto codes, auto scale) const {
+    return convert<Compute<T>>(value_of(codes)) / convert<Compute<T>>(scale);
+  }
 
   template <int N>
-  [[gnu::always_inline]] kernels::Vec<Compute<T>, N> operator()(kernels::Vec<u8, N> codes) const {
+  [[gnu::always_inline]] static kernels::Vec<float, N> value_of(kernels::Vec<u8, N> codes) {
     // By two steps, as g++ converts lane by lane otherwise.
     const auto wide = kernels::convert<std::uint32_t>(kernels::convert<std::uint16_t>(codes));
-    const kernels::Vec<float, N> value = Format::Format::template widen<kernels::Native<float, N>>(wide.raw);
-    return kernels::convert<Compute<T>>(value) / scale;
+    return Format::Format::template widen<kernels::Native<float, N>>(wide.raw);
+  }
+  static auto value_of(gpu::formulas::Traced<u8> codes) {
+    using gpu::formulas::Operation;
+    return gpu::formulas::Traced<float>::of(std::same_as<Format, e4m3> ? Operation::from_e4m3 : Operation::from_e5m2,
+                                            codes.number);
   }
 };
 
+/// The scale that takes `peak` to the format's largest value.
+struct ScaleForPeak {
+  double largest;
+
+  template <class V>
+  auto operator()(V peak) const {
+    return convert<float>(largest / max(V(1e-12), peak));
+  }
+};
+
+/// One number with no axes. Scales are such tensors, so that the host need not wait for a GPU to learn them.
+template <class T>
+[[gnu::noinline]] Tensor<T> number_on(Device device, T value) {
+  Tensor<T> result(allocate(dtype_of<T>, {}, LayoutKind::contiguous, device));
+  fill_elements(body(result), &value);
+  return result;
+}
+
+/// `x` broadcast to `shape`, for map().
+template <class T>
+[[gnu::noinline]] DynTensor<T> repeated_to(const Shape& shape, const TensorBase& x) {
+  const Strides strides = broadcast_strides("float8", x.shape(), body(x).strides, shape);
+  return DynTensor<T>(view_of(body(x), shape, strides, LayoutKind::strided));
+}
+
 /// The largest magnitude in `x`, or NaN if it holds one.
 template <class T>
-[[gnu::noinline]] double largest_magnitude(const DynTensor<T>& x) {
-  constexpr Index block = 1 << 14;
+[[gnu::noinline]] Tensor<double> largest_magnitude(const DynTensor<T>& x) {
+  if (x.device().is_meta()) return number_on<double>(x.device(), 0);
   const Ref<Body> packed = is_dense(x.layout()) ? handle(x) : lying_as(x, LayoutKind::contiguous);
+  if (is_on_gpu(*packed)) return Tensor<double>(norm_on_gpu(*packed, std::numeric_limits<double>::infinity()));
+  constexpr Index block = 1 << 14;
   const T* const data = reinterpret_cast<const T*>(packed->data());
   const Index size = x.numel();
   const Array<double> peaks(ceil_div(size, block));
@@ -53,26 +96,27 @@ template <class T>
     for (Index k = begin; k < end; ++k)
       peaks[k] = kernels::dense_peak(data + k * block, smaller(block, size - k * block));
   });
-  return kernels::dense_peak(peaks.begin(), peaks.size());
+  return number_on(x.device(), kernels::dense_peak(peaks.begin(), peaks.size()));
 }
 
 /// The scale that takes the largest magnitude in `x` to the format's largest value. An infinity gives 0 and a NaN
 /// gives NaN, and with either every element reads as NaN.
 template <class Format, class T>
-float dynamic_scale(const DynTensor<T>& x) {
-  if (x.device().is_meta()) return 1;
-  const double peak = largest_magnitude(x);
-  return static_cast<float>(static_cast<double>(Format::max()) / (peak < 1e-12 ? 1e-12 : peak));
+[[gnu::noinline]] Tensor<float> dynamic_scale(const DynTensor<T>& x) {
+  return Tensor<float>(map<float>(LayoutKind::contiguous, ScaleForPeak{Format::max()}, largest_magnitude(x)));
 }
 
 template <class Format, class T>
-[[gnu::noinline]] Tensor<u8> encode_float8(const DynTensor<T>& x, float scale, float limit = Format::max()) {
-  return Tensor<u8>(map<u8>(LayoutKind::contiguous, EncodeFloat8<Format>{scale, limit}, x));
+[[gnu::noinline]] Tensor<u8> encode_float8(const DynTensor<T>& x, const Tensor<float>& scale,
+                                           float limit = Format::max()) {
+  return Tensor<u8>(
+      map<u8>(LayoutKind::contiguous, EncodeFloat8<Format>{limit}, x, repeated_to<float>(x.shape(), scale)));
 }
 
 template <class Format, class T>
-[[gnu::noinline]] Tensor<T> decode_float8(const DynTensor<u8>& codes, float scale) {
-  return Tensor<T>(map<T>(LayoutKind::contiguous, DecodeFloat8<Format, T>{scale}, codes));
+[[gnu::noinline]] Tensor<T> decode_float8(const DynTensor<u8>& codes, const Tensor<float>& scale) {
+  return Tensor<T>(
+      map<T>(LayoutKind::contiguous, DecodeFloat8<Format, T>{}, codes, repeated_to<float>(codes.shape(), scale)));
 }
 
 }  // namespace detail
@@ -80,7 +124,8 @@ template <class Format, class T>
 /// `Format(x).bits` for each element, with no scale: what PyTorch's cast to that type stores.
 template <Float8Scalar Format, Floating T, LayoutPolicy Layout>
 Tensor<u8> float8_codes(const Tensor<T, Layout>& x) {
-  return detail::encode_float8<Format, T>(to_layout<any_layout>(x), 1, std::numeric_limits<float>::infinity());
+  return detail::encode_float8<Format, T>(to_layout<any_layout>(x), detail::number_on(x.device(), 1.0F),
+                                          std::numeric_limits<float>::infinity());
 }
 
 }  // namespace weft

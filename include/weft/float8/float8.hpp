@@ -19,11 +19,9 @@ template <class X>
 concept PlainValued = !WrappedResults<typename X::layout_type>;
 
 template <class Subclass, class T>
-PartsOf<Subclass, T> float8_parts(const Tensor<u8>& codes, float scale) {
-  const Tensor<float> stored(allocate(DType::f32, {}, LayoutKind::contiguous, codes.device()));
-  fill_elements(body(stored), &scale);
-  if constexpr (std::same_as<Subclass, Float8<e4m3>>) return {codes, {}, stored, {}};
-  return {{}, codes, stored, {}};
+PartsOf<Subclass, T> float8_parts(const Tensor<u8>& codes, const Tensor<float>& scale) {
+  if constexpr (std::same_as<Subclass, Float8<e4m3>>) return {codes, {}, scale, {}};
+  return {{}, codes, scale, {}};
 }
 
 inline float checked_float8_scale(std::string_view op, double scale) {
@@ -60,14 +58,14 @@ struct Float8 {
   template <class T>
   static Parts<T> from_plain(const DynTensor<T>& x) {
     if (x.rank() < 2) return {{}, {}, {}, clone(to_layout<contiguous>(x))};
-    const float scale = detail::dynamic_scale<Format>(x);
+    const Tensor<float> scale = detail::dynamic_scale<Format>(x);
     return detail::float8_parts<Float8, T>(detail::encode_float8<Format>(x, scale), scale);
   }
 
   template <class T>
   static Tensor<T> to_plain(const Parts<T>& parts) {
     if (parts.exact.defined()) return clone(parts.exact);
-    return detail::decode_float8<Format, T>(parts.codes(), parts.scale.device().is_meta() ? 1 : parts.scale.item());
+    return detail::decode_float8<Format, T>(parts.codes(), parts.scale);
   }
 
   static auto rule(const Op auto& op, const auto&... operands) { return on_plain_values<Float8>(op, operands...); }
@@ -83,7 +81,7 @@ struct Float8 {
 namespace detail {
 
 template <class Format, class T>
-Tensor<T, wrapper<Float8<Format>>> quantize(const DynTensor<T>& x, float scale) {
+Tensor<T, wrapper<Float8<Format>>> quantize(const DynTensor<T>& x, const Tensor<float>& scale) {
   using S = Float8<Format>;
   return Tensor<T, wrapper<S>>(recode<T>(
       x, [&] { return unrecorded_wrapper<S, T>(float8_parts<S, T>(encode_float8<Format>(x, scale), scale)); }));
@@ -101,15 +99,17 @@ Tensor<T, wrapper<Float8<Format>>> to_float8(const Tensor<T, Layout>& x) {
 /// The same with a scale of your own. What is then too large saturates, in either format.
 template <Float8Scalar Format, Floating T, LayoutPolicy Layout>
 Tensor<T, wrapper<Float8<Format>>> to_float8(const Tensor<T, Layout>& x, double scale) {
-  return detail::quantize<Format, T>(to_layout<any_layout>(x), detail::checked_float8_scale("to_float8", scale));
+  return detail::quantize<Format, T>(to_layout<any_layout>(x),
+                                     detail::number_on(x.device(), detail::checked_float8_scale("to_float8", scale)));
 }
 
 /// The tensor whose elements are Format::from_bits(code) / scale. It shares the memory of contiguous `codes`.
 template <Float8Scalar Format, Floating T = float, LayoutPolicy Layout>
 Tensor<T, wrapper<Float8<Format>>> from_float8_codes(const Tensor<u8, Layout>& codes, double scale = 1) {
   using S = Float8<Format>;
-  return wrap<S>(detail::float8_parts<S, T>(to_layout<contiguous>(codes),
-                                            detail::checked_float8_scale("from_float8_codes", scale)));
+  return wrap<S>(detail::float8_parts<S, T>(
+      to_layout<contiguous>(codes),
+      detail::number_on(codes.device(), detail::checked_float8_scale("from_float8_codes", scale))));
 }
 
 /// The values that `x` stands for, as a contiguous tensor.

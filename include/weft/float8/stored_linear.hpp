@@ -6,8 +6,8 @@
 #include "weft/float8/codes.hpp"
 #include "weft/ops/linear.hpp"
 
-// linear() with a weight that is stored as float8. Each thread decodes a few rows at a time, so the whole weight never
-// exists in T.
+// linear() with a weight that is stored as float8. On the CPU each thread decodes a few rows at a time, so the whole
+// weight never exists in T. On a GPU it does, for the length of the call.
 namespace weft::detail {
 
 /// The sizes of linear() as one matrix product, and the shape of its result.
@@ -27,9 +27,10 @@ struct LinearSizes {
 template <class Format, class T>
 [[gnu::noinline]] void decode_run(const u8* codes, T* values, Index count, float scale) {
   constexpr int width = kernels::lanes<T>;
-  const DecodeFloat8<Format, T> decode{scale};
+  const DecodeFloat8<Format, T> decode;
+  const kernels::Vec<float, width> divisor = scale;
   for (Index at = 0; at < count; at += width) {
-    kernels::store(values + at, decode(kernels::load<u8, width>(codes + at, count - at)), count - at);
+    kernels::store(values + at, decode(kernels::load<u8, width>(codes + at, count - at), divisor), count - at);
   }
 }
 
@@ -78,6 +79,8 @@ struct StoredLinear {
   static constexpr std::string_view name = "linear";
   static constexpr Saves saves = Linear::saves;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Linear plain;
 
@@ -85,6 +88,7 @@ struct StoredLinear {
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     const auto parts = unwrap(Tensor<T, wrapper<Subclass>>(handle(weight)));
     if (!parts.codes().defined()) return plain.forward<T>(x, parts.exact, bias);
+    if (!modes.device.is_cpu()) return plain.forward<T>(x, decode_float8<Format, T>(parts.codes(), parts.scale), bias);
     return linear_by_slabs<T>(x, parts.codes(), parts.scale.item(), bias, decode_run<Format, T>);
   }
 

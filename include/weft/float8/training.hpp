@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "weft/float8/float8.hpp"
+#include "weft/gpu/products.hpp"
 
 namespace weft {
 namespace detail {
@@ -10,23 +11,23 @@ namespace detail {
 /// A matrix of codes, with their values as bf16, which holds every float8 number exactly.
 struct Float8Matrix {
   template <class Format>
-  static Float8Matrix of(const DynTensor<u8>& codes, float scale, Index columns) {
-    return {decode_float8<Format, bf16>(codes, 1), 1 / scale, columns, 1};
+  static Float8Matrix of(const DynTensor<u8>& codes, const Tensor<float>& scale, Index columns) {
+    const auto reciprocal = [](auto x) { return 1 / x; };
+    return {decode_float8<Format, bf16>(codes, number_on(codes.device(), 1.0F)),
+            map<float>(LayoutKind::contiguous, reciprocal, scale), columns, 1};
   }
   Float8Matrix transposed() const { return {values, unit, column_stride, row_stride}; }
 
   Tensor<bf16> values;
   /// The reciprocal of the scale.
-  float unit;
+  DynTensor<float> unit;
   Index row_stride, column_stride;
 };
 
 struct Unscale {
-  float first, second;
-
-  template <class Lane, int N>
-  kernels::Vec<Lane, N> operator()(kernels::Vec<float, N> sum, kernels::Vec<Lane, N> addend) const {
-    return kernels::convert<Lane>(sum * first * second) + addend;
+  template <class V>
+  V operator()(auto sum, auto first, auto second, V addend) const {
+    return convert<typename V::Lane>(sum * first * second) + addend;
   }
 };
 
@@ -40,11 +41,17 @@ template <class T>
     return kernels::InputMatrix<float>(m.values.data(), m.row_stride, m.column_stride).rounded(rounding_for<bf16>());
   };
   const DynTensor<float> sums = fresh<float>(shape, LayoutKind::contiguous);
-  kernels::gemm<float>({rows, columns, depth, {sums.data(), columns, 1}, view(a), view(b)});
-  const Ref<Body> term = addend.defined() ? handle(addend) : allocate_zeros(dtype_of<T>, {}, LayoutKind::contiguous);
-  const Strides repeated = broadcast_strides("linear", term->shape, term->strides, shape);
-  return map<T>(LayoutKind::contiguous, Unscale{a.unit, b.unit}, sums,
-                DynTensor<T>(view_of(*term, shape, repeated, LayoutKind::strided)));
+  if (sums.device().is_cpu()) {
+    kernels::gemm<float>({rows, columns, depth, {sums.data(), columns, 1}, view(a), view(b)});
+  } else if (sums.device().is_cuda() && sums.numel() != 0) {
+    const ProductShape product{
+        {rows, a.row_stride, 0, columns}, {columns, 0, b.column_stride, 1}, {depth, a.column_stride, b.row_stride, 0}};
+    gpu::table<gpu::Products>().multiply(product, DType::bf16, gpu_view(a.values), gpu_view(b.values), {},
+                                         gpu_view(sums));
+  }
+  const DynTensor<T> term = addend.defined() ? addend : fresh_zeros<T>({}, LayoutKind::contiguous);
+  return map<T>(LayoutKind::contiguous, Unscale{}, sums, repeated_to<float>(shape, a.unit),
+                repeated_to<float>(shape, b.unit), repeated_to<T>(shape, term));
 }
 
 /// linear() on the e4m3 codes of x and the weight, which are all that it saves. The floating operands are there to
@@ -52,8 +59,10 @@ template <class T>
 struct ScaledLinear {
   static constexpr std::string_view name = "float8_linear";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
-  float x_scale, weight_scale;
+  Tensor<float> x_scale, weight_scale;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/, const DynTensor<T>& bias,
@@ -72,7 +81,7 @@ struct ScaledLinear {
     if (result.needs(2)) result.set(2, sum_to_size(grad, result.shape(2)));
     if (!result.needs(0) && !result.needs(1)) return;
     const LinearSizes n(x_codes.shape(), weight_codes.shape());
-    const float scale = dynamic_scale<e5m2>(grad);
+    const Tensor<float> scale = dynamic_scale<e5m2>(grad);
     const auto slope = Float8Matrix::of<e5m2>(encode_float8<e5m2>(grad, scale), scale, n.outputs);
     if (result.needs(0)) {
       result.set(0, scaled_product<T>(x_codes.shape(), n.rows, n.inputs, n.outputs, slope,
