@@ -75,7 +75,7 @@ struct Training {
     optimizer.zero_grad();
     const auto loss = batch_error(model, loader.next());
     loss.backward();
-    clip_grad_norm_(model, largest_gradient);
+    clip_grad_norm_async_(model, largest_gradient);
     optimizer.step();
     optim::update_average(average, model, average_decay);
     losses.push_back(loss.item());  // last, as it waits for a GPU

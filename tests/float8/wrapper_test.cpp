@@ -5,6 +5,7 @@
 #include "support/checks.hpp"
 #include "weft/float8/float8.hpp"
 #include "weft/nn/linear.hpp"
+#include "weft/nn/load_state_dict.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/permute.hpp"
 #include "weft/ops/random.hpp"

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 #include <string>
+#include <string_view>
 #include <vector>
 #include <weft/weft.hpp>
 
@@ -137,7 +138,7 @@ struct Pair {
   WEFT_FIELDS(Pair, first, second);
 };
 
-TEST_CASE("a module that is spread over devices is clipped and stepped as one", "[gpu][optim]") {
+TEST_CASE("a module on two devices is clipped and stepped as one", "[gpu][optim]") {
   for (const Device other : {Device::cpu(), Device::cuda(cuda_device_count() - 1)}) {
     const Pair pair{Parameter<float>(to_gpu(zeros({1}))), Parameter<float>(to(zeros({1}), other))};
     pair.first.set_grad(full_like(pair.first, 3));
@@ -146,6 +147,40 @@ TEST_CASE("a module that is spread over devices is clipped and stepped as one", 
     optim::SGD(pair, {.lr = 1}).step();
     CHECK(near({pair.first.item(), pair.second.item()}, {-0.6, -0.8}));
   }
+}
+
+/// As if four ranks held the same numbers.
+struct Quarter {
+  static constexpr std::string_view name = "Quarter";
+
+  template <class T>
+  struct Parts {
+    DynTensor<T> local;
+    WEFT_FIELDS(Parts, local);
+  };
+
+  template <class T>
+  static Parts<T> from_plain(const DynTensor<T>& x) {
+    return {x};
+  }
+  template <class T>
+  static auto to_plain(const Parts<T>& parts) {
+    return parts.local;
+  }
+  template <class T>
+  static double across_ranks(const Parts<T>& /*parts*/, double measure, bool largest) {
+    return largest ? measure : 4 * measure;
+  }
+  static auto rule(const Op auto& op, const auto&... operands) { return on_each_part<Quarter>(op, operands...); }
+};
+
+TEST_CASE("the norm of a gradient on a GPU counts what other ranks hold", "[gpu][optim]") {
+  const auto quarter = [] { return to_layout<wrapper<Quarter>>(to_gpu(tensor({3, -4}))); };
+  const Parameter<Params<float, wrapper<Quarter>>> weight(quarter());
+  weight.set_grad(quarter());
+  CHECK(clip_grad_norm_(weight, 100, {.norm_type = INFINITY}) == 4);
+  CHECK(clip_grad_norm_(weight, 1) == 10);
+  CHECK(near(values(unwrap(weight.grad()).local), {0.3, -0.4}));
 }
 
 TEST_CASE("GradScaler unscales on a GPU, and skips a step with an infinite gradient", "[gpu][optim]") {

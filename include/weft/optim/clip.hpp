@@ -57,7 +57,7 @@ class GradientList {
     blocks_ = cut_into_blocks(items_);
   }
 
-  /// The sum of |x|^power over what the host measures, or for an infinite power the largest |x|.
+  /// The sum of |x|^power over what is on the CPU or spread over ranks, or for an infinite power the largest |x|.
   [[gnu::noinline]] double total_on_host(double power) const {
     const Array<double> parts(static_cast<Index>(blocks_.size()));
     for_each_block(blocks_.size(), [&](Index k) {
@@ -77,15 +77,21 @@ class GradientList {
       include(items_[blocks_[k].item].spread ? shares[blocks_[k].item] : total, parts[k]);
     }
     for (Index k = 0; k < shares.size(); ++k) {
-      if (items_[k].spread) include(total, items_[k].spread->across_ranks(shares[k], power == no_limit));
+      const Item& item = items_[k];
+      if (!item.spread) continue;
+      if (is_on_gpu(*item.values)) {
+        const double norm = read_double(*norm_on_gpu(*item.values, power));
+        shares[k] = power == no_limit ? norm : __builtin_pow(norm, power);
+      }
+      include(total, item.spread->across_ranks(shares[k], power == no_limit));
     }
     return total;
   }
 
-  /// One double, which is on a GPU if any gradient is.
+  /// One double, which is on a GPU unless the host has measured all.
   [[gnu::noinline]] Ref<Body> norm(double power) const {
     const double total = total_on_host(power);
-    const auto runs = runs_on_gpus();
+    const auto runs = runs_on_gpus(Spread::left_out);
     if (runs.size() != 0) return norm_on_gpu(runs.begin(), runs.size(), power, total);
     const double root = power == no_limit ? total : __builtin_pow(total, 1 / power);
     Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous);
@@ -96,7 +102,7 @@ class GradientList {
   /// The host waits for `norm` only if it has gradients of its own to scale.
   [[gnu::noinline]] void clip(Body& norm, double max_norm) const {
     if (is_on_gpu(norm) && blocks_.empty()) {
-      const auto runs = runs_on_gpus();
+      const auto runs = runs_on_gpus(Spread::included);
       gpu::table<gpu::Optimizers>().clip(runs.begin(), runs.size(), gpu_view(norm), max_norm);
       return write_all_back();
     }
@@ -109,24 +115,29 @@ class GradientList {
       const Item& item = items_[blocks_[k].item];
       item.scale_clamp(item.values->data(), blocks_[k].begin, blocks_[k].end, scale, limit);
     });
-    if (const auto runs = runs_on_gpus(); runs.size() != 0) {
+    if (const auto runs = runs_on_gpus(Spread::included); runs.size() != 0) {
       gpu::table<gpu::Optimizers>().scale_clamp(runs.begin(), runs.size(), scale, limit);
     }
     write_all_back();
   }
 
  private:
+  enum class Spread : bool { left_out, included };
+
   void write_all_back() const {
     for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
   }
 
-  [[gnu::noinline]] Array<gpu::PackedRun> runs_on_gpus() const {
+  [[gnu::noinline]] Array<gpu::PackedRun> runs_on_gpus(Spread spread) const {
+    const auto listed = [&](const Item& item) {
+      return is_on_gpu(*item.values) && (spread == Spread::included || !item.spread);
+    };
     Index count = 0;
-    for (const Item& item : items_) count += is_on_gpu(*item.values) ? 1 : 0;
+    for (const Item& item : items_) count += listed(item) ? 1 : 0;
     Array<gpu::PackedRun> runs(count);
     gpu::PackedRun* next = runs.begin();
     for (const Item& item : items_) {
-      if (is_on_gpu(*item.values)) *next++ = packed_run(*item.values);
+      if (listed(item)) *next++ = packed_run(*item.values);
     }
     return runs;
   }
@@ -169,7 +180,8 @@ double clip_grad_norm_(const M& module, double max_norm, const ClipOptions& opti
   return detail::read_double(*detail::clip_by_norm(module, max_norm, options));
 }
 
-/// The same with no wait, unless `error_if_nonfinite` asks for one. The norm has no axes, and is beside the gradients.
+/// The same, with the norm as a tensor of no axes. The host waits for a GPU only under `error_if_nonfinite`, or if
+/// gradients are on the CPU too, or spread over ranks.
 template <class M, class Norm = Tensor<double>>
 Norm clip_grad_norm_async_(const M& module, double max_norm, const ClipOptions& options = {}) {
   return Norm(detail::clip_by_norm(module, max_norm, options));
