@@ -114,3 +114,5 @@
 #include "weft/distributed/dtensor.hpp"
 #include "weft/distributed/fsdp.hpp"
 #include "weft/distributed/group.hpp"
+
+#include "weft/compile/compile.hpp"

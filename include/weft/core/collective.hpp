@@ -30,11 +30,10 @@ enum class Collective : std::uint8_t {
   split
 };
 
-constexpr std::string_view to_string(Collective kind) {
-  constexpr const char* names[] = {"all_reduce", "reduce_scatter", "broadcast", "all_gather", "all_to_all",
-                                   "send",       "receive",        "barrier",   "split"};
-  return names[static_cast<int>(kind)];
-}
+inline constexpr std::string_view collective_names[] = {
+    "all_reduce", "reduce_scatter", "broadcast", "all_gather", "all_to_all", "send", "receive", "barrier", "split"};
+
+constexpr std::string_view to_string(Collective kind) { return collective_names[static_cast<int>(kind)]; }
 
 constexpr bool reduces(Collective kind) { return kind <= Collective::reduce_scatter; }
 constexpr bool is_pairwise(Collective kind) { return kind == Collective::send || kind == Collective::receive; }

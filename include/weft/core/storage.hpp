@@ -3,12 +3,23 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "weft/core/allocator.hpp"
 #include "weft/core/device_memory.hpp"
 #include "weft/core/ref.hpp"
 
 namespace weft::detail {
+
+class Storage;
+
+/// Work that has been put off, and will give a storage its elements.
+class Producer : public Counted {
+ public:
+  /// Fills the storage, hands it on to another producer, or throws.
+  virtual void produce(Storage& storage) = 0;
+  virtual bool is_recipe() const { return false; }
+};
 
 /// A block of elements, shared by a tensor and its views.
 class Storage : public Counted {
@@ -25,8 +36,18 @@ class Storage : public Counted {
   Storage(void* data, std::size_t bytes, Device device = {})
       : data_(data), bytes_(bytes), owned_(false), pinned_(lies_in_pinned_block(data)), device_(device) {}
 
+  /// One that has no memory until somebody reads it.
+  Storage(std::size_t bytes, Device device, Ref<Producer> producer)
+      : data_(nullptr),
+        bytes_(bytes),
+        owned_(true),
+        promised_(true),
+        device_(device),
+        pending_(true),
+        producer_(std::move(producer)) {}
+
   ~Storage() override {
-    if (!owned_) return;
+    if (!owned_ || promised_) return;
     if (pinned_) {
       gpu::installed<gpu::Memory>->deallocate_pinned(data_);
     } else if (device_.is_cuda()) {
@@ -36,9 +57,15 @@ class Storage : public Counted {
     }
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  /// Runs what is pending first.
+  std::byte* data() {
+    if (is_pending()) await();
+    return data_as_it_is();
+  }
+  std::byte* data_as_it_is() const { return static_cast<std::byte*>(data_); }
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
+  bool borrowed() const { return !owned_ && data_ != nullptr; }
   bool pinned() const { return pinned_; }
   Device device() const { return device_; }
 
@@ -46,7 +73,40 @@ class Storage : public Counted {
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
 
+  bool is_pending() const { return pending_.load(std::memory_order_acquire); }
+  /// Null unless it is pending.
+  Ref<Producer> producer() {
+    const Turn turn(*this);
+    return producer_;
+  }
+  void wait_for(Ref<Producer> producer) {
+    const Turn turn(*this);
+    std::swap(producer_, producer);
+    pending_.store(static_cast<bool>(producer_), std::memory_order_release);
+  }
+  /// Ends the wait. A storage that had no memory takes that of `backing`.
+  void fill(const Ref<Storage>& backing) {
+    if (backing) data_ = (backing_ = backing)->data_;
+    wait_for({});
+  }
+
  private:
+  /// Guards `producer_`, for a few instructions.
+  struct Turn {
+    explicit Turn(Storage& storage) : taken(storage.turn_taken_) {
+      while (taken.exchange(true, std::memory_order_acquire)) continue;
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { taken.store(false, std::memory_order_release); }
+
+    std::atomic<bool>& taken;
+  };
+
+  [[gnu::noinline]] void await() {
+    while (const Ref<Producer> next = producer()) next->produce(*this);
+  }
+
   static void* allocate(std::size_t bytes, Device device) {
     if (device.is_cpu()) return Allocator::instance().allocate(bytes);
     return device.is_meta() ? nullptr : gpu::table<gpu::Memory>().allocate(device, bytes);
@@ -59,8 +119,11 @@ class Storage : public Counted {
   void* data_;
   std::size_t bytes_;
   bool owned_;
-  bool pinned_ = false;
+  bool pinned_ = false, promised_ = false;
   Device device_;
+  std::atomic<bool> pending_{false}, turn_taken_{false};
+  Ref<Producer> producer_;
+  Ref<Storage> backing_;
   std::atomic<std::uint64_t> version_{0};
 };
 

@@ -31,22 +31,50 @@ struct Patch {
   bool scattered() const { return column_stride != 0 && column_stride != 1; }
 };
 
-struct Tile {
+template <int most_operands>
+struct TileOf {
   Index rows, columns;
-  Patch patch[max_operands];
+  Patch patch[most_operands];
 };
 
-class Tiling {
+using Tile = TileOf<max_operands>;
+
+template <int most_operands>
+class TilingOf {
  public:
-  Tiling(const Shape& shape, const StridedData* operands, int count) : operands_(operands), count_(count) {
+  using Tile = TileOf<most_operands>;
+
+  /// A tile has at most `capacity` elements, in at most `widest` columns.
+  TilingOf(const Shape& shape, const StridedData* operands, int count, Index capacity = 4 * staged_tile_size,
+           Index widest = 4 * staged_tile_size)
+      : operands_(operands), count_(count) {
     for (int axis = 0; axis < shape.rank(); ++axis) insert_axis(shape[axis], axis);
     merge_axes();
     while (rank_ < 2) axes_[rank_++] = {.size = 1, .stride = {}};
-    choose_tile();
+    choose_tile(capacity, smaller(widest, capacity));
   }
 
   Index tile_count() const { return tile_count_; }
   Index tile_size() const { return tile_rows_ * tile_columns_; }
+
+  // The axes that are left once neighbours have merged. The first is along the columns and the second along the rows.
+  int rank() const { return rank_; }
+  Index size(int axis) const { return axes_[axis].size; }
+  Index stride(int axis, int operand) const { return axes_[axis].stride[operand]; }
+  Index tiles(int axis) const { return axes_[axis].tiles; }
+  Index step(int axis) const { return axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1; }
+
+  /// The tile that starts at element `offset` of operand 0, which is dense.
+  Tile at(Index offset, Index rows, Index columns) const {
+    Tile tile = (*this)[0];
+    tile.rows = rows;
+    tile.columns = columns;
+    for (int axis = 0; axis < rank_; ++axis) {
+      const Index start = size(axis) == 1 ? 0 : offset / stride(axis, 0) % size(axis);
+      for (int k = 0; k < count_; ++k) tile.patch[k].data += start * stride(axis, k) * operands_[k].item_size;
+    }
+    return tile;
+  }
 
   Tile operator[](Index index) const {
     Tile tile{};
@@ -56,10 +84,9 @@ class Tiling {
     tile.columns = tile_columns_;
     tile.rows = tile_rows_;
     for (int axis = 0; axis < rank_ && index != 0; ++axis) {
-      const Index step = axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1;
-      const Index start = index % axes_[axis].tiles * step;
+      const Index start = index % axes_[axis].tiles * step(axis);
       index /= axes_[axis].tiles;
-      if (axis < 2) (axis == 0 ? tile.columns : tile.rows) = smaller(step, axes_[axis].size - start);
+      if (axis < 2) (axis == 0 ? tile.columns : tile.rows) = smaller(step(axis), axes_[axis].size - start);
       for (int k = 0; k < count_; ++k) tile.patch[k].data += start * axes_[axis].stride[k] * operands_[k].item_size;
     }
     return tile;
@@ -68,7 +95,7 @@ class Tiling {
  private:
   struct Axis {
     Index size;
-    Index stride[max_operands];
+    Index stride[most_operands];
     Index tiles = 1;
   };
 
@@ -98,8 +125,7 @@ class Tiling {
     if (rank_ > 0) rank_ = kept + 1;
   }
 
-  void choose_tile() {
-    Index capacity = 4 * staged_tile_size, widest = capacity;
+  void choose_tile(Index capacity, Index widest) {
     for (int k = 0; k < count_; ++k) {
       if (axes_[0].stride[k] == 0 || axes_[0].stride[k] == 1) continue;
       capacity = staged_tile_size;
@@ -115,8 +141,7 @@ class Tiling {
     tile_columns_ = smaller(axes_[0].size, widest);
     tile_rows_ = smaller(axes_[1].size, capacity / tile_columns_);
     for (int axis = 0; axis < rank_; ++axis) {
-      const Index step = axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1;
-      axes_[axis].tiles = step == axes_[axis].size ? 1 : ceil_div(axes_[axis].size, step);
+      axes_[axis].tiles = step(axis) == axes_[axis].size ? 1 : ceil_div(axes_[axis].size, step(axis));
       tile_count_ *= axes_[axis].tiles;
     }
   }
@@ -132,7 +157,7 @@ class Tiling {
 [[gnu::noinline]] inline void for_each_tile(const Shape& shape, const StridedData* operands, int count,
                                             FunctionRef<void(Tile&)> body) {
   if (shape.numel() == 0) return;
-  const Tiling tiling(shape, operands, count);
+  const TilingOf<max_operands> tiling(shape, operands, count);
   parallel_for(tiling.tile_count(), grain_for(tiling.tile_size()), [&](Index begin, Index end) {
     for (Index index = begin; index < end; ++index) {
       Tile tile = tiling[index];

@@ -149,7 +149,7 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
   } else {
     (check_same_device(op, body(target), body(sources)), ...);
     [&](const DynTensor<U>&... operands) {
-      begin_write(op, body(target));
+      begin_deferrable_write(op, body(target));
       map_into(target, f, target, operands...);
     }(DynTensor<U>(source_for_write(op, body(target), body(sources)))...);
   }

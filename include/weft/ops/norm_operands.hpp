@@ -48,8 +48,7 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
 
 /// What the doorway would check, for tensors that go to a kernel without passing it.
 [[gnu::noinline]] inline void check_one_device(std::string_view op, std::initializer_list<const TensorBase*> tensors) {
-  FindDevice place{op, false, true};
-  for (const TensorBase* tensor : tensors) place(*tensor);
+  find_device(op, {tensors.begin(), static_cast<int>(tensors.size())}, false, true);
 }
 
 inline bool is_differentiated(const TensorBase& x) {

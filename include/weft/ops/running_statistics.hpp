@@ -97,7 +97,8 @@ struct RunningStatistics {
   }
 };
 
-// Wrappers have no elements to read and write, so for them those two steps are ops, which their rule is given.
+// Wrappers have no elements to read and write, so for them those two steps are ops, which their rule is given. A
+// compiled graph records the same ops.
 
 struct RunningMoments {
   static constexpr std::string_view name = "running_moments";
@@ -130,25 +131,20 @@ struct UpdatedStatistics {
 
 template <class T, class M, class U, class V>
 DynOf<double, M, V> running_moments(const Tensor<T, M>& mean, const Tensor<U, V>& variance) {
-  if constexpr (WrapperLayout<M> || WrapperLayout<V>) {
-    return dispatch<DynTensor<double>>(RunningMoments{}, mean, variance);
-  } else {
-    return RunningStatistics{mean, variance}.moments();
-  }
+  return dispatch<DynTensor<double>>(RunningMoments{}, mean, variance);
 }
 
 template <class T, class M, class U, class V, class L>
 void update_running(std::string_view op, const Tensor<T, M>& mean, const Tensor<U, V>& variance,
                     const Tensor<double, L>& measured, Index count, double momentum) {
-  if constexpr (WrapperLayout<M> || WrapperLayout<V> || WrapperLayout<L>) {
-    if (!mean.defined() || count == 0 || measured.numel() == 0) return;
-    const auto updated =
-        dispatch<std::tuple<DynTensor<T>, DynTensor<U>>>(UpdatedStatistics{count, momentum}, mean, variance, measured);
-    overwrite(op, body(mean), body(std::get<0>(updated)));
-    overwrite(op, body(variance), body(std::get<1>(updated)));
-  } else {
-    RunningStatistics{mean, variance}.update(op, measured, count, momentum);
+  if constexpr (!WrapperLayout<M> && !WrapperLayout<V> && !WrapperLayout<L>) {
+    if (!modes.recording) return RunningStatistics{mean, variance}.update(op, measured, count, momentum);
   }
+  if (!mean.defined() || count == 0 || measured.numel() == 0) return;
+  const auto updated =
+      dispatch<std::tuple<DynTensor<T>, DynTensor<U>>>(UpdatedStatistics{count, momentum}, mean, variance, measured);
+  overwrite(op, body(mean), body(std::get<0>(updated)));
+  overwrite(op, body(variance), body(std::get<1>(updated)));
 }
 
 }  // namespace weft::detail

@@ -26,6 +26,7 @@ struct Cast {
   static constexpr std::string_view name = "cast";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
   static constexpr bool runs_on_gpu = true;
 
   LayoutKind layout;

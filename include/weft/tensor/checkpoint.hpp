@@ -104,7 +104,12 @@ class Recomputation : public Stash {
     }
     const GeneratorScope generator(generator_);
     const ModeScope scope;
-    modes = {.device = device_, .autocast = autocast_, .inspector = modes.inspector, .stash = this, .backward_of = {}};
+    modes = {.device = device_,
+             .autocast = autocast_,
+             .inspector = modes.inspector,
+             .stash = this,
+             .recorder = modes.recorder,
+             .backward_of = {}};
     replaying_ = true;
     next_ = 0;
     run_again();

@@ -3,7 +3,7 @@
 #include <tuple>
 #include <type_traits>
 
-#include "weft/tensor/op_node.hpp"
+#include "weft/tensor/op_table.hpp"
 
 namespace weft {
 namespace detail {
@@ -22,17 +22,15 @@ struct AddOperand {
   void operator()(const TensorBase& tensor) const { tensors.add(tensor); }
 };
 
-/// Finds the one device of an op's operands. The meta device goes with any other, and wins.
-struct FindDevice {
-  std::string_view op;
-  bool runs_on_meta, runs_on_gpu;
-  Device device = {};
+/// The one device of an op's operands. The meta device goes with any other, and wins.
+[[gnu::noinline]] inline Device find_device(std::string_view op, HeldTensors operands, bool runs_on_meta,
+                                            bool runs_on_gpu) {
+  Device device;
   bool found = false;
-
-  [[gnu::noinline]] void operator()(const TensorBase& tensor) {
-    if (!tensor.defined()) return;
-    const Device here = device_of(*handle(tensor));
-    if (!runs_on_meta) check_has_values(op, *handle(tensor));
+  for (const TensorBase* operand : operands) {
+    if (!operand->defined()) continue;
+    const Device here = device_of(*handle(*operand));
+    if (!runs_on_meta) check_has_values(op, *handle(*operand));
     if (here.is_cuda() && !runs_on_gpu) {
       fail(op, {"the op cannot run on ", here, ".\nMove its operands with to(x, Device::cpu())."});
     }
@@ -42,11 +40,13 @@ struct FindDevice {
     if (!device.is_meta()) device = here;
     found = true;
   }
-};
+  return device;
+}
 
-template <bool first_only>
 struct AddOutput {
   CallTensors& tensors;
+  bool first_only;
+
   template <class T, class L>
   void operator()(const Tensor<T, L>& tensor) const {
     if constexpr (Floating<T>) {
@@ -56,19 +56,32 @@ struct AddOutput {
   }
 };
 
-/// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the kernel below.
-template <class Output, class O, class... Operands>
-[[gnu::noinline]] Output pass_doorway(const O& op, const Operands&... operands) {
-  FindDevice place{O::name, RunsOnMeta<O>, RunsOnGpu<O>};
-  (Bundle<Operands>::each(operands, place), ...);
-  Output output = (BelowDoorway{Autocasts<O>, place.device}, op.forward(operands...));
-  if constexpr (!NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...)) {
-    CallTensors tensors;
-    (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);
-    tensors.end_operands();
+template <class Output, class... Operands>
+Output run_or_defer(const TypedOpTable<Output, Operands...>& table, const void* op, const CallTensors& tensors,
+                    const Operands&... operands) {
+  const Device device = find_device(table.name, tensors.list(), table.runs_on_meta, table.runs_on_gpu);
+  if (modes.recording) {
+    Array<AnyTensor> outputs;
+    if (modes.recorder->defer(table, op, tensors, device, outputs))
+      return read_bundle<Output>(outputs.begin(), outputs.size());
+  }
+  const BelowDoorway below(table.autocasts, device, table.deferral == Deferral::through_maps);
+  return table.forward(op, operands...);
+}
+
+/// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the graph compiler and
+/// the kernel below.
+template <bool differentiable, class Output, class... Operands>
+[[gnu::noinline]] Output pass_doorway(const TypedOpTable<Output, Operands...>& table, const void* op,
+                                      const std::type_identity_t<Operands>&... operands) {
+  CallTensors tensors;
+  (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);
+  tensors.end_operands();
+  Output output = run_or_defer(table, op, tensors, operands...);
+  if constexpr (differentiable) {
     if (tensors.differentiated()) {
-      Bundle<Output>::each(output, AddOutput<AuxiliaryOutputs<O>>{tensors});
-      record(new OpNode<O, Output, Operands...>(op), tensors, O::name, HasBackward<O> ? saves_of<O> : Saves::nothing);
+      Bundle<Output>::each(output, AddOutput{tensors, table.auxiliary_outputs});
+      record(table.make_node(op), tensors, table.name, table.saves);
     }
   }
   return output;
@@ -141,7 +154,9 @@ typename detail::Rewrapped<Result, Operands...>::type dispatch(const O& op, cons
   using Wrapper = typename detail::Decider<typename detail::Bundle<Operands>::Layout...>::type;
   if constexpr (std::is_void_v<Wrapper>) {
     using Output = detail::OutputOf<O, detail::Seen<O, Operands>...>;
-    return detail::retype<Returned>(detail::pass_doorway<Output>(op, detail::present<O>(operands)...));
+    return detail::retype<Returned>(
+        detail::pass_doorway<detail::is_recorded_by_autograd<O, Output, detail::Seen<O, Operands>...>>(
+            detail::op_table<O, Output, detail::Seen<O, Operands>...>, &op, detail::present<O>(operands)...));
   } else if constexpr (requires { Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...); }) {
     return detail::retype<Returned>(Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...));
   } else {

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "weft/core/attributes.hpp"
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/map.hpp"
 #include "weft/gpu/copies.hpp"
@@ -118,6 +119,7 @@ struct MapKernels {
   std::string_view name;
   kernels::TileKernel on_tile;
   gpu::formulas::Trace trace;
+  AttributeType attributes;
 };
 
 template <class F>
@@ -127,7 +129,7 @@ requires requires { F::name; }
 inline constexpr std::string_view formula_name<F> = F::name;
 
 [[gnu::noinline]] inline void map_on_gpu(const MapKernels& formula, const void* function, const Body& out,
-                                         std::initializer_list<const TensorBase*> inputs) {
+                                         HeldTensors inputs) {
   if (formula.trace == nullptr) {
     fail(formula.name,
          {"its formula cannot run on ", device_of(out), ".\nMove its operands with to(x, Device::cpu())."});
@@ -139,7 +141,7 @@ inline constexpr std::string_view formula_name<F> = F::name;
 }
 
 [[gnu::noinline]] inline void run_map(const MapKernels& formula, const void* function, const Body& out,
-                                      std::initializer_list<const TensorBase*> inputs) {
+                                      HeldTensors inputs) {
   if (is_meta(out)) return;
   for (const TensorBase* input : inputs) {
     check_shape(formula.name, "input", input->shape(), out.shape);
@@ -152,25 +154,42 @@ inline constexpr std::string_view formula_name<F> = F::name;
   kernels::map_tiles(out.shape, operands, count, formula.on_tile, function);
 }
 
-/// Room for the result of a pointwise op, which has no values unless all its inputs do.
-[[gnu::noinline]] inline Ref<Body> allocate_for(DType dtype, LayoutKind layout,
-                                                std::initializer_list<const TensorBase*> inputs) {
+/// The result has no values unless all the inputs do.
+[[gnu::noinline]] inline Ref<Body> map_to_new(const MapKernels& formula, const void* function, DType dtype,
+                                              LayoutKind layout, HeldTensors inputs) {
+  if (modes.recording) {
+    if (Ref<Body> pending = modes.recorder->defer_map(formula, function, dtype, layout, inputs)) return pending;
+  }
   const TensorBase* decider = *inputs.begin();
   for (const TensorBase* input : inputs) {
     if (input->device().is_meta()) decider = input;
   }
-  return allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
+  Ref<Body> result = allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
+  run_map(formula, function, *result, inputs);
+  return result;
 }
+
+[[gnu::noinline]] inline void map_in_place(const MapKernels& formula, const void* function, const Body& out,
+                                           HeldTensors inputs) {
+  if (modes.recorder != nullptr && modes.recorder->defer_write(&formula, function, out, inputs)) return;
+  run_map(formula, function, out, inputs);
+}
+
+template <class F, class Out, class... In>
+struct KernelsOf {
+  static_assert(sizeof...(In) < kernels::max_operands,
+                "weft: a pointwise rule takes at most 4 operands, or 3 if it has a backward.");
+  /// Its address tells a formula on these types from all others.
+  static constexpr MapKernels table{formula_name<F>, kernels::map_kernel<F, Out, In...>,
+                                    gpu::formulas::trace_of<F, Out, In...>, attribute_type<F>()};
+};
 
 /// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors, or on a GPU Traced values.
 template <class Out, class F, class... In>
 void map_into(const Out& out, const F& f, const In&... inputs) {
-  static_assert(sizeof...(In) < kernels::max_operands,
-                "weft: a pointwise rule takes at most 4 operands, or 3 if it has a backward.");
-  static constexpr MapKernels compiled{
-      formula_name<F>, kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>,
-      gpu::formulas::trace_of<F, typename Out::value_type, typename In::value_type...>};
-  run_map(compiled, &f, body(out), {&inputs...});
+  const TensorBase* const list[] = {&inputs...};
+  map_in_place(KernelsOf<F, typename Out::value_type, typename In::value_type...>::table, &f, body(out),
+               {list, sizeof...(In)});
 }
 
 /// Has the next synchronisation throw if any element of `mask`, which is on a GPU, is true.

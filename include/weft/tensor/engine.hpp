@@ -63,12 +63,18 @@ class BackwardPass {
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
     BackwardScope scope(*this);
-    for (Index k = 0; k < roots_.size(); ++k) {
-      if (links_[k] >= 0) deliver(tasks_[links_[k]], roots_[k].output, seeds[k]);
+    try {
+      for (Index k = 0; k < roots_.size(); ++k) {
+        if (links_[k] >= 0) deliver(tasks_[links_[k]], roots_[k].output, seeds[k]);
+      }
+      for (Index task = 0; task < task_count_; ++task) {
+        if (tasks_[task].needed) execute(tasks_[task]);
+      }
+    } catch (...) {
+      enter(nullptr);
+      throw;
     }
-    for (Index task = 0; task < task_count_; ++task) {
-      if (tasks_[task].needed) execute(tasks_[task]);
-    }
+    enter(nullptr);
     scope.finish();
     return std::move(results_);
   }
@@ -85,6 +91,9 @@ class BackwardPass {
     /// Whether its gradient is wanted, and whether its backward has to run.
     bool needed = false, runs = false;
     Array<AnyTensor> gradients;
+    /// For a leaf whose gradient is pending.
+    bool waits = false;
+    Task* next_waiting = nullptr;
   };
 
   struct Visit {
@@ -182,8 +191,26 @@ class BackwardPass {
     task.node->outputs[output].ops->accumulate(total, gradient, !is_differentiating() && is_exclusive(body(total)));
   }
 
+  /// Records what follows as the backward of a compiled graph, or with null as nothing. The previous one runs now.
+  void enter(Segment* segment) {
+    if (segment == segment_) return;
+    segment_ = nullptr;
+    Task* waiting = std::exchange(first_waiting_, nullptr);
+    const Ref<Recorder> ended = std::move(recorder_);
+    modes.recording = false;
+    modes.recorder = nullptr;
+    if (ended) ended->finish();
+    for (; waiting != nullptr; waiting = waiting->next_waiting) execute(*waiting);
+    if (segment == nullptr || is_differentiating() || modes.inspector != nullptr) return;
+    recorder_ = segment->record_backward();
+    segment_ = segment;
+    modes.recorder = recorder_.get();
+    modes.recording = true;
+  }
+
   [[gnu::noinline]] void execute(Task& task) {
     Node& node = *task.node;
+    if (segment_ != nullptr && task.gradients.size() != 0 && (node.is_leaf || has_hooks(node))) enter(nullptr);
     Array<AnyTensor> gradients = std::move(task.gradients);
     for (Index k = 0; k < gradients.size(); ++k) {
       if (gradients[k].defined()) run_hooks(node, node.outputs[k], gradients[k]);
@@ -195,6 +222,7 @@ class BackwardPass {
       static_cast<Leaf&>(node).accumulate(std::move(gradients[0]));
     }
     if (!task.runs) return;
+    enter(node.segment.get());
 
     const Array<InputGrads::Entry> entries(node.edges.size());
     for (Index k = 0; k < entries.size(); ++k) {
@@ -209,10 +237,17 @@ class BackwardPass {
     for (Index k = 0; k < entries.size(); ++k) {
       if (Task* next = needed_task(task, k)) deliver(*next, node.edges[k].output, std::move(entries[k].gradient));
     }
-    // A leaf does not wait for its turn: its gradient is complete, and a hook may want to send it on its way.
+    // A leaf does not wait for its turn: its gradient is complete, and a hook may want to send it on its way. In a
+    // compiled graph it waits for that to run.
     for (Index k = 0; k < entries.size(); ++k) {
-      if (Task* next = needed_task(task, k); next != nullptr && next->node->is_leaf && next->pending == 0)
+      Task* const next = needed_task(task, k);
+      if (next == nullptr || !next->node->is_leaf || next->pending != 0) continue;
+      if (segment_ == nullptr) {
         execute(*next);
+      } else if (!std::exchange(next->waits, true)) {
+        (first_waiting_ != nullptr ? last_waiting_->next_waiting : first_waiting_) = next;
+        last_waiting_ = next;
+      }
     }
   }
 
@@ -247,6 +282,9 @@ class BackwardPass {
   Array<Index> links_, next_target_;
   Index task_count_ = 0, link_count_ = 0;
   Array<AnyTensor> results_;
+  Segment* segment_ = nullptr;
+  Ref<Recorder> recorder_;
+  Task *first_waiting_ = nullptr, *last_waiting_ = nullptr;
 };
 
 [[noreturn]] inline void fail_unused(Index input) {
@@ -257,7 +295,10 @@ class BackwardPass {
 [[gnu::noinline]] inline Array<AnyTensor> run_graph(std::string_view op, const Array<AnyTensor>& outputs,
                                                     const Array<AnyTensor>& seeds, const Array<Edge>& targets,
                                                     const BackwardOptions& options, bool allow_unused = true) {
+  run_pending(op, "needs the values");
   const ModeScope scope;
+  modes.recorder = nullptr;
+  modes.recording = false;
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
   modes.device = {};

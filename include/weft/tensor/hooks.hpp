@@ -68,6 +68,14 @@ class HookOf final : public Hook {
   Convert convert_;
 };
 
+inline bool has_hooks(const Node& node) {
+  const std::lock_guard lock(node.mutex);
+  for (const Slot& slot : node.outputs) {
+    if (slot.hooks) return true;
+  }
+  return false;
+}
+
 /// Passes `gradient` through the hooks of one output, oldest first. No lock is held while a hook runs.
 [[gnu::noinline]] inline void run_hooks(const Node& node, const Slot& slot, AnyTensor& gradient) {
   for (Ref<Hook> hook;;) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "weft/tensor/elements.hpp"
 #include "weft/tensor/modes.hpp"
@@ -12,8 +14,8 @@ namespace weft::detail {
 
 inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr && body.tangents; }
 
-/// Throws unless `target` may be overwritten, and marks its storage as changed.
-[[gnu::noinline]] inline void begin_write(std::string_view op, const Body& target) {
+/// begin_write(), for a write that a compiled graph may put off: one by map_into().
+[[gnu::noinline]] inline void begin_deferrable_write(std::string_view op, const Body& target) {
   const Body& base = target.base ? *target.base : target;
   if (modes.grad_enabled && (target.requires_grad || base.requires_grad)) {
     fail(op, {"cannot write in place to a tensor that requires grad, or to a view of one.\n"
@@ -34,11 +36,29 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   target.storage->bump_version();
 }
 
+/// Throws unless `target` may be overwritten, and marks its storage as changed.
+[[gnu::noinline]] inline void begin_write(std::string_view op, const Body& target) {
+  if (modes.recorder != nullptr) modes.recorder->before_write(op, *target.storage);
+  begin_deferrable_write(op, target);
+}
+
+/// Where two tensors start, as numbers that can be compared. Pending storages are not made to run.
+inline std::pair<std::intptr_t, std::intptr_t> starts_of(const Body& a, const Body& b) {
+  if (a.storage.get() == b.storage.get()) return {a.offset, b.offset};
+  if (!a.storage->borrowed() && !b.storage->borrowed()) return {0, INTPTR_MAX / 2};
+  return {reinterpret_cast<std::intptr_t>(a.address()), reinterpret_cast<std::intptr_t>(b.address())};
+}
+
+inline bool same_start(const Body& a, const Body& b) {
+  const auto [first, second] = starts_of(a, b);
+  return first == second;
+}
+
 /// Whether the spans of memory of two tensors meet.
 [[gnu::noinline]] inline bool may_overlap(const Body& a, const Body& b) {
-  const auto end = [](const Body& body) { return body.address() + span_of(body) * size_of(body.dtype); };
-  if (a.address() == nullptr || b.address() == nullptr) return false;
-  return a.shape.numel() != 0 && b.shape.numel() != 0 && a.address() < end(b) && b.address() < end(a);
+  if (is_meta(a) || is_meta(b) || a.shape.numel() == 0 || b.shape.numel() == 0) return false;
+  const auto [first, second] = starts_of(a, b);
+  return first < second + span_of(b) * size_of(b.dtype) && second < first + span_of(a) * size_of(a.dtype);
 }
 
 [[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
@@ -53,7 +73,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   check_source(op, source);
   if (!is_meta(target)) check_has_values(op, source, "'source'");
   const Strides strides = broadcast_strides(op, source.shape, source.strides, target.shape);
-  const bool in_step = source.address() == target.address() && source.dtype == target.dtype &&
+  const bool in_step = same_start(source, target) && source.dtype == target.dtype &&
                        same_addresses(target.shape, strides, target.strides);
   if (in_step || !may_overlap(target, source)) return view_of(source, target.shape, strides, LayoutKind::strided);
   return source_for_write(op, target, *dense_copy(source, source.layout));
@@ -92,6 +112,16 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   return replaces ? to.around(bodies) : Ref<Wrapped>();
 }
 
+inline void copy_or_defer(const Body& target, const Ref<Body>& source) {
+  struct Handle : TensorBase {
+    explicit Handle(const Ref<Body>& body) : TensorBase(body) {}
+  };
+  const Handle from(source);
+  const TensorBase* const input = &from;
+  if (modes.recorder != nullptr && modes.recorder->defer_write(nullptr, nullptr, target, {&input, 1})) return;
+  copy_elements(target, *source);
+}
+
 /// Overwrites `target` with `source`, which has its element type. A wrapper takes a wrapper of its own subclass inner
 /// tensor by inner tensor, and any other tensor by its plain value.
 [[gnu::noinline]] inline void overwrite(std::string_view op, Body& target, Body& source) {
@@ -106,8 +136,8 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   }
   if (!target.wrapped) {
     const Ref<Body> from = source_for_write(op, target, source);
-    begin_write(op, target);
-    if (from->address() != target.address()) copy_elements(target, *from);
+    begin_deferrable_write(op, target);
+    if (!same_start(*from, target)) copy_or_defer(target, from);
     return;
   }
   Wrapped& wrapped = *target.wrapped;

@@ -147,6 +147,7 @@ struct Alias {
   static constexpr std::string_view name = "alias";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_gpu = true;
+  static constexpr bool only_maps = true;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x) const {

@@ -8,8 +8,10 @@ namespace weft {
 namespace detail {
 
 struct AutocastKernels;
+class EpilogueSource;
 class ForwardLevel;
 class Inspector;
+class Recorder;
 class Stash;
 
 /// What the doorway does on this thread. The optional features are interfaces, so only programs that use one compile
@@ -26,6 +28,11 @@ struct Modes {
   const Inspector* inspector = nullptr;
   /// Takes saved tensors off the graph's hands, for checkpointing.
   Stash* stash = nullptr;
+  /// The compiled call whose ops are pending, and whether further ops join them.
+  Recorder* recorder = nullptr;
+  bool recording = false;
+  /// What a compiled graph wants done with the result of the product that is running.
+  EpilogueSource* epilogue = nullptr;
   /// The name of the op whose backward is running.
   std::string_view backward_of;
 };

@@ -118,6 +118,8 @@ class Node : public Counted {
   Array<Slot> outputs;
   /// Backward runs at the precision that forward did.
   const AutocastKernels* autocast = nullptr;
+  /// The compiled graph that forward was part of.
+  Ref<Segment> segment;
   /// Where forward ran, under DetectAnomaly.
   Ref<Counted> trace;
 

@@ -47,6 +47,36 @@ concept RunsOnMeta = IsPointwise<O> || O::runs_on_meta;
 template <class O>
 concept RunsOnGpu = IsPointwise<O> || O::runs_on_gpu;
 
+/// `recordable`: compile() may put the op off, repeat it or drop it. Unless set, one that runs on the meta device is.
+template <class O>
+concept SaysIfRecordable = requires {
+  O::recordable;
+};
+template <class O>
+concept NotRecordable = (O::recordable == false);
+template <class O>
+concept Recordable = RunsOnMeta<O> && !NotRecordable<O>;
+
+/// `communicates`: other ranks take part. It has to set `recordable`, and is then put off but never dropped or moved.
+template <class O>
+concept Communicates = O::communicates;
+
+/// `only_maps`: forward reads no elements but through map(). Nor does that of a pointwise op.
+template <class O>
+concept OnlyMaps = IsPointwise<O> || O::only_maps;
+
+/// `only_copies`: the result is a view of the one operand, or holds the same elements at other strides.
+template <class O>
+concept OnlyCopies = O::only_copies;
+
+/// `takes_epilogue`: forward offers its result to epilogue_for() before its kernel runs.
+template <class O>
+concept TakesEpilogue = O::takes_epilogue;
+
+/// `cheap`: a compiled backward may run the op again, in place of keeping its first result.
+template <class O>
+concept IsCheap = O::cheap;
+
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>
 concept Autocasts = O::autocasts;

@@ -33,27 +33,29 @@ class CallTensors {
   CallTensors(const CallTensors&) = delete;
   CallTensors& operator=(const CallTensors&) = delete;
   ~CallTensors() {
-    if (items_ != local_) delete[] items_;
+    if (tensors_ != local_tensors_) delete[] tensors_;
+    if (ops_ != local_ops_) delete[] ops_;
   }
 
   [[gnu::noinline]] void add(const TensorBase& tensor, const GradientOps* ops = nullptr) {
     if (size_ == capacity_) {
-      auto* const grown = new Item[capacity_ *= 2];
-      for (Index k = 0; k < size_; ++k) grown[k] = items_[k];
-      if (items_ != local_) delete[] items_;
-      items_ = grown;
+      grow(tensors_, local_tensors_);
+      grow(ops_, local_ops_);
+      capacity_ *= 2;
     }
-    items_[size_++] = {&tensor, ops};
+    tensors_[size_] = &tensor;
+    ops_[size_++] = ops;
   }
   void end_operands() { operand_count_ = size_; }
 
   Index size() const { return size_; }
   Index operand_count() const { return operand_count_; }
-  const TensorBase& operator[](Index k) const { return *items_[k].tensor; }
+  HeldTensors list() const { return {tensors_, static_cast<int>(size_)}; }
+  const TensorBase& operator[](Index k) const { return *tensors_[k]; }
   /// Null for an undefined tensor.
-  Body* body(Index k) const { return handle(*items_[k].tensor).get(); }
+  Body* body(Index k) const { return handle(*tensors_[k]).get(); }
   /// Null for an output that has no gradient.
-  const GradientOps* ops(Index k) const { return body(k) != nullptr ? items_[k].ops : nullptr; }
+  const GradientOps* ops(Index k) const { return body(k) != nullptr ? ops_[k] : nullptr; }
 
   /// Whether the call has to be recorded, for either mode.
   [[gnu::noinline]] bool differentiated() const {
@@ -66,14 +68,18 @@ class CallTensors {
   }
 
  private:
-  struct Item {
-    const TensorBase* tensor;
-    const GradientOps* ops;
-  };
   static constexpr Index local_capacity = 8;
 
-  Item local_[local_capacity];
-  Item* items_ = local_;
+  template <class T>
+  void grow(T*& items, T* local) const {
+    T* const grown = new T[2 * capacity_];
+    for (Index k = 0; k < size_; ++k) grown[k] = items[k];
+    if (items != local) delete[] items;
+    items = grown;
+  }
+
+  const TensorBase *local_tensors_[local_capacity], **tensors_ = local_tensors_;
+  const GradientOps *local_ops_[local_capacity], **ops_ = local_ops_;
   Index size_ = 0, capacity_ = local_capacity, operand_count_ = 0;
 };
 
@@ -91,7 +97,9 @@ class ForwardLevel {
 /// on the `device` of its operands.
 class BelowDoorway : ModeScope {
  public:
-  explicit BelowDoorway(bool autocasts, Device device = {}) {
+  explicit BelowDoorway(bool autocasts, Device device = {}, bool defers_maps = false) {
+    modes.recording &= defers_maps;
+    modes.epilogue = nullptr;
     if (!autocasts) modes.autocast = nullptr;
     modes.grad_enabled = false;
     modes.forward = nullptr;
@@ -158,6 +166,7 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
     output.requires_grad = edge_count > 0;
     if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
   }
+  if (modes.recording) modes.recorder->adopt(*node);
   if (modes.forward != nullptr) modes.forward->propagate(*node, tensors);
   if (edge_count > 0 && saves != Saves::nothing) save_tensors(*node, tensors, saves, edge_count);
 }

@@ -21,6 +21,7 @@ inline bool is_in_graph(const Body& tensor) {
 
 /// Throws if new contents for `tensor` would leave a view or a graph behind.
 [[gnu::noinline]] inline void check_not_held(std::string_view op, std::string_view name, const Body& tensor) {
+  run_pending(op, "gives a tensor other contents");
   if (tensor.claims() > 0) {
     fail(op, {name, " is held by a live view, expected none.\nDrop the view first, or keep a clone() of it."});
   }

@@ -257,9 +257,9 @@ DynTensor<T> packed(const Tensor<T, L>& x, LayoutKind layout = LayoutKind::conti
 /// f(inputs...) for each element of tensors of one shape, where `f` takes and gives SIMD vectors. Not recorded.
 template <class Out, class F, class First, class... Rest>
 DynTensor<Out> map(LayoutKind layout, const F& f, const First& first, const Rest&... rest) {
-  DynTensor<Out> result(allocate_for(dtype_of<Out>, layout, {&first, &rest...}));
-  map_into(result, f, first, rest...);
-  return result;
+  const TensorBase* const list[] = {&first, &rest...};
+  return DynTensor<Out>(map_to_new(KernelsOf<F, Out, typename First::value_type, typename Rest::value_type...>::table,
+                                   &f, dtype_of<Out>, layout, {list, 1 + sizeof...(Rest)}));
 }
 
 }  // namespace detail

@@ -7,6 +7,7 @@
 #include "weft/core/device.hpp"
 #include "weft/tensor/body.hpp"
 #include "weft/tensor/modes.hpp"
+#include "weft/tensor/recorder.hpp"
 
 namespace weft {
 
@@ -87,7 +88,11 @@ class TensorBase {
   TensorBase& operator=(TensorBase&&) noexcept = default;
   ~TensorBase() = default;
 
-  [[gnu::noinline]] std::byte* raw_data() const { return detail::raw_body(*this).data(); }
+  [[gnu::noinline]] std::byte* raw_data() const {
+    const detail::Body& body = detail::raw_body(*this);
+    if (detail::modes.recorder != nullptr) detail::modes.recorder->before_write("data", *body.storage);
+    return body.data();
+  }
 
  private:
   friend const detail::Ref<detail::Body>& detail::handle(const TensorBase& tensor);

@@ -12,6 +12,7 @@ struct ToLayout {
   static constexpr std::string_view name = "to_layout";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_copies = true;
   static constexpr bool runs_on_gpu = true;
 
   LayoutKind layout;

@@ -21,6 +21,7 @@ struct Wrap {
   static constexpr std::string_view name = "wrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
   static constexpr bool runs_on_gpu = true;
 
   /// A hollow one, for the attributes and the other inner tensors.
@@ -45,6 +46,7 @@ struct Unwrap {
   static constexpr std::string_view name = "unwrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
   static constexpr bool runs_on_gpu = true;
 
   Ref<Body> like;
@@ -70,6 +72,7 @@ struct Recode {
   static constexpr std::string_view name = "recode";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
   static constexpr bool runs_on_gpu = true;
 
   /// Only called by forward, so it need not outlive the call.

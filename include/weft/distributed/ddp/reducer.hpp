@@ -16,7 +16,7 @@
 namespace weft::detail::ddp {
 
 /// What a module holds at present. It is listed afresh for each forward, since its members can be replaced.
-template <class Key = const Identity*, class List = TensorList<>>
+template <class Key = const Identity*, class List = HeldTensors<>>
 struct Contents {
   template <class X>
   void tensor(const Trail& /*trail*/, const X& x) {

@@ -55,7 +55,7 @@ inline void check_same_lines(const dist::Group& group, const std::string& lines)
 
 /// Plain tensors that travel together. A wrapper counts as its inner tensors.
 template <class Item = Ref<Body>>
-class TensorList {
+class HeldTensors {
  public:
   void add(const Item& tensor) {
     if (!tensor->wrapped) return items_.push_back(tensor);

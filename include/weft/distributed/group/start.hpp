@@ -97,6 +97,8 @@ inline Ref<Lane> lane_for(GroupState& group, const CollectiveCall& call) {
 /// The one way in for every collective. Gives null for meta tensors, which are checked and go nowhere.
 [[gnu::noinline]] inline Ref<Pending> start_collective(GroupState& group, std::string_view label,
                                                        const CollectiveCall& call, bool blocking) {
+  // Those that a graph may defer come here from their op's forward, when nothing is being recorded.
+  run_pending(to_string(call.kind), "is a collective that works in place");
   const Ref<Lane> lane = lane_for(group, call);
   Header header;
   header.kind = call.kind;
