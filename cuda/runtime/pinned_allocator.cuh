@@ -51,6 +51,14 @@ class PinnedAllocator {
     return find(address) != nullptr;
   }
 
+  /// Before a copy on `device` from or to the block around `address`: it must not overtake those of other GPUs.
+  void order_after_copies(const void* address, Device device) {
+    const std::lock_guard lock(mutex_);
+    for (const Copy& copy : find(address)->copies) {
+      if (copy.device != device) copy.end->hold_back(device);
+    }
+  }
+
   /// A copy from or to the block around `address` has just been queued on `device`.
   void note_copy(const void* address, Device device, bool downloads) {
     // Made under the lock, the mark is the latest on its stream, and so stands for the earlier ones.

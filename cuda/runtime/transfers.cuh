@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "runtime/pinned_allocator.cuh"
 
@@ -14,6 +15,7 @@ namespace weft::detail::gpu {
 inline void upload(void* to, Device device, const void* from, std::size_t bytes) {
   PinnedAllocator& pinned = PinnedAllocator::instance();
   if (pinned.contains(from)) {
+    pinned.order_after_copies(from, device);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream(device)), "a copy to the GPU");
     return pinned.note_copy(from, device, false);
   }
@@ -29,8 +31,11 @@ inline void upload(void* to, Device device, const void* from, std::size_t bytes)
 }
 
 inline void download(void* to, const void* from, Device device, std::size_t bytes) {
+  PinnedAllocator& pinned = PinnedAllocator::instance();
+  const bool direct = pinned.contains(to);
+  if (direct) pinned.order_after_copies(to, device);
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream(device)), "a copy from the GPU");
-  if (PinnedAllocator::instance().contains(to)) return PinnedAllocator::instance().note_copy(to, device, true);
+  if (direct) return pinned.note_copy(to, device, true);
   wait_for(device);
   raise_faults(device);
 }

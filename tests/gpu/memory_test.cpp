@@ -96,6 +96,12 @@ TEST_CASE("copies between GPUs are in order with the work on both") {
 
   target.copy_(counting({50}, 3));
   CHECK(values(source.copy_(target)) == values(counting({50}, 3)));
+
+  const auto relay = to(to(counting({50}, 5), gpu), cpu, {.non_blocking = true});
+  CHECK(values(to(relay, other)) == values(counting({50}, 5)));
+  const auto sent = to(relay, gpu);
+  CHECK(values(relay.copy_(target)) == values(counting({50}, 3)));
+  CHECK(values(sent) == values(counting({50}, 5)));
 }
 
 TEST_CASE("threads hand tensors on a GPU to each other without waiting") {
