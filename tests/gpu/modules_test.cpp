@@ -95,6 +95,7 @@ TEST_CASE("ties, hooks and wrappers survive a move to a GPU and a cast there") {
   const Snapshot want = snapshot(model);
   to(model, gpu);
   CHECK(second.weight.is_same(first.weight));
+  load_state_dict(model, clone(state_dict(model)));
   CHECK(difference(snapshot(model), want) == "none");
   sum(unwrap(second(first(to_gpu(ones<double>({1, 2}))))).a).backward();
   CHECK(seen == std::vector{gpu});

@@ -26,6 +26,7 @@ struct Training {
     optimizer.zero_grad();
     const auto loss = diffusion.noise_error(denoiser, to(images, device), to(labels, device));
     loss.backward();
+    clip_grad_norm_async_(model, 1);
     optimizer.step();
     return loss.detach();
   }

@@ -5,10 +5,14 @@
 // Conversions between types that are known only at run time, for loading and for hooks. None is recorded.
 namespace weft::detail {
 
-/// A contiguous copy of a plain floating tensor, in another floating type. The host converts it, wherever it is.
+/// A contiguous copy of a plain floating tensor, in another floating type.
 [[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
+  Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous, device_of(source));
+  if (is_on_gpu(source)) {
+    gpu::table<gpu::Pointwise>().convert(gpu_view(*result), gpu_view(source));
+    return result;
+  }
   const Ref<Body> rows = rows_on_host(*detached(source));
-  Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous);
   const Index count = source.shape.numel();
   visit_floating(source.dtype, [&]<class T>(T) {
     visit_floating(dtype, [&]<class U>(U) {
@@ -18,7 +22,7 @@ namespace weft::detail {
         to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
     });
   });
-  return is_on_gpu(source) ? placed_on(*result, device_of(source), true) : result;
+  return result;
 }
 
 /// Whether two wrappers are of one subclass, with the same inner tensors defined.
