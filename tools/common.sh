@@ -43,7 +43,7 @@ install_packages() {
 }
 
 # The tests run the GPU's kernels on Thrust's host back end. A CUDA toolkit has Thrust already.
-test_packages=("${example_packages[@]}" catch2 libopenmpi-dev openmpi-bin)
+test_packages=("${example_packages[@]}" catch2 nlohmann-json3-dev libopenmpi-dev openmpi-bin)
 thrust_dir=/usr/include
 for candidate in /usr/local/cuda/include{,/cccl}; do
   [[ ! -f $candidate/thrust/version.h ]] || thrust_dir=$candidate

@@ -25,6 +25,8 @@ struct CudaMemory final : Memory {
 struct CudaRuntime final : Runtime {
   int device_count() override { return census().count; }
 
+  void wait(Device device) override { wait_for(device); }
+
   void synchronize(Device device) override {
     wait_for(device);
     raise_faults(device);

@@ -116,3 +116,4 @@
 #include "weft/distributed/group.hpp"
 
 #include "weft/compile/compile.hpp"
+#include "weft/compile/profiler.hpp"

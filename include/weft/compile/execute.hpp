@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <utility>
 
 #include "weft/compile/fused_step.hpp"
@@ -18,6 +19,8 @@ class Execution {
     leave_recipes();
     take_inputs();
     for (const Step& step : plan_.steps) {
+      const TracedSpan span(Activity::step, tracer != nullptr ? name_of(step) : std::string(),
+                            graph_.instructions[step.members[0]].device);
       if (step.product >= 0 || step.members.size() > 1) {
         FusedStep(graph_, plan_, step, known_, memory_).run();
       } else {
@@ -33,6 +36,13 @@ class Execution {
   }
 
  private:
+  /// "conv + add + relu".
+  std::string name_of(const Step& step) const {
+    std::string name(step.product >= 0 ? graph_.instructions[step.product].name : "");
+    for (const int member : step.members) name += concat({name.empty() ? "" : " + ", graph_.instructions[member].name});
+    return name;
+  }
+
   void leave_recipes() {
     for (std::size_t value = 0; value < graph_.values.size(); ++value) {
       if (!plan_.values[value].recomputed) continue;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "weft/compile/instructions.hpp"
 #include "weft/compile/plan.hpp"
@@ -44,7 +43,7 @@ class FusedStep final : EpilogueSource {
 
   /// The last result that goes to memory, or else the last of all.
   const Use& widest_result() const {
-    const Use* found = member(0).outputs.data();
+    const Use* found = member(0).outputs.begin();
     for (std::size_t k = 1; k < step_.members.size(); ++k) {
       const Use& output = member(k).outputs[0];
       const bool better = plan_.values[output.value].stored || !plan_.values[found->value].stored;
@@ -87,7 +86,7 @@ class FusedStep final : EpilogueSource {
 
   void add_sum(const Instruction& sum, int slot) {
     const Sum& op = *static_cast<const Sum*>(sum.attributes->get());
-    Strides& strides = sum_strides_.emplace_back(contiguous::strides(op.reduced.kept));
+    Strides& strides = sum_strides_.push_back(contiguous::strides(op.reduced.kept));
     for (int axis = 0; axis < strides.rank(); ++axis) {
       if (op.reduced.kept[axis] == 1) strides[axis] = 0;
     }
@@ -143,8 +142,8 @@ class FusedStep final : EpilogueSource {
   const Memory& memory_;
   kernels::Chain chain_;
   std::optional<kernels::Chain::AsEpilogue> epilogue_;
-  std::vector<Known> known_slots_;
-  std::vector<Strides> sum_strides_;
+  List<Known> known_slots_;
+  List<Strides> sum_strides_;
   bool reused_product_ = false;
 };
 

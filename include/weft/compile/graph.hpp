@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
+#include "weft/core/list.hpp"
 #include "weft/tensor/op.hpp"
 
 // What is recorded: instructions that read and fill storages. Views are no instructions, only ways to read a storage.
@@ -75,7 +75,7 @@ struct Instruction {
   Ref<Attributes> attributes;
   const AutocastKernels* autocast = nullptr;
   Device device;
-  std::vector<Use> inputs, outputs;
+  List<Use> inputs, outputs;
   /// Whether its output is a value that exists already.
   bool writes = false;
   /// Its autograd node, until patterns have been looked for.
@@ -98,14 +98,14 @@ struct Instruction {
 };
 
 struct Graph {
-  std::vector<Value> values;
-  std::vector<Instruction> instructions;
+  List<Value> values;
+  List<Instruction> instructions;
 
   int size() const { return static_cast<int>(instructions.size()); }
 
   /// Whether an instruction may be moved, merged or repeated.
   bool is_free(const Instruction& instruction) const {
-    for (const std::vector<Use>* uses : {&instruction.inputs, &instruction.outputs}) {
+    for (const List<Use>* uses : {&instruction.inputs, &instruction.outputs}) {
       for (const Use& use : *uses) {
         if (use && values[use.value].written) return false;
       }

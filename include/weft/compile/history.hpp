@@ -2,7 +2,6 @@
 
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "weft/compile/plan_cache.hpp"
 #include "weft/core/call_stack.hpp"
@@ -44,10 +43,10 @@ struct History : Counted {
   Ref<Function> function;
   mutable std::mutex mutex;
   Index graphs = 0;
-  std::vector<Ref<Plan>> forward, backward;
-  std::vector<Break> breaks;
+  List<Ref<Plan>> forward, backward;
+  List<Break> breaks;
   /// The names given to allow_in_graph.
-  std::vector<std::string> inlined;
+  List<std::string> inlined;
 };
 
 }  // namespace detail::graphs

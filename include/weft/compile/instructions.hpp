@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "weft/compile/graph.hpp"
 
 // Running one instruction on its own.
@@ -21,7 +19,7 @@ class Running : BelowDoorway {
 
 /// Takes a result's memory if it lies as was foreseen from the meta device, and else a copy that does.
 [[gnu::noinline]] inline void take_result(const Body& result, const Use& use, std::size_t bytes, const Memory& memory,
-                                          const std::vector<Use>& inputs) {
+                                          const List<Use>& inputs) {
   Ref<Storage>& own = memory[use.value];
   bool fits = result.offset == use.offset && use.lies_like(Use::of(result, 0)) && result.storage->owned() &&
               result.storage->bytes() == bytes && (!own || own.get() == result.storage.get());
@@ -36,8 +34,8 @@ class Running : BelowDoorway {
 }
 
 /// Outputs that have no memory yet are given some.
-[[gnu::noinline]] inline void run_alone(const Instruction& instruction, const std::vector<Value>& values,
-                                        const Memory& memory, EpilogueSource* epilogue = nullptr) {
+[[gnu::noinline]] inline void run_alone(const Instruction& instruction, const List<Value>& values, const Memory& memory,
+                                        EpilogueSource* epilogue = nullptr) {
   const Running running(instruction);
   const Array<AnyTensor> inputs(static_cast<Index>(instruction.inputs.size()));
   for (Index k = 0; k < inputs.size(); ++k) {
@@ -55,7 +53,10 @@ class Running : BelowDoorway {
   const Use& use = instruction.outputs[0];
   if (!memory[use.value]) memory[use.value] = Ref(new Storage(values[use.value].bytes, instruction.device));
   const Ref<Body> output = use.on(memory[use.value]);
-  if (instruction.is_copy()) return copy_elements(*output, body(inputs[0]));
+  if (instruction.is_copy()) {
+    if (!instruction.writes && !use.lies_like(instruction.inputs[0])) count_layout_copy(*output);
+    return copy_elements(*output, body(inputs[0]));
+  }
   const TensorBase* pointers[kernels::max_operands] = {};
   for (Index k = 0; k < inputs.size(); ++k) pointers[k] = &inputs[k];
   run_map(*instruction.formula, instruction.attributes->get(), *output, {pointers, static_cast<int>(inputs.size())});

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <exception>
-#include <map>
 #include <mutex>
 #include <utility>
 
@@ -27,15 +26,17 @@ class PendingGraph final : public Producer {
   /// Null unless it has run and had something to run.
   const Ref<Plan>& plan() const { return plan_; }
 
-  bool touches(const Storage& storage) const { return values_.contains(&storage); }
+  bool touches(const Storage& storage) const { return places_.size() != 0 && places_[place_of(&storage)] != 0; }
 
   /// `storage` has its elements, or is to get them from this graph.
-  Use read(const Body& tensor, const Ref<Storage>& storage) { return Use::of(tensor, value_of(storage)); }
-
   int value_of(const Ref<Storage>& storage) {
-    const auto [place, is_new] = values_.try_emplace(storage.get(), static_cast<int>(graph_.values.size()));
-    if (is_new) graph_.values.push_back({storage, storage->bytes()});
-    return place->second;
+    if (2 * static_cast<Index>(graph_.values.size()) >= places_.size()) grow_places();
+    int& entry = places_[place_of(storage.get())];
+    if (entry == 0) {
+      graph_.values.push_back({storage, storage->bytes()});
+      entry = static_cast<int>(graph_.values.size());
+    }
+    return entry - 1;
   }
 
   /// A pending storage, for the next instruction to fill.
@@ -76,7 +77,7 @@ class PendingGraph final : public Producer {
     owner_ = nullptr;
     const Ref<Producer> alive = Ref<Producer>::share(this);
     Graph graph = std::move(graph_);
-    values_.clear();
+    places_ = {};
     if (graph.size() == 0) return;
     try {
       if (with_patterns) known_.fuse_patterns(graph);
@@ -95,11 +96,26 @@ class PendingGraph final : public Producer {
   }
 
  private:
+  Index place_of(const Storage* storage) const {
+    const Index mask = places_.size() - 1;
+    auto place = static_cast<Index>(reinterpret_cast<std::uintptr_t>(storage) * 0x9E3779B97F4A7C15U >> 40) & mask;
+    while (places_[place] != 0 && graph_.values[places_[place] - 1].storage.get() != storage)
+      place = (place + 1) & mask;
+    return place;
+  }
+
+  void grow_places() {
+    places_ = Array<int>(larger(4 * places_.size(), 32));
+    for (std::size_t k = 0; k < graph_.values.size(); ++k)
+      places_[place_of(graph_.values[k].storage.get())] = static_cast<int>(k) + 1;
+  }
+
   std::atomic<Recorder*> owner_;
   PlanCache& plans_;
   const KnownOps& known_;
   Graph graph_;
-  std::map<const Storage*, int> values_;
+  /// A hash table of storages. Each entry is 0, or the number of a value plus 1.
+  Array<int> places_;
   bool started_ = false;
   Ref<Plan> plan_;
   std::exception_ptr failure_;

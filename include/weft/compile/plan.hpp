@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "weft/compile/graph.hpp"
 
@@ -10,11 +9,11 @@ namespace weft::detail::graphs {
 /// Instructions that run as one.
 struct Step {
   /// One instruction, or a chain of pointwise ones and sums of their results. None if there is only a `product`.
-  std::vector<int> members;
+  List<int> members;
   /// An op that runs the chain on each block of its result, while that is in cache. -1 for none.
   int product = -1;
   /// The values that no later step reads.
-  std::vector<int> last_reads;
+  List<int> last_reads;
 };
 
 /// What becomes of a value that the graph makes.
@@ -30,7 +29,7 @@ struct Placement {
 /// An instruction as the report shows it.
 struct Listed {
   std::string_view name, note;
-  std::vector<int> inputs, outputs;
+  List<int> inputs, outputs;
   DType dtype;
   Shape shape;
   /// -1 if it was dropped.
@@ -39,9 +38,9 @@ struct Listed {
 
 /// How to run any graph of one structure. It holds no tensors and no scalars.
 struct Plan : Counted {
-  std::vector<Step> steps;
-  std::vector<Placement> values;
-  std::vector<Listed> listing;
+  List<Step> steps;
+  List<Placement> values;
+  List<Listed> listing;
 };
 
 }  // namespace weft::detail::graphs

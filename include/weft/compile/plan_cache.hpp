@@ -1,16 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+#include <initializer_list>
 #include <mutex>
-#include <vector>
 
 #include "weft/compile/planner.hpp"
 
 namespace weft::detail::graphs {
 
 /// All that a plan depends on: the ops, how they are wired, the shapes and the fates. Scalars are not part of it.
-[[gnu::noinline]] inline std::vector<Index> structure_of(const Graph& graph) {
-  std::vector<Index> words;
+[[gnu::noinline]] inline List<Index> structure_of(const Graph& graph) {
+  List<Index> words;
+  const auto add = [&](std::initializer_list<Index> more) {
+    for (const Index word : more) words.push_back(word);
+  };
   const auto address = [](const void* pointer) {
     return static_cast<Index>(reinterpret_cast<std::uintptr_t>(pointer));
   };
@@ -19,13 +23,13 @@ namespace weft::detail::graphs {
     words.push_back(static_cast<Index>(value.fate) * 4 + Index{value.claimed} * 2 + Index{value.written});
   }
   for (const Instruction& next : graph.instructions) {
-    words.insert(words.end(), {address(next.op), address(next.formula), address(next.name.data()),
-                               address(next.note.data()), Index{next.device.is_cpu()} * 2 + Index{next.writes}});
-    for (const std::vector<Use>* uses : {&next.inputs, &next.outputs}) {
+    add({address(next.op), address(next.formula), address(next.name.data()), address(next.note.data()),
+         Index{next.device.is_cpu()} * 2 + Index{next.writes}});
+    for (const List<Use>* uses : {&next.inputs, &next.outputs}) {
       words.push_back(static_cast<Index>(uses->size()));
       for (const Use& use : *uses) {
-        words.insert(words.end(), {use.value, graph.maker_of(use), static_cast<Index>(use.dtype), use.shape.rank()});
-        words.insert(words.end(), use.shape.begin(), use.shape.end());
+        add({use.value, graph.maker_of(use), static_cast<Index>(use.dtype), use.shape.rank()});
+        for (const Index size : use.shape) words.push_back(size);
       }
     }
   }
@@ -38,13 +42,14 @@ class PlanCache {
   static constexpr std::size_t most_plans = 256, most_words = std::size_t{1} << 21;
 
   [[gnu::noinline]] Ref<Plan> plan_for(const Graph& graph, const KnownOps& known) {
-    std::vector<Index> structure = structure_of(graph);
+    List<Index> structure = structure_of(graph);
     std::uint64_t hash = 0;
     for (const Index word : structure) hash = (hash ^ static_cast<std::uint64_t>(word)) * 0x100000001B3U;
 
     const std::lock_guard lock(mutex_);
     for (Entry& entry : entries_) {
-      if (entry.hash != hash || entry.structure != structure) continue;
+      if (entry.hash != hash || entry.structure.size() != structure.size()) continue;
+      if (std::memcmp(entry.structure.begin(), structure.begin(), structure.size() * sizeof(Index)) != 0) continue;
       entry.last_used = ++clock_;
       return entry.plan;
     }
@@ -68,12 +73,12 @@ class PlanCache {
  private:
   struct Entry {
     std::uint64_t hash, last_used;
-    std::vector<Index> structure;
+    List<Index> structure;
     Ref<Plan> plan;
   };
 
   void evict() {
-    Entry* oldest = entries_.data();
+    Entry* oldest = entries_.begin();
     for (Entry& entry : entries_) {
       if (entry.last_used < oldest->last_used) oldest = &entry;
     }
@@ -83,7 +88,7 @@ class PlanCache {
   }
 
   mutable std::mutex mutex_;
-  std::vector<Entry> entries_;
+  List<Entry> entries_;
   std::size_t words_ = 0;
   std::uint64_t clock_ = 0;
   Index built_ = 0;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "weft/compile/plan.hpp"
 #include "weft/cpu/chain.hpp"
@@ -13,7 +12,7 @@ class Planner {
  public:
   Planner(const Graph& graph, const KnownOps& known)
       : graph_(graph), known_(known), plan_(new Plan), facts_(graph.size()), depths_(value_count()) {
-    plan_->values.resize(graph.values.size());
+    plan_->values = List<Placement>(graph.values.size());
     choose_recomputed();
     find_needed();
     for (int at = 0; at < graph.size(); ++at) {
@@ -185,7 +184,7 @@ class Planner {
     for (int at = 0; at < graph_.size(); ++at) {
       if (!facts_[at].needed || chain_of(at) != at) continue;
       facts_[at].step = static_cast<int>(plan_->steps.size());
-      plan_->steps.emplace_back();
+      plan_->steps.push_back({});
     }
     for (int at = 0; at < graph_.size(); ++at) {
       const Instruction& next = instruction(at);
@@ -208,7 +207,8 @@ class Planner {
   // Memory.
 
   void find_lifetimes() {
-    std::vector<int> last_step(graph_.values.size(), -1);
+    List<int> last_step(graph_.values.size());
+    for (int& step : last_step) step = -1;
     for (int at = 0; at < graph_.size(); ++at) {
       const int step = plan_->listing[at].step;
       if (step < 0) continue;

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <mutex>
-#include <vector>
 
 #include "weft/compile/instructions.hpp"
 
@@ -14,7 +13,7 @@ class Recipe final : public Producer {
  public:
   /// For the first output of `maker`.
   Recipe(const Graph& graph, const Instruction& maker) : instruction_(maker) {
-    for (std::vector<Use>* uses : {&instruction_.inputs, &instruction_.outputs}) {
+    for (List<Use>* uses : {&instruction_.inputs, &instruction_.outputs}) {
       for (Use& use : *uses) {
         if (!use) continue;
         const Value& value = graph.values[use.value];
@@ -52,8 +51,8 @@ class Recipe final : public Producer {
 
  private:
   Instruction instruction_;
-  std::vector<Value> values_;
-  std::vector<std::uint64_t> versions_;
+  List<Value> values_;
+  List<std::uint64_t> versions_;
   std::mutex mutex_;
 };
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "weft/compile/history.hpp"
 #include "weft/compile/pending_graph.hpp"
@@ -58,7 +56,7 @@ class Recording final : public Recorder {
     Instruction instruction = read.pointwise(&formula, function, name_of_map());
     Use output{-1, dtype, dense_kind(layout), 0, first.shape, dense_strides(layout, first.shape)};
     output.value = graph_->promise(output.bytes(), instruction.device);
-    instruction.outputs = {output};
+    instruction.outputs.push_back(output);
     Ref<Body> result = output.on(graph_->storage(output.value));
     graph_->append(std::move(instruction));
     fresh_ = !name_.empty();
@@ -76,7 +74,7 @@ class Recording final : public Recorder {
     if (!is_touched(*target.storage)) target.storage->data();
     const Operands read(*this, inputs);
     Instruction instruction = read.pointwise(formula, function, formula != nullptr ? formula->name : "copy");
-    instruction.outputs = {graph_->read(target, target.storage)};
+    instruction.outputs.push_back(Use::of(target, graph_->value_of(target.storage)));
     instruction.writes = true;
     instruction.note = "in place";
     graph_->append(std::move(instruction));
@@ -123,8 +121,7 @@ class Recording final : public Recorder {
 
   void note_inlined(const std::string& name) const {
     const std::lock_guard lock(history_->mutex);
-    std::vector<std::string>& names = history_->inlined;
-    if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+    if (!history_->inlined.contains(name)) history_->inlined.push_back(name);
   }
 
  private:
@@ -168,7 +165,7 @@ class Recording final : public Recorder {
 
    private:
     Recording& recording_;
-    std::vector<Ref<Body>> bodies_;
+    List<Ref<Body>> bodies_;
     std::unique_lock<std::recursive_mutex> lock_;
   };
 
@@ -185,7 +182,7 @@ class Recording final : public Recorder {
     const std::lock_guard lock(history_->mutex);
     if (!ended->plan()) return;
     history_->graphs += backward_ ? 0 : 1;
-    std::vector<Ref<Plan>>& listed = backward_ ? history_->backward : history_->forward;
+    List<Ref<Plan>>& listed = backward_ ? history_->backward : history_->forward;
     if (listed.size() < History::most_listed) listed.push_back(ended->plan());
   }
 
@@ -271,6 +268,7 @@ class Recording final : public Recorder {
   static Array<AnyTensor> run_now(const OpTable& table, const void* op, const CallTensors& operands, Device device) {
     const Array<AnyTensor> tensors(operands.size());
     for (Index k = 0; k < tensors.size(); ++k) tensors[k] = operands[k];
+    const TracedSpan span(Activity::op, table.name, device);
     const BelowDoorway below(table.autocasts, device);
     modes.recorder = nullptr;
     return table.call(table, op, tensors);
@@ -285,7 +283,7 @@ class Recording final : public Recorder {
       instruction.attributes = Ref(new Attributes(table.attributes, op));
       instruction.autocast = table.autocasts ? modes.autocast : nullptr;
     }
-    instruction.outputs.resize(static_cast<std::size_t>(outputs.size()));
+    instruction.outputs = List<Use>(static_cast<std::size_t>(outputs.size()));
     for (Index k = 0; k < outputs.size(); ++k) {
       if (!foreseen.is_made(k)) continue;
       const Index first = foreseen.first_on_storage_of(k);
@@ -303,11 +301,11 @@ class Recording final : public Recorder {
   void cut_at_bucket(const CallTensors& operands) {
     const auto* const ddp = dist::active_ddp();
     if (ddp == nullptr || backward_ || !modes.grad_enabled || !history_->function->options.cut_at_buckets) return;
-    if (std::exchange(ddp_, ddp) != ddp) buckets_.clear();
+    if (std::exchange(ddp_, ddp) != ddp) buckets_ = {};
     bool is_new = false;
     for (const TensorBase* operand : operands.list()) {
       const Index bucket = operand->defined() && operand->requires_grad() ? ddp->bucket_of(*operand) : -1;
-      if (bucket < 0 || std::find(buckets_.begin(), buckets_.end(), bucket) != buckets_.end()) continue;
+      if (bucket < 0 || buckets_.contains(bucket)) continue;
       buckets_.push_back(bucket);
       is_new = true;
     }
@@ -324,7 +322,7 @@ class Recording final : public Recorder {
   bool fresh_ = false;
   /// The buckets that this call has reached, and whether the graph has reached one first.
   const void* ddp_ = nullptr;
-  std::vector<Index> buckets_;
+  List<Index> buckets_;
   bool has_bucket_ = false;
 };
 

@@ -49,7 +49,8 @@ class CompileReport {
     }
     const Plan& plan = *forward_[graph];
     std::string text = "digraph {\n";
-    std::vector<Index> maker(plan.values.size(), -1);
+    detail::List<Index> maker(plan.values.size());
+    for (Index& at : maker) at = -1;
     for (Index at = 0; at < static_cast<Index>(plan.listing.size()); ++at) {
       const detail::graphs::Listed& line = plan.listing[at];
       if (line.step < 0) continue;
@@ -90,7 +91,7 @@ class CompileReport {
     return text;
   }
 
-  static std::string values(const std::vector<int>& numbers) {
+  static std::string values(const detail::List<int>& numbers) {
     std::string text;
     for (const int number : numbers) {
       if (number >= 0) text += detail::concat({text.empty() ? "%" : ", %", number});
@@ -138,9 +139,9 @@ class CompileReport {
     return text;
   }
 
-  std::vector<detail::Ref<Plan>> forward_, backward_;
-  std::vector<Index> graphs_before_;
-  std::vector<std::string> inlined_;
+  detail::List<detail::Ref<Plan>> forward_, backward_;
+  detail::List<Index> graphs_before_;
+  detail::List<std::string> inlined_;
 };
 
 }  // namespace weft

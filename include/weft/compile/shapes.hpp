@@ -17,10 +17,8 @@ class Foreseen {
     }
     const BelowDoorway below(table.autocasts, Device::meta());
     modes.recorder = nullptr;
-    const std::uint64_t copies = layout_copy_count;
+    const Untraced unseen;
     results_ = table.call(table, op, stand_ins_);
-    // An op counts its copies when it runs, but one that is only a copy does not run as itself.
-    if (table.deferral != Deferral::as_copy) layout_copy_count = copies;
   }
 
   const Body& result(Index k) const { return body(results_[k]); }
@@ -55,6 +53,15 @@ class Foreseen {
   }
 
  private:
+  struct Untraced {
+    Untraced() = default;
+    Untraced(const Untraced&) = delete;
+    Untraced& operator=(const Untraced&) = delete;
+    ~Untraced() { tracer = previous; }
+
+    Tracer* previous = std::exchange(tracer, nullptr);
+  };
+
   Body* viewed_by(Index k) const {
     for (Index operand = 0; operand < stand_ins_.size(); ++operand) {
       if (stand_ins_[operand].defined() && body(stand_ins_[operand]).storage.get() == result(k).storage.get()) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "weft/compile/graph.hpp"
 
 namespace weft::detail::graphs {

@@ -35,6 +35,12 @@ class CallStack : public Counted {
         this);
   }
 
+  bool same_as(const CallStack& other) const {
+    int frame = 0;
+    while (frame < depth_ && addresses_[frame] == other.addresses_[frame]) ++frame;
+    return frame == depth_ && frame == other.depth_;
+  }
+
   /// "model.cpp:42" for the innermost frame that is not weft's or the standard library's. Empty if that is unknown.
   [[gnu::cold]] std::string user_line() const {
     for (int frame = 0; frame < depth_; ++frame) {

@@ -8,6 +8,7 @@
 #include "weft/core/allocator.hpp"
 #include "weft/core/device_memory.hpp"
 #include "weft/core/ref.hpp"
+#include "weft/core/tracer.hpp"
 
 namespace weft::detail {
 
@@ -108,6 +109,7 @@ class Storage : public Counted {
   }
 
   static void* allocate(std::size_t bytes, Device device) {
+    if (tracer != nullptr && !device.is_meta()) tracer->allocated(bytes);
     if (device.is_cpu()) return Allocator::instance().allocate(bytes);
     return device.is_meta() ? nullptr : gpu::table<gpu::Memory>().allocate(device, bytes);
   }

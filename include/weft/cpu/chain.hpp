@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "weft/core/layout.hpp"
+#include "weft/core/list.hpp"
 #include "weft/core/storage.hpp"
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/epilogue.hpp"
@@ -111,7 +111,7 @@ class Chain {
   // A buffer is free again after the last link that reads it.
   void share_buffers(const ChainTile& tile) {
     const auto in_memory = [&](const Slot& slot) { return slot.operand >= 0 && !tile.patch[slot.operand].scattered(); };
-    std::vector<int> free;
+    List<int> free;
     buffer_count_ = sums_.empty() ? 0 : 2;
     for (int link = 0; link < static_cast<int>(links_.size()); ++link) {
       const Link& next = links_[link];
@@ -202,9 +202,9 @@ class Chain {
   /// The first only leads the tiling.
   StridedData operands_[max_chain_operands + 1] = {};
   int operand_count_ = 1, buffer_count_ = 0;
-  std::vector<Slot> slots_;
-  std::vector<Link> links_;
-  std::vector<Sum> sums_;
+  List<Slot> slots_;
+  List<Link> links_;
+  List<Sum> sums_;
 };
 
 /// Runs a chain without sums on the blocks of `product`, which is dense, as its kernel finishes them.

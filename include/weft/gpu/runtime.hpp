@@ -13,6 +13,7 @@ inline constinit thread_local std::uint64_t wait_count = 0;
 /// Transfers, waiting, and what gpu/devices.hpp offers.
 struct Runtime {
   virtual int device_count() = 0;
+  virtual void wait(Device device) = 0;
   /// Waits for the device's work, and throws the first fault that a kernel reported.
   virtual void synchronize(Device device) = 0;
   /// Consecutive bytes, from or to a GPU. Once it returns, host memory may be read or reused, unless it is pinned: see

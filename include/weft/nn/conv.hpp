@@ -51,6 +51,7 @@ template <class T, class L>
 [[gnu::noinline]] Tensor<T, L> take_padding(ConvCall& call, PadMode mode, Tensor<T, L> x, const Shape& weight) {
   const int rank = call.stride.rank();
   const ConvSizes sizes = call.checked(x.shape(), weight, Tensor<T>());
+  const OnDevice beside(x.device());
   for (int axis = 0; axis < rank; ++axis) {
     const Index before = sizes.shape.axes[3 - rank + axis].padding;
     const Index after = call.same ? call.dilation[axis] * (weight[axis + 2] - 1) - before : before;

@@ -125,7 +125,7 @@ class ContractionPlan : public ProductShape {
     }
     Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides, device_of(*tensor));
     copy_elements(*copy, *tensor);
-    ++layout_copy_count;
+    count_layout_copy(*tensor);
     tensor = std::move(copy);
   }
 

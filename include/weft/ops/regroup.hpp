@@ -113,7 +113,7 @@ struct Regroup {
     if (joins && layout == LayoutKind::strided) return view_of(x, shape, strides, layout);
     const Strides dense = dense_strides(layout, shape);
     if (shape.numel() == 0 || (joins && same_addresses(shape, strides, dense))) return view_of(x, shape, dense, layout);
-    ++layout_copy_count;
+    count_layout_copy(x);
     const Ref<Body> copy = dense_copy(*view_of(x, parts, steps, LayoutKind::strided), LayoutKind::contiguous);
     return view_of(*copy, shape, dense, LayoutKind::contiguous);
   }

@@ -70,6 +70,7 @@ class Optimizer {
 
   /// Updates every parameter that has a gradient.
   [[gnu::noinline]] void step() {
+    const TracedSpan span(Activity::op, Rule::name);
     for (const auto& group : groups_) Rule::check(group.second);
     std::vector<Job> jobs;
     jobs.reserve(slots_.size());

@@ -66,6 +66,7 @@ Output run_or_defer(const TypedOpTable<Output, Operands...>& table, const void* 
       return read_bundle<Output>(outputs.begin(), outputs.size());
   }
   const BelowDoorway below(table.autocasts, device, table.deferral == Deferral::through_maps);
+  const TracedSpan span(Activity::op, table.name, device, !modes.recording);
   return table.forward(op, operands...);
 }
 

@@ -100,10 +100,17 @@ inline void convert_on_gpu(const Body& to, const Body& from) {
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
 
+/// A copy on the meta device moves nothing.
+[[gnu::noinline]] inline void count_layout_copy(const Body& source) {
+  if (is_meta(source)) return;
+  ++layout_copy_count;
+  if (tracer != nullptr) tracer->copied_layout(static_cast<std::size_t>(source.shape.numel() * size_of(source.dtype)));
+}
+
 /// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.
 [[gnu::noinline]] inline Ref<Body> lying_as(const TensorBase& tensor, LayoutKind layout) {
   if (lies_as(body(tensor), layout)) return handle(tensor);
-  ++layout_copy_count;
+  count_layout_copy(body(tensor));
   return dense_copy(body(tensor), layout);
 }
 
@@ -172,6 +179,7 @@ inline constexpr std::string_view formula_name<F> = F::name;
 [[gnu::noinline]] inline void map_in_place(const MapKernels& formula, const void* function, const Body& out,
                                            HeldTensors inputs) {
   if (modes.recorder != nullptr && modes.recorder->defer_write(&formula, function, out, inputs)) return;
+  const TracedSpan span(Activity::op, formula.name, device_of(out));
   run_map(formula, function, out, inputs);
 }
 

@@ -62,6 +62,7 @@ class BackwardPass {
 
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
+    const TracedSpan span(Activity::backward_pass, "backward");
     BackwardScope scope(*this);
     try {
       for (Index k = 0; k < roots_.size(); ++k) {
@@ -256,6 +257,7 @@ class BackwardPass {
       if (node.outputs[k].ops != nullptr && !gradients[k].defined()) gradients[k] = node.outputs[k].zeros();
     }
     try {
+      const TracedSpan span(Activity::backward, node.name, node.device);
       const Array<AnyTensor> tensors = unpack_saved(node, retain_);
       const ModeScope scope;
       modes.backward_of = node.name;

@@ -30,7 +30,7 @@ struct ToLayout {
   [[gnu::noinline]] Ref<Body> rearranged(Body& source) const {
     const bool in_place = same_addresses(source.shape, source.strides, strides);
     if (in_place && !always_copy) return view_of(source, source.shape, strides, layout);
-    if (!in_place && !always_copy) ++layout_copy_count;
+    if (!in_place && !always_copy) count_layout_copy(source);
     Ref<Body> result = allocate(source.dtype, source.shape, layout, strides, device_of(source));
     copy_elements(*result, source);
     return result;

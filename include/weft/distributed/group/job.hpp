@@ -75,6 +75,7 @@ class Job : public Errand {
     const std::lock_guard lock(lane_.turn);
     // The pool is left to the threads that compute.
     const int sharers = std::exchange(pool_sharers, ThreadPool::max_threads);
+    const double start = tracer_ ? steady_seconds() : 0;
     Ref<Meeting> meeting;
     try {
       meeting = Ref(new Meeting(lane_.line, call_));
@@ -85,6 +86,10 @@ class Job : public Errand {
       Transport& transport = lane_.line.transport();
       transport.leave(concat({"rank ", transport.rank, " failed in ", call_, ": ", error.what()}));
       transport.keep_alive(Ref<Counted>::share(meeting.get()));
+    }
+    if (tracer_) {
+      const Index bytes = route_.out ? call_.shape.numel() * size_of(call_.dtype) : 0;
+      tracer_->communicated(to_string(call_.kind), start, steady_seconds(), static_cast<std::size_t>(bytes));
     }
     pool_sharers = sharers;
     meeting = {};
@@ -138,6 +143,8 @@ class Job : public Errand {
 
   Lane& lane_;
   Header call_;
+  /// That of the thread that made the call.
+  Ref<Tracer> tracer_ = Ref<Tracer>::share(tracer);
   Route route_;
   Ref<Body> workspace_;
   Ref<gpu::Milestone> ready_, end_;

@@ -2,13 +2,13 @@
 
 #include <atomic>
 #include <cstddef>
-#include <ctime>
 #include <string>
 
 #include "weft/core/collective.hpp"
 #include "weft/core/element.hpp"
 #include "weft/core/ref.hpp"
 #include "weft/core/shape.hpp"
+#include "weft/core/tracer.hpp"
 #include "weft/gpu/collectives.hpp"
 
 namespace weft {
@@ -32,12 +32,6 @@ using SpawnOptions = GroupOptions;
 }  // namespace dist
 
 namespace detail {
-
-inline double steady_seconds() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
-}
 
 inline double checked_timeout(std::string_view op, const dist::GroupOptions& options) {
   const double seconds = options.timeout.count;
