@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
+#include <limits>
 
 #include "kernels/operations.cuh"
 #include "kernels/program.cuh"
@@ -137,11 +137,11 @@ class Interpreter {
 
   WEFT_INLINE static void decode(DType dtype, bool packed, V& values) {
     with_item(dtype, [&]<class Item>(Item) {
-      constexpr int in_word = sizeof(Word) / sizeof(Item);
+      constexpr int bits = 8 * sizeof(Item), in_word = std::numeric_limits<Word>::digits / bits;
       if (!packed) return;
       WEFT_UNROLL
       for (int k = length - 1; k >= 0; --k) {
-        values.at[k] = static_cast<Item>(values.at[k / in_word] >> (k % in_word * 8 * sizeof(Item)));
+        values.at[k] = static_cast<Item>(values.at[k / in_word] >> (k % in_word * bits));
       }
     });
     const auto each = [&](const auto& f) {

@@ -85,7 +85,7 @@ TEMPLATE_TEST_CASE("pointwise ops on a GPU take any length, alignment and stride
       for (const Index step : {1, 2}) {
         CAPTURE(length, start, step);
         const auto add_in_place = [&](const Tensor<TestType>& x) {
-          const Tensor<TestType> target = clone(x);
+          Tensor<TestType> target = clone(x);
           const auto part = slice(target, 0, start, start + length * step, step);
           part += slice(x, 0, 16, 16 + length);
           return target;
@@ -112,7 +112,7 @@ TEMPLATE_TEST_CASE("a GPU changes layout at any size", "[gpu][copy]", u8, bf16, 
     CHECK(difference_from_cpu(last, to_layout<channels_last>(x)) == "none");
     CHECK(difference_from_cpu(to_layout<contiguous>(last), x) == "none");
     const auto fill_part = [](const Tensor<TestType>& t) {
-      const Tensor<TestType> copy = clone(t);
+      Tensor<TestType> copy = clone(t);
       slice(copy, 3, 1, 4).fill_(7);
       return copy;
     };
