@@ -55,7 +55,7 @@ inline void wait_for(Device device) {
 class StreamMark {
  public:
   explicit StreamMark(Device device) {
-    const cudaStream_t queue = stream(device);
+    cudaStream_t queue = stream(device);
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreateWithFlags");
     const cudaError_t status = cudaEventRecord(event_, queue);
     if (status != cudaSuccess) check_later(cudaEventDestroy(event_));

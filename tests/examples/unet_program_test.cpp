@@ -178,10 +178,14 @@ TEST_CASE_METHOD(TinyData, "a bad option gets an error that names it, before any
                                                      {"--threads", "0"},
                                                      {"--seed", "-1"},
                                                      {"--layout", "sideways"},
+                                                     {"--device", "gpu"},
+                                                     {"--device", "cuda:-1"},
                                                      {"--schedule-steps", "0"},
                                                      {"--colour"}}) {
     expect(run(bad), 2, bad[0]);
   }
+  expect(run({"--device", "cuda:63"}), 1, "weft::Device::cuda: ");
+  CHECK(!fs::exists(scratch / "out"));
   expect(run({}, "train-labels-idx1-ubyte/out"), 1, "cannot make the output folder");
 }
 

@@ -36,7 +36,7 @@ TEST_CASE("the gradients that the engine makes up are on the GPU too") {
   CHECK(waits_in([&] { sum(chunk<2>(x, 0)[1]).backward(); }) == 0);
   CHECK(values(x.grad()) == Values{0, 0, 1, 1});
   CHECK(grad(sum(x), unused, {.materialize_grads = true}).device() == gpu);
-  CHECK(jvp([&](const auto&) { return unused; }, x, x.detach()).second.device() == gpu);
+  CHECK(jvp([&](const auto&) { return unused.detach(); }, x, x.detach()).second.device() == gpu);
 }
 
 TEST_CASE("a gradient on another device than its tensor is refused") {
@@ -47,7 +47,7 @@ TEST_CASE("a gradient on another device than its tensor is refused") {
   CHECK(fails_naming("'tangents' is on cpu", [&] { jvp([](const auto& y) { return y; }, x, here); }));
   CHECK(fails_naming("cpu", [&] { x.detach().add_(here); }));
   CHECK(fails_naming("cuda:0", [&] { here.add_(x.detach()); }));
-  x.register_hook([&](const AnyTensor& /*gradient*/) { return here; });
+  x.register_hook([&](const AnyTensor& /*gradient*/) { return here.detach(); });
   CHECK(fails_naming("'the hook's result' is on cpu", [&] { sum(x).backward(); }));
   CHECK(!x.has_grad());
 }

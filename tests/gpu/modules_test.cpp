@@ -99,7 +99,8 @@ TEST_CASE("ties, hooks and wrappers survive a move to a GPU and a cast there") {
   CHECK(difference(snapshot(model), want) == "none");
   sum(unwrap(second(first(to_gpu(ones<double>({1, 2}))))).a).backward();
   CHECK(seen == std::vector{gpu});
-  CHECK(is_all_on(gpu, cast<float>(std::move(model))));
+  const auto narrowed = cast<float>(std::move(model));
+  CHECK(is_all_on(gpu, narrowed));
 }
 
 TEST_CASE("a move that fails leaves a module where it was") {

@@ -29,8 +29,8 @@ inline int gpu_of(const void* address) {
 
 inline void* with_tag(const void* address, int gpu) {
   const std::uintptr_t real = reinterpret_cast<std::uintptr_t>(address) & ((std::uintptr_t{1} << first_tag) - 1);
-  return reinterpret_cast<void*>(real | static_cast<std::uintptr_t>(gpu + 1)
-                                            << first_tag);  // NOLINT(performance-no-int-to-ptr)
+  const std::uintptr_t tag = static_cast<std::uintptr_t>(gpu + 1) << first_tag;
+  return reinterpret_cast<void*>(real | tag);  // NOLINT(performance-no-int-to-ptr)
 }
 inline void* real_address(const void* address) { return with_tag(address, -1); }
 
