@@ -1,4 +1,5 @@
-# Each folder with a main.cpp is a program of that name. common/ is the library that they share.
+# Each folder with a main.cpp is a program of that name. common/ is the library that they share. Where MPI is
+# installed, a ranks/main.cpp makes <name>_ranks of the same sources.
 
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -17,9 +18,17 @@ add_custom_target(examples)
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE example_common $<TARGET_NAME_IF_EXISTS:weft_cuda>)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name}_parts OBJECT ${sources})
+  target_link_libraries(${name}_parts PUBLIC example_common $<TARGET_NAME_IF_EXISTS:weft_cuda>)
+  add_executable(${name} ${main})
+  target_link_libraries(${name} PRIVATE ${name}_parts)
   add_dependencies(examples ${name})
+  if(TARGET weft::mpi AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${name}/ranks/main.cpp")
+    add_executable(${name}_ranks ${name}/ranks/main.cpp)
+    target_link_libraries(${name}_ranks PRIVATE ${name}_parts weft::mpi)
+    add_dependencies(examples ${name}_ranks)
+  endif()
   # CLI11 is slow to optimise, and runs only once.
   set_source_files_properties(${name}/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()

@@ -15,17 +15,16 @@ namespace examples::unet {
 /// A run's whole state, as one safetensors file.
 class Checkpoint {
  public:
+  /// Every rank calls it, and the leader writes.
   static void save(const std::filesystem::path& path, const Training& training) {
     StateDict run{{"version", number(version)},
                   {"generator_offset", number(static_cast<i64>(default_generator().offset()))},
                   {"losses", tensor(training.losses, {training.steps_done()})}};
     for_each_field(training.settings, [&](std::string_view name, i64 value) { run.emplace(name, number(value)); });
-    const std::map<std::string, StateDict> parts{{"run", run},
-                                                 {"model", state_dict(training.model)},
-                                                 {"average", state_dict(training.average)},
-                                                 {"optimizer", training.optimizer.state_dict()},
-                                                 {"loader", training.loader.state_dict()}};
-    save_safetensors(path, parts);
+    std::map<std::string, StateDict> parts = training.learner->state();
+    parts["run"] = run;
+    parts["loader"] = training.loader.state_dict();
+    if (training.team.leads()) save_safetensors(path, parts);
   }
 
   explicit Checkpoint(std::filesystem::path path) : path_(std::move(path)) {
@@ -43,9 +42,7 @@ class Checkpoint {
   }
 
   void restore(Training& training) const try {
-    load_state_dict(training.model, sub_dict(state_, "model"));
-    load_state_dict(training.average, sub_dict(state_, "average"));
-    training.optimizer.load_state_dict(sub_dict(state_, "optimizer"));
+    training.learner->restore(state_);
     training.loader.load_state_dict(sub_dict(state_, "loader"));
     training.losses = read("losses").as<float>().to_vector();
     default_generator() = Generator(read_number("seed"), read_number("generator_offset"));

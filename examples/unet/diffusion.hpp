@@ -27,14 +27,32 @@ inline Tensor<float> cosine_signal() {
   return tensor(shares, {noise_levels});
 }
 
+/// A batch of noisy images, and the noise that a model should find in them.
+struct Exercise {
+  Tensor<float> noisy;
+  Tensor<i64> levels, labels;
+  Tensor<float> noise;
+
+  Exercise rows(Index first, Index last) const {
+    const auto part = [&](const auto& x) { return to_layout<contiguous>(narrow(x, 0, first, last - first)); };
+    return {part(noisy), part(levels), part(labels), part(noise)};
+  }
+};
+
 class Diffusion {
  public:
-  /// The training loss: how badly `model` predicts noise that is added to `images` at random levels.
-  Tensor<float> noise_error(const auto& model, const Tensor<float>& images, const Tensor<i64>& labels) const {
+  /// Each image gets noise at a random level.
+  Exercise add_noise(const Tensor<float>& images, const Tensor<i64>& labels) const {
     const auto levels = randint(noise_levels, {images.size(0)});
     const auto noise = randn_like(images);
     const auto signal = reshape(index_select(signal_, 0, levels), {-1, 1, 1, 1});
-    return mse_loss(model(sqrt(signal) * images + sqrt(1 - signal) * noise, levels, labels), noise);
+    return {sqrt(signal) * images + sqrt(1 - signal) * noise, levels, labels, noise};
+  }
+
+  /// How badly `model` predicts that noise.
+  Tensor<float> noise_error(const auto& model, const Tensor<float>& images, const Tensor<i64>& labels) const {
+    const Exercise batch = add_noise(images, labels);
+    return mse_loss(model(batch.noisy, batch.levels, labels), batch.noise);
   }
 
   /// One hop of DDIM with eta = 1, from noise level `now` down to `then`. It clips the predicted image.

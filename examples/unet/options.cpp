@@ -17,7 +17,7 @@ constexpr const char* details = R"(The output folder gets:
 
 On the CPU, `--steps N` and then `--resume --steps M` equals `--steps M` bit for bit, on any number of threads, as long
 as M is within the schedule. Beyond it the schedule is stretched, so for a long run in parts give --schedule-steps at
-the start. A run can be resumed on another --device.)";
+the start. A run can be resumed on another --device, or with other --ranks.)";
 
 std::optional<int> gpu_named(const std::string& device) {
   if (device == "cuda") return 0;
@@ -49,9 +49,12 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
                       ", or drawn shapes if that is absent)"))
       ->type_name("DIR")
       ->check(some_path());
-  app.add_option("--threads", options.threads, "How many threads to use (default: one a core)")
+  app.add_option("--threads", options.threads, "How many threads each rank uses (default: its share of the cores)")
       ->type_name("N")
       ->transform(whole_number(1, 256));
+  app.add_option("--ranks", options.ranks, "Share each batch among this many processes, with DDP over MPI (default: 1)")
+      ->type_name("N")
+      ->transform(whole_number(1, 1024));
   app.add_option("--device", device, "cpu (default), cuda, or cuda:N for the GPU with that index")
       ->type_name("NAME")
       ->check([](const std::string& name) {

@@ -16,7 +16,7 @@ struct Options {
   std::optional<std::int64_t> steps, schedule_steps;
   std::optional<std::uint64_t> seed;
   std::optional<bool> channels_last, autocast;
-  std::optional<int> threads;
+  std::optional<int> threads, ranks;
   /// Which GPU to train on, if any.
   std::optional<int> gpu;
   std::optional<std::filesystem::path> data;

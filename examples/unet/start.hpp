@@ -24,26 +24,28 @@ inline Settings overridden(Settings settings, const Options& options) {
   return settings;
 }
 
-inline Training start_run(const Options& options, const Split& split, const std::filesystem::path& checkpoint) {
+inline Training start_run(const Options& options, const Split& split, const Team& team,
+                          const std::filesystem::path& checkpoint) {
   const Settings settings = overridden(
       {.steps = default_steps, .schedule_steps = default_steps, .data_fingerprint = fingerprint(split)}, options);
-  if (std::filesystem::exists(checkpoint)) {  // a forgotten --resume must not cost the earlier run
+  if (team.leads() && std::filesystem::exists(checkpoint)) {  // a forgotten --resume must not cost the earlier run
     const auto kept = std::filesystem::path(checkpoint).replace_extension(".previous.safetensors");
     std::filesystem::rename(checkpoint, kept);
     say("Starting afresh, without --resume. The earlier checkpoint is now ", kept, ".");
   }
   manual_seed(settings.seed);
-  return {settings, split};
+  return {settings, split, team, options};
 }
 
-inline Training resume_run(const Options& options, const Split& split, const std::filesystem::path& path) {
+inline Training resume_run(const Options& options, const Split& split, const Team& team,
+                           const std::filesystem::path& path) {
   const Checkpoint checkpoint(path);
   const Settings stored = checkpoint.settings(), settings = overridden(stored, options);
   if (settings.seed != stored.seed)
     fail("--seed is ", *options.seed, ", but ", path, " began with ", static_cast<std::uint64_t>(stored.seed), ".");
   if (stored.data_fingerprint != fingerprint(split)) fail(path, " was trained on other images. Give the same --data.");
 
-  Training training(settings, split);
+  Training training(settings, split, team, options);
   checkpoint.restore(training);
   const Index done = training.steps_done();
   if (done > settings.steps)

@@ -49,10 +49,8 @@ struct Outcome {
   std::string output;
 };
 
-/// Runs a built example. With a `signal`, sends it once the program has printed `cue`.
-inline Outcome run_example(const std::string& name, std::vector<std::string> arguments, int signal = 0,
-                           const std::string& cue = "") {
-  arguments.insert(arguments.begin(), WEFT_TEST_EXAMPLES "/" + name);
+/// Runs `arguments[0]`. With a `signal`, sends it once the program has printed `cue`.
+inline Outcome run_program(std::vector<std::string> arguments, int signal = 0, const std::string& cue = "") {
   std::vector<char*> argv(arguments.size() + 1);
   for (std::size_t k = 0; k < arguments.size(); ++k) argv[k] = arguments[k].data();
 
@@ -62,8 +60,9 @@ inline Outcome run_example(const std::string& name, std::vector<std::string> arg
   posix_spawn_file_actions_init(&actions);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) posix_spawn_file_actions_adddup2(&actions, ends[1], stream);
   pid_t child = 0;
-  char* no_variables[] = {nullptr};
-  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), no_variables);
+  std::string path = text("PATH=", std::getenv("PATH") != nullptr ? std::getenv("PATH") : "");
+  char* variables[] = {path.data(), nullptr};
+  const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), variables);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
 
@@ -78,6 +77,12 @@ inline Outcome run_example(const std::string& name, std::vector<std::string> arg
   if (error != 0 || waitpid(child, &status, 0) != child) fail("cannot run ", arguments[0]);
   if (WIFEXITED(status)) outcome.status = WEXITSTATUS(status);
   return outcome;
+}
+
+inline Outcome run_example(const std::string& name, std::vector<std::string> arguments, int signal = 0,
+                           const std::string& cue = "") {
+  arguments.insert(arguments.begin(), WEFT_TEST_EXAMPLES "/" + name);
+  return run_program(std::move(arguments), signal, cue);
 }
 
 }  // namespace examples::test

@@ -105,6 +105,39 @@ TEST_CASE_METHOD(TinyData, "Ctrl-C and SIGTERM save, and the run goes on as if n
   check_same("whole", "out");
 }
 
+TEST_CASE_METHOD(TinyData, "--ranks is refused by a program that was started alone", "[unet]") {
+  expect(run({"--ranks", "2"}), 1, "--ranks is 2, but the program was started on 1");
+  expect(run({"--ranks", "0"}), 2, "--ranks");
+}
+
+#ifdef WEFT_TEST_LAUNCH
+TEST_CASE_METHOD(TinyData, "several ranks follow one process, save on Ctrl-C, and resume bit for bit", "[unet][mpi]") {
+  const auto launch = [&](const char* ranks, Arguments arguments, const std::string& out, int signal = 0) {
+    arguments.insert(arguments.begin(), {WEFT_TEST_LAUNCH, ranks, WEFT_TEST_EXAMPLES "/unet_ranks", "--ranks", ranks});
+    arguments.insert(arguments.end(), {"--data", scratch / "", "--out", scratch / out});
+    return run_program(arguments, signal, "steps/s");
+  };
+  const auto losses = [&](const std::string& out) {
+    return weft::load_safetensors(scratch / (out + "/checkpoint.safetensors")).at("run.losses").as<float>().to_vector();
+  };
+
+  expect(launch("2", {}, "out", SIGINT), 128 + SIGINT, "Add --resume");
+  const std::string steps = text(losses("out").size() + 2);
+  const Outcome resumed = launch("2", {"--resume", "--steps", steps}, "out");
+  expect(resumed, 0, "test error");
+  CHECK(resumed.output.find("Resuming") == resumed.output.rfind("Resuming"));
+  expect(launch("2", {"--steps", steps}, "whole"), 0, "with 2 ranks");
+  check_same("whole", "out");
+
+  // The third batch has 6 images, so one of 7 ranks gets none.
+  expect(run({"--steps", "8"}, "alone"), 0, "8/8");
+  expect(launch("7", {"--steps", "4"}, "mixed"), 0, "4/4");
+  expect(run({"--steps", "8", "--resume"}, "mixed"), 0, "8/8");
+  for (std::size_t k = 0; k < 8; ++k) CHECK(std::abs(losses("mixed").at(k) / losses("alone").at(k) - 1) < 1e-5);
+  expect(launch("2", {"--resume"}, "absent"), 1, "there is no checkpoint");
+}
+#endif
+
 TEST_CASE_METHOD(TinyData, "a checkpoint that cannot be resumed gets an error and is left alone", "[unet]") {
   expect(run({"--resume"}), 1, "there is no checkpoint");
   expect(run({}, "out", SIGINT), 128 + SIGINT, "saved");

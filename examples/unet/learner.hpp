@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <weft/weft.hpp>
+
+#include "unet/model.hpp"
+
+namespace examples::unet {
+
+using Model = UNet<float>;
+
+/// How the model is run, as chosen at run time.
+struct Mode {
+  bool use_channels_last = true, use_bf16 = false;
+};
+
+/// The layout is part of a tensor's type, so each is compiled. That is done once, for all learners.
+Tensor<float> predict_noise(const Model& model, Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
+                            const Tensor<i64>& labels);
+
+/// The weights, their optimizer and their average, however the ranks hold them. All ranks make the same calls.
+class Learner {
+ public:
+  static constexpr double peak_rate = 2e-3, largest_gradient = 1, average_decay = 0.99;
+
+  virtual ~Learner() = default;
+
+  virtual Tensor<float> predict(Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
+                                const Tensor<i64>& labels) const = 0;
+  /// One step down the mean of the ranks' losses.
+  virtual void learn(const Tensor<float>& loss, double lr_factor) = 0;
+  /// The whole of the averaged weights, at least on the leader.
+  virtual const Model& averaged() = 0;
+
+  /// "model", "average" and "optimizer", as one process would have them.
+  virtual std::map<std::string, StateDict> state() const = 0;
+  /// Takes a checkpoint, whose names start with those.
+  virtual void restore(const StateDict& stored) = 0;
+};
+
+/// A learner that holds all the weights.
+class Replica : public Learner {
+ public:
+  Replica();
+
+  Tensor<float> predict(Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
+                        const Tensor<i64>& labels) const override {
+    return predict_noise(*model_, mode, x, levels, labels);
+  }
+  void learn(const Tensor<float>& loss, double lr_factor) override;
+  const Model& averaged() override { return average_; }
+  std::map<std::string, StateDict> state() const override;
+  void restore(const StateDict& stored) override;
+
+ protected:
+  std::shared_ptr<Model> model_;
+
+ private:
+  Model average_;
+  optim::AdamW optimizer_;
+};
+
+}  // namespace examples::unet
