@@ -55,20 +55,20 @@ TEST_CASE("functional collectives have the values, gradients and second derivati
   CHECK_NOTHROW(on_ranks(ranks, [](const Group& world) {
     const int me = world.rank();
     for (const Form& form : forms) {
-      std::vector<X> xs;
-      for (int rank = 0; rank < ranks; ++rank) xs.push_back(numbers({3, 2, 6}, rank).requires_grad_());
+      std::vector<X> xs(ranks);
+      for (int rank = 0; rank < ranks; ++rank) xs[rank] = numbers({3, 2, 6}, rank).requires_grad_();
       const X x = numbers({3, 2, 6}, me).requires_grad_();
       const X y = form.collective(x, world);
       expect(y.shape() == form.reference(xs, me).shape() && near(values(y), values(form.reference(xs, me))), form.name);
       expect(values(x) == values(xs[me]), form.name);
 
-      std::vector<X> losses, squares;
-      for (int rank = 0; rank < ranks; ++rank) losses.push_back(loss_of(form.reference(xs, rank), rank));
+      std::vector<X> losses(ranks), squares(ranks);
+      for (int rank = 0; rank < ranks; ++rank) losses[rank] = loss_of(form.reference(xs, rank), rank);
       const X slope = grad(loss_of(y, me), x, {.create_graph = true});
       for (int rank = 0; rank < ranks; ++rank) {
         const X expected = grad(total(losses), xs[rank], {.create_graph = true});
         expect(rank != me || near(values(slope), values(expected)), form.name);
-        squares.push_back(sum(expected * expected));
+        squares[rank] = sum(expected * expected);
       }
       expect(near(values(grad(sum(slope * slope), x)), values(grad(total(squares), xs[me]))), form.name);
     }

@@ -16,14 +16,18 @@ int main(int count, char** arguments) try {
   if (scenario == "single-threaded") MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SINGLE, &level);
   if (scenario == "own-mpi") MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level);
 #endif
-  const bool waits_out = scenario == "killed" || scenario.starts_with("stalls");
+  const bool waits_out = scenario.starts_with("killed") || scenario.starts_with("stalls");
   const dist::Group world = dist::init({.timeout = waits_out ? 2 : 60});
   const Tensor<float> x = ones({1 << 16});
   world.all_reduce(x);
   if (world.rank() == 2) {
     if (scenario == "killed") std::raise(SIGKILL);
+    if (scenario == "killed-midway") alarm(1);
     if (scenario == "exits") std::exit(0);
     while (scenario == "stalls") pause();
+  }
+  if (scenario == "killed-midway") {
+    for (const Tensor<float> large = zeros({1 << 22});;) world.all_reduce(large);
   }
   world.all_reduce(x);
   std::printf("%g from %d ranks\n", x.data()[0], world.size());

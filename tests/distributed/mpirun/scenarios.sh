@@ -31,4 +31,5 @@ expect fails 1 'not every rank reached its exit' "${mpirun[@]}" "$job" stalls-at
 # mpirun ends the job as soon as a process dies, unless it is told not to.
 expect fails 1 'rank 2 .*signal 9' "${mpirun[@]}" "$job" killed
 expect either 3 'weft::all_reduce: .*rank 2' "${mpirun[@]}" --enable-recovery "$job" killed
+expect either 3 'weft::all_reduce: .*rank [0-9]' "${mpirun[@]}" --enable-recovery "$job" killed-midway
 ((failures == 0))
