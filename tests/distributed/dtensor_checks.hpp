@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <string>
 #include <vector>
 #include <weft/weft.hpp>
 
 #include "distributed/back_end.hpp"
+#include "support/catch.hpp"
 
 namespace weft::test {
 
 using Spread = Tensor<float, wrapper<dist::DTensor>>;
+
+inline void on_mesh(const Shape& shape, const std::function<void(const dist::DeviceMesh&)>& body) {
+  CHECK_NOTHROW(dist::spawn(static_cast<int>(shape.numel()), [&](dist::Group& world) { body({world, shape}); }));
+}
 
 /// Equal to within `tolerance` of the largest expected value.
 inline void expect_close(const Tensor<float, strided>& got, const Tensor<float, strided>& want, const std::string& note,
@@ -42,7 +48,7 @@ inline std::vector<dist::Placements> all_placements(const dist::DeviceMesh& mesh
 
 /// distribute_tensor, but no term of a Partial is zero or the whole.
 inline Spread spread_out(const Tensor<float>& whole, const dist::DeviceMesh& mesh, const dist::Placements& placements) {
-  const Spread x = dist::distribute_tensor(whole, mesh, placements);
+  Spread x = dist::distribute_tensor(whole, mesh, placements);
   const NoGrad unrecorded;
   for (int dim = 0; dim < mesh.dim(); ++dim) {
     if (!placements[dim].is_partial()) continue;

@@ -22,10 +22,6 @@ Tied<float> make_tied() {
   return model;
 }
 
-void on_mesh(const Shape& shape, const std::function<void(const DeviceMesh&)>& body) {
-  CHECK_NOTHROW(dist::spawn(static_cast<int>(shape.numel()), [&](dist::Group& world) { body({world, shape}); }));
-}
-
 /// Compares the parameters, or their gradients, in order.
 void expect_alike(const std::vector<AnyParameter>& spread, const std::vector<AnyParameter>& plain, bool gradients,
                   double tolerance) {
@@ -193,6 +189,54 @@ TEST_CASE("a gradient that is not finite on one rank has a norm that is not on a
       return clip_grad_norm_(layer, 100, {.norm_type = INFINITY});
     };
     expect(norm_of(-4) == 4 && std::isnan(norm_of(NAN)));
+  });
+}
+
+TEST_CASE("a module on the meta device is cut there, and a load gives it only its shards", "[dtensor]") {
+  on_mesh({2}, [](const DeviceMesh& mesh) {
+    manual_seed(4);
+    const nn::Linear<float> plain(2, 5);
+    const auto layer = [&] {
+      const OnDevice nowhere(Device::meta());
+      return dist::distribute_module(nn::Linear<float>(2, 5), mesh, {dist::column_parallel("")});
+    }();
+    expect(layer.weight.device().is_meta());
+    load_state_dict(layer, state_dict(plain));
+    expect(dist::to_local(layer.weight).shape() == Shape{3 - mesh.coordinate(0), 2});
+    expect_alike(parameters(layer), parameters(plain), false, 0);
+  });
+}
+
+TEST_CASE("batch norm trains on the statistics of the whole batch, and then needs no collective", "[dtensor]") {
+  on_mesh({3}, [](const DeviceMesh& mesh) {
+    manual_seed(5);
+    nn::BatchNorm1d<float> plain(3);
+    auto spread = dist::distribute_module(clone(plain), mesh);
+    const Tensor<float> whole = randn({4, 3});
+    const Spread x = spread_out(whole, mesh, {Shard{0}});
+    expect_close(dist::full_tensor(spread(x)), plain(whole), "in training");
+    expect_close(spread.running_var, plain.running_var, "the running variance");
+    plain.training = spread.training = false;
+    Spread y;
+    expect(counts_of([&] { y = spread(x); }) == CollectiveCounts{});
+    expect_close(dist::full_tensor(y), plain(whole), "in evaluation");
+  });
+}
+
+TEST_CASE("an optimizer refuses a parameter that is Partial, whose every term would take the whole step", "[dtensor]") {
+  on_mesh({2}, [](const DeviceMesh& mesh) {
+    nn::Linear<Params<float, wrapper<dist::DTensor>>> layer(2, 1, {.bias = false});
+    layer.weight = decltype(layer.weight)(spread_out(ones({1, 2}), mesh, {dist::Partial{}}));
+    sum(layer.weight).backward();
+    expect_error({"Partial(sum)"}, [&] { optim::SGD(layer, {.lr = 1}).step(); });
+    expect(values(layer.weight) == Values{1, 1});
+  });
+}
+
+TEST_CASE("LBFGS refuses parameters of which it would see only a part", "[dtensor]") {
+  on_mesh({1}, [](const DeviceMesh& mesh) {
+    const auto layer = dist::distribute_module(nn::Linear<float>(2, 2), mesh);
+    expect_error({"LBFGS", "DTensor"}, [&] { optim::LBFGS(layer).step([] { return 0.0; }); });
   });
 }
 

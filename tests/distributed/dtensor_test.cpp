@@ -9,10 +9,6 @@ using dist::CollectiveCounts, dist::DeviceMesh, dist::Partial, dist::Placements,
 
 Tensor<float> counting(const Shape& shape) { return reshape(arange<float>(shape.numel()), shape); }
 
-void on_mesh(const Shape& shape, const std::function<void(const DeviceMesh&)>& body) {
-  CHECK_NOTHROW(dist::spawn(static_cast<int>(shape.numel()), [&](dist::Group& world) { body({world, shape}); }));
-}
-
 TEST_CASE("a mesh lays its ranks out in rows", "[dtensor]") {
   on_mesh({2, 3}, [](const DeviceMesh& mesh) {
     const int rank = mesh.world().rank();

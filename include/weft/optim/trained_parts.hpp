@@ -16,6 +16,10 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
 [[gnu::noinline]] inline void for_each_part(const Ref<Body>& tensor, const Ref<Body>& other, PartVisitor visit,
                                             const Trail& trail = {}) {
   if (!has_wrapped_gradient(*tensor) || (other && !same_subclass(*tensor, *other))) return visit(trail, tensor, other);
+  if (other && tensor->wrapped->for_gradient()) {
+    fail(tensor->wrapped->subclass, {"a parameter is ", tensor->wrapped->describe(),
+                                     ", expected one whose gradient lies as it does, to be updated part by part."});
+  }
   const Ref<Body> none;
   for (Index k = 0; k < tensor->wrapped->inner.size(); ++k) {
     const InnerTensor& inner = tensor->wrapped->inner[k];

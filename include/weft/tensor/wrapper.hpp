@@ -184,10 +184,10 @@ class WrappedParts final : public Wrapped {
 
   Ref<Wrapped> for_gradient() const override {
     if constexpr (requires { S::for_gradient(parts); }) {
-      return Ref<Wrapped>(new WrappedParts(S::for_gradient(parts)));
-    } else {
-      return {};
+      const Parts dual = S::for_gradient(parts);
+      if (!same_attributes(dual, parts, FieldPositions<Parts>{})) return Ref<Wrapped>(new WrappedParts(dual));
     }
+    return {};
   }
 
   Ref<Body> align(const Ref<Body>& x) const override {

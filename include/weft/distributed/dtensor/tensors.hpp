@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <string_view>
 
 #include "weft/distributed/dtensor/subclass.hpp"
@@ -147,8 +148,8 @@ requires(!Floating<U> ||
 }
 
 /// Ids that are cut by batch give a result that is, so no rank looks up the whole batch.
-template <Element T, LayoutPolicy Layout>
-Tensor<T, wrapper<dist::DTensor>> embedding(const Tensor<i64, wrapper<dist::DTensor>>& ids,
+template <std::same_as<i64> I, Element T, LayoutPolicy Layout>
+Tensor<T, wrapper<dist::DTensor>> embedding(const Tensor<I, wrapper<dist::DTensor>>& ids,
                                             const Tensor<T, Layout>& weight, const EmbeddingOptions& options = {}) {
   const auto whole_ids = detail::without_partials("embedding", ids);
   detail::Embedding op = detail::checked_embedding(unwrap(whole_ids).local, weight.shape(), options);
