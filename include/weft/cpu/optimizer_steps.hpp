@@ -49,15 +49,21 @@ template <class Step>
 struct StepOnCpu : Step {
   using Portable = Step;
 
+  /// A step uses all its states, or all but the last.
   template <class T>
-  [[gnu::noinline]] static void run(const StepOnCpu& step, const StepOperands& given, Index begin, Index end) {
+  static void run(const StepOnCpu& step, const StepOperands& operands, Index begin, Index end) {
+    constexpr int most = Step::max_states;
+    (operands.states() == most ? run_with<T, most> : run_with<T, most - 1>)(step, operands, begin, end);
+  }
+
+  template <class T, int states>
+  [[gnu::noinline]] static void run_with(const StepOnCpu& step, const StepOperands& given, Index begin, Index end) {
     using C = Compute<T>;
     using V = Vec<C>;
     const StepOperands operands = given;
     T* const parameter = static_cast<T*>(operands.parameter);
     const T* const gradient = static_cast<const T*>(operands.gradient);
     const auto update = step.template in<V>();
-    const int states = operands.states();
     for (Index at = begin; at < end; at += V::size) {
       const Index count = end - at;
       V state[Step::max_states];
