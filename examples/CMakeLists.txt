@@ -4,7 +4,7 @@
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(WEFT_STB_DIR stb_image_write.h PATH_SUFFIXES stb REQUIRED)
-add_compile_options(-O2)
+add_compile_options(-O2 -g1) # the profiler reports line numbers
 
 file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(example_common STATIC ${sources})

@@ -69,6 +69,8 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--seed", options.seed, "Seeds the weights, the batches and the noise (default: 0)")
       ->type_name("N")
       ->transform(whole_number(0, UINT64_MAX));
+  app.add_flag("--compile,!--no-compile", options.compile, "Run the model through weft::compile (default: on the CPU)");
+  app.add_flag("--profile", options.profile, "Print where the first 20 steps spend their time, and write trace.json");
   app.add_flag("--resume", options.resume, "Go on from the checkpoint in --out, whose settings become the defaults");
   try {
     app.parse(argc, argv);

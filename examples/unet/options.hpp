@@ -21,7 +21,9 @@ struct Options {
   std::optional<int> gpu;
   std::optional<std::filesystem::path> data;
   std::filesystem::path out = "out/unet";
-  bool resume = false;
+  /// Unless given, the model is compiled on the CPU, where that is faster.
+  std::optional<bool> compile;
+  bool resume = false, profile = false;
 };
 
 /// The options, or else an exit status, once the help or what is wrong has been printed.

@@ -33,6 +33,21 @@ void train_until_stopped(Training& training, const std::filesystem::path& checkp
   }
 }
 
+/// These steps count like any others.
+void profile_steps(Training& training, const std::filesystem::path& out) {
+  constexpr Index profiled_steps = 20;
+  const Index end = std::min(training.steps_done() + profiled_steps, training.settings.steps);
+  Profiler profiler;
+  while (!should_stop(training.team) && training.steps_done() < end) {
+    const ProfileScope scope("step");
+    training.step();
+  }
+  profiler.stop();
+  if (!training.team.leads()) return;
+  profiler.save_chrome_trace(out / "trace.json");
+  say(profiler.table(), "Wrote trace.json in ", out, ", for Perfetto or chrome://tracing.");
+}
+
 /// Each rank takes the next GPU.
 Device device_of(const Options& options, const Team& team) {
   if (!options.gpu) return Device::cpu();
@@ -56,6 +71,7 @@ int train(const Options& options, const Team& team) {
   std::optional<StopRequests> stop_requests(std::in_place);
   say("Training ", count_parameters(training.learner->averaged()), " parameters on ", data.train.labels.sizes[0], " ",
       data.description, team.size() > 1 ? text(", with ", team.size(), " ranks.") : ".");
+  if (options.profile) profile_steps(training, options.out);
   train_until_stopped(training, checkpoint);
   Checkpoint::save(checkpoint, training);
   const Model& average = training.learner->averaged();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <tuple>
 #include <vector>
@@ -41,19 +42,29 @@ struct Training {
   Loader loader;
   /// One for each step so far.
   std::vector<float> losses;
+  bool compiles;
 
   Training(const Settings& chosen, const Split& split, const Team& ranks, const Options& options)
       : settings(chosen),
         team(ranks),
         learner(ranks.make_learner(options)),
         loader(make_loader(
-            split, {.batch_size = batch_size, .shuffle = true, .seed = static_cast<std::uint64_t>(chosen.seed)})) {}
+            split, {.batch_size = batch_size, .shuffle = true, .seed = static_cast<std::uint64_t>(chosen.seed)})),
+        compiles(options.compile.value_or(!options.gpu)) {}
 
   Index steps_done() const { return std::ssize(losses); }
   Mode mode() const { return {settings.channels_last != 0, settings.autocast != 0}; }
 
+  /// `f()`, compiled if the run is.
+  Tensor<float> call(const std::function<Tensor<float>()>& f) const {
+    static const auto compiled = compile([](const std::function<Tensor<float>()>& given) { return given(); });
+    return compiles ? compiled(f) : f();
+  }
+
   auto denoiser(const Model& weights) const {
-    return [&weights, how = mode()](const auto&... inputs) { return predict_noise(weights, how, inputs...); };
+    return [this, &weights](const auto&... inputs) {
+      return call([&] { return predict_noise(weights, mode(), inputs...); });
+    };
   }
 
   static Tensor<float> as_images(const Tensor<u8>& pixels) { return cast<float>(pixels) / 127.5 - 1; }
@@ -64,7 +75,8 @@ struct Training {
     const Index first = count * team.rank() / team.size(), last = count * (team.rank() + 1) / team.size();
     const Exercise own = whole.rows(first, std::max(last, first + 1));  // with none, a row that counts for nothing
     const double weight = static_cast<double>((last - first) * team.size()) / static_cast<double>(count);
-    return mse_loss(learner->predict(mode(), own.noisy, own.levels, own.labels), own.noise) * weight;
+    return call(
+        [&] { return mse_loss(learner->predict(mode(), own.noisy, own.levels, own.labels), own.noise) * weight; });
   }
 
   void step() {

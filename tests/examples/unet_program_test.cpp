@@ -65,6 +65,21 @@ void expect(const Outcome& outcome, int status, const std::string& words) {
   REQUIRE(outcome.output.find(words) != std::string::npos);
 }
 
+TEST_CASE("a compiled run learns as an uncompiled one does, and --profile shows what was fused") {
+  const TinyData data;
+  const Outcome fast = data.run({"--steps", "3", "--compile", "--profile"}, "fast");
+  const Outcome plain = data.run({"--steps", "3", "--no-compile", "--profile"}, "plain");
+  REQUIRE(fast.status == 0);
+  REQUIRE(plain.status == 0);
+  CHECK(fast.output.find(" + ") != std::string::npos);
+  CHECK(plain.output.find(" + ") == std::string::npos);
+  CHECK(contents(data.scratch / "fast/trace.json").starts_with("{\"traceEvents\""));
+  const auto losses = [&](const std::string& out) {
+    return weft::load_safetensors(data.scratch / (out + "/checkpoint.safetensors")).at("losses").as<float>();
+  };
+  CHECK(weft::allclose(losses("fast"), losses("plain"), 1e-4));
+}
+
 TEST_CASE_METHOD(TinyData, "N steps, a resume and N more equal 2N steps, on any threads", "[unet]") {
   expect(run({"--steps", "8", "--seed", "5", "--layout", "contiguous", "--threads", "2"}, "whole"), 0, "\ntest error ");
   expect(run({"--steps", "4", "--seed", "5", "--layout", "contiguous", "--threads", "1"}), 0, "4/4");
