@@ -214,6 +214,16 @@ TEST_CASE("split orders by key, nests, and gives groups that work side by side",
   }));
 }
 
+TEST_CASE("a rank has a seed of its own, which is the same on every back end", "[group]") {
+  std::uint64_t on_threads[3] = {};
+  manual_seed(5);
+  dist::spawn(3, [&](const Group& world) { on_threads[world.rank()] = default_generator().seed(); });
+  CHECK(on_threads[0] != on_threads[1]);
+  manual_seed(5);
+  CHECK_NOTHROW(
+      on_ranks(3, [&](const Group& world) { expect(default_generator() == Generator(on_threads[world.rank()])); }));
+}
+
 TEST_CASE("bad arguments are refused before anything is sent, and the group goes on", "[group]") {
   CHECK_NOTHROW(on_ranks(2, [](const Group& world) {
     const AnyTensor x = make(DType::f32, {3}, zero), ints = make(DType::i32, {6}, zero);

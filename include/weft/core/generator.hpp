@@ -63,5 +63,11 @@ template <class Wide>
   return {{a, b, c, d}};
 }
 
+/// The seed of the stream that has number `index` among those that branch off at `source`.
+constexpr std::uint64_t branch_seed(const Generator& source, std::uint64_t index) {
+  const auto block = philox(source.seed(), source.offset() + index);
+  return block.word[0] << 32 | block.word[1];
+}
+
 }  // namespace detail
 }  // namespace weft

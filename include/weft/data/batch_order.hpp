@@ -47,8 +47,7 @@ class BatchOrder {
 
   /// A stream of random numbers for the making of one batch, whichever thread does that.
   Generator generator_of(Index position) const {
-    const auto block = philox(seed_, (std::uint64_t{1} << 62) + static_cast<std::uint64_t>(position));
-    return Generator(block.word[0] << 32 | block.word[1]);
+    return Generator(branch_seed(Generator(seed_, std::uint64_t{1} << 62), static_cast<std::uint64_t>(position)));
   }
 
   template <class Dict>

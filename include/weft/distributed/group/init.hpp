@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "weft/core/generator.hpp"
 #include "weft/cpu/combine.hpp"
 #include "weft/distributed/group/group.hpp"
 
@@ -17,6 +18,8 @@ namespace dist {
 
 /// The group of all the processes that mpirun started, or of this one alone if it was started by itself. Every process
 /// must call it. A rank leaves when its last handle to this group and its sub-groups goes, or else at exit.
+///
+/// The calling thread's generator gets a seed of this rank's own, drawn from it: the one that spawn would give.
 template <class Byte = std::byte>  // so that other programs do not compile the kernel
 Group init(const GroupOptions& options = {}) {
   const double timeout = detail::checked_timeout("init", options);
@@ -25,7 +28,9 @@ Group init(const GroupOptions& options = {}) {
                  {"this program was built without MPI.\nInstall it (Debian: libopenmpi-dev) and link weft::mpi, "
                   "or use dist::spawn, whose ranks are threads."});
   }
-  return detail::GroupAccess::world(detail::connect_over_mpi(timeout, detail::kernels::combine<Byte>));
+  Group world = detail::GroupAccess::world(detail::connect_over_mpi(timeout, detail::kernels::combine<Byte>));
+  manual_seed(detail::branch_seed(default_generator(), world.rank()));
+  return world;
 }
 
 }  // namespace dist

@@ -23,9 +23,8 @@ class Crew {
     const Ref<Hub> hub(new Hub(ranks));
     const Generator source = default_generator().take(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
-      const auto block = philox(source.seed(), source.offset() + rank);
       ranks_[rank] = {this, Ref<Transport>(new ThreadTransport(hub, rank, timeout, combine)),
-                      block.word[0] << 32 | block.word[1]};
+                      branch_seed(source, rank)};
     }
   }
 
