@@ -18,7 +18,6 @@ class Work {
  public:
   /// One that is done.
   Work() = default;
-  explicit Work(detail::Ref<detail::Pending> pending) : pending_(std::move(pending)) {}
 
   /// Throws the collective's Error, each time that it is called. On a GPU it waits only until all ranks have made the
   /// call, and puts the device's later work after it.
@@ -29,6 +28,10 @@ class Work {
   bool done() const { return !pending_ || pending_->done(); }
 
  private:
+  friend class Group;
+
+  explicit Work(detail::Ref<detail::Pending> pending) : pending_(std::move(pending)) {}
+
   detail::Ref<detail::Pending> pending_;
 };
 
