@@ -171,6 +171,13 @@ TEST_CASE("a DTensor prints its shard and its placements without communication",
   });
 }
 
+TEST_CASE("ranks that disagree about a DTensor get an error, though their shards are equal in size", "[dtensor]") {
+  on_mesh({2}, [](const DeviceMesh& mesh) {
+    const Spread x = dist::distribute_tensor(counting({4, 4}), mesh, {Shard{mesh.coordinate(0)}});
+    expect_error({"DTensor [4, 4] from Shard(0)", "DTensor [4, 4] from Shard(1)"}, [&] { dist::full_tensor(x); });
+  });
+}
+
 TEST_CASE("placements that cannot be are refused", "[dtensor]") {
   on_mesh({2, 1}, [](const DeviceMesh& mesh) {
     const Tensor<float> x = counting({4, 3});

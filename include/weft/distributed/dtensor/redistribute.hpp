@@ -11,7 +11,7 @@ namespace weft::detail {
 struct Redistribute {
   static constexpr std::string_view name = "redistribute";
   static constexpr Saves saves = Saves::nothing;
-  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_meta = true, runs_on_gpu = true;
   static constexpr bool recordable = false;
 
   Distribution from;
@@ -57,7 +57,10 @@ struct Redistribute {
     const auto cut = [&](const dist::Placement& shard) {
       return AxisCut{static_cast<int>(shard.axis()), uncut[shard.axis()], shard.blocks(), now.mesh.size(dim)};
     };
-    ShardTransfer transfer(now.mesh.group(dim), *x);
+    // Shards travel flat, so without a label ranks that are moving different tensors could exchange them unawares.
+    dist::Group group = now.mesh.group(dim);
+    if (!old.is_replicate()) group = group.labelled(concat({"DTensor ", now.shape, " from ", old, " to ", next}));
+    ShardTransfer transfer(group, *x);
     now.placements[dim] = next;
     if (old.is_replicate()) {
       if (next.is_shard()) x = transfer.own_part(cut(next));
