@@ -8,6 +8,7 @@
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/epilogue.hpp"
 #include "weft/cpu/map.hpp"
+#include "weft/cpu/norm/tile.hpp"
 #include "weft/cpu/reduce.hpp"
 
 // Pointwise kernels run one after another on each tile, so that what passes between them never leaves the L1 cache.
@@ -46,6 +47,7 @@ class Chain {
   /// Tiles follow the memory of `leader`, which is dense, and need only have strides.
   [[gnu::noinline]] void run(const StridedData& leader) {
     const ChainTiling tiling = prepare(leader);
+    fetches_ahead_ = shape_.numel() >= least_fetched_ahead;
     for (Sum& sum : sums_) make_room(sum, tiling);
     parallel_for(tiling.tile_count(), grain_for(tiling.tile_size() * static_cast<Index>(links_.size())),
                  [&](Index begin, Index end) {
@@ -63,6 +65,8 @@ class Chain {
   using ChainTiling = TilingOf<max_chain_operands + 1>;
   using ChainTile = TileOf<max_chain_operands + 1>;
   static constexpr Index tile_capacity = 2048, buffer_bytes = tile_capacity * sizeof(double);
+  /// Smaller tensors are likely to be in cache.
+  static constexpr Index least_fetched_ahead = Index{1} << 21;
 
   struct Slot {
     int item_size;
@@ -139,6 +143,7 @@ class Chain {
     std::uint64_t filled = 0;
     Tile tile{rows, columns, {}};
     for (const Link& link : links_) {
+      if (fetches_ahead_) fetch_ahead(whole, &link - links_.begin());
       for (int k = 0; k < link.count; ++k) {
         const Slot& slot = slots_[link.slots[k]];
         tile.patch[k] = patch_of(slot);
@@ -155,6 +160,22 @@ class Chain {
       }
     }
     for (const Sum& sum : sums_) sum_tile(sum, patch_of(slots_[sum.slot]), tile, buffers, *tiling, index);
+  }
+
+  /// Asks for a link's share of what follows the tile in memory. Otherwise memory idles while the links in the middle
+  /// run.
+  void fetch_ahead(const ChainTile& tile, Index link) const {
+    constexpr Index line = 64;
+    const auto links = static_cast<Index>(links_.size());
+    for (int k = 1; k < operand_count_; ++k) {
+      const Patch& patch = tile.patch[k];
+      if (patch.column_stride != 1 || (tile.rows > 1 && patch.row_stride != tile.columns)) continue;
+      const Index bytes = tile.rows * tile.columns * operands_[k].item_size,
+                  share = round_up(ceil_div(bytes, links), line);
+      for (Index at = link * share; at < smaller((link + 1) * share, bytes); at += line) {
+        norms::prefetch(patch.data, bytes + at);
+      }
+    }
   }
 
   static void make_room(Sum& sum, const ChainTiling& tiling) {
@@ -202,6 +223,7 @@ class Chain {
   /// The first only leads the tiling.
   StridedData operands_[max_chain_operands + 1] = {};
   int operand_count_ = 1, buffer_count_ = 0;
+  bool fetches_ahead_ = false;
   List<Slot> slots_;
   List<Link> links_;
   List<Sum> sums_;

@@ -41,7 +41,8 @@ class Correlation {
         targets_(target, stencil_.targets(), target_channels_),
         packed_(groups_ * panels_ * panel_size()) {}
 
-  [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
+  [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias, const Epilogue* epilogue) {
+    epilogue_ = epilogue;
     pack(weight, bias);
     const Index pixels = stencil_.targets().pixels(), panels = groups_ * panels_;
     const Index work = pixels * panels * round_up(width_, lanes<Real>) * (taps_ * steps_ + lanes<Real>);
@@ -191,6 +192,7 @@ class Correlation {
       }
     }
     targets_.close(targets, box, column, columns);
+    if (epilogue_) targets_.finish(*epilogue_, box, column, columns);
   }
 
   /// Steps [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
@@ -241,23 +243,25 @@ class Correlation {
   ConvImages<Real, false> sources_;
   ConvImages<Real, true> targets_;
   Scratch<Real> packed_;
+  const Epilogue* epilogue_ = nullptr;
 };
 
 /// output (batch, out_channels, ...) from input (batch, in_channels, ...), weight (out_channels, in_channels / groups,
 /// kernel...) and bias (out_channels), which may be `{}`.
 template <class Real>
 void conv_forward(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& weight,
-                  const ConvInput<Real>& bias, const ConvOutput<Real>& output) {
+                  const ConvInput<Real>& bias, const ConvOutput<Real>& output, const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.out_channels * shape.output_pixels() == 0) return;
-  Correlation<Real>(shape, false, input, output).run(weight, bias);
+  Correlation<Real>(shape, false, input, output).run(weight, bias, epilogue);
 }
 
 /// With a bias (in_channels), this is a transposed convolution.
 template <class Real>
 void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_output, const ConvInput<Real>& weight,
-                         const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input) {
+                         const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input,
+                         const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.in_channels * shape.input_pixels() == 0) return;
-  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias);
+  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias, epilogue);
 }
 
 }  // namespace WEFT_ISA

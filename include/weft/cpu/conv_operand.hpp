@@ -3,6 +3,7 @@
 #include "weft/core/layout.hpp"
 #include "weft/core/shape.hpp"
 #include "weft/cpu/conv_geometry.hpp"
+#include "weft/cpu/epilogue.hpp"
 #include "weft/cpu/lookahead.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/pairs.hpp"
@@ -103,6 +104,13 @@ class ConvImages {
     if (in_place()) return;
     for_each_run(box, [&](const auto& run, Index at, Index pixels) {
       run.from(0, channel).write(window.data + at * channels, channels, pixels, channels);
+    });
+  }
+
+  /// Hands some channels of a box, which have their final values, to `epilogue`.
+  void finish(const Epilogue& epilogue, const PixelBox& box, Index channel, Index channels) const requires writable {
+    for_each_run(box, [&](const auto& run, Index /*at*/, Index pixels) {
+      epilogue.finish_corner(run.from(0, channel), pixels, channels);
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include "weft/core/allocator.hpp"
 #include "weft/core/product_shape.hpp"
+#include "weft/cpu/epilogue.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
@@ -19,9 +20,11 @@ struct Gemm {
   InputMatrix<Real> a, b;
   /// Optional. A bias is `{bias, 0, 1}`; the result's own pointer and strides accumulate into it.
   InputMatrix<Real> addend = {};
+  /// Optional.
+  const Epilogue* epilogue = nullptr;
 
   Gemm transposed() const {
-    return {columns, rows, depth, result.transposed(), b.transposed(), a.transposed(), addend.transposed()};
+    return {columns, rows, depth, result.transposed(), b.transposed(), a.transposed(), addend.transposed(), epilogue};
   }
   /// At most `most_rows` by `most_columns` of the result, from (row, column).
   Gemm part(Index row, Index column, Index most_rows, Index most_columns) const {
@@ -31,7 +34,8 @@ struct Gemm {
             result.from(row, column),
             a.from(row, 0),
             b.from(0, column),
-            addend ? addend.from(row, column) : addend};
+            addend ? addend.from(row, column) : addend,
+            epilogue};
   }
 };
 
@@ -178,6 +182,7 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
         (dots ? widest : product_tiles(pairs, tile.columns))(tile);
       }
     }
+    if (p.epilogue) p.epilogue->finish_corner(p.result.from(strip, 0), rows, p.columns);
   }
 }
 
@@ -194,10 +199,13 @@ void multiply_block(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspa
   const Index depth =
       dots ? block_depth * lanes<Real> : even_part(p.depth, pairs_for(p.a, p.b) ? 2 * block_depth : block_depth);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
-    const Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), {}, p.a.from(0, k), p.b.from(k, 0)};
+    Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), p.result, p.a.from(0, k), p.b.from(k, 0)};
+    if (in_place && k + depth >= p.depth) slice.epilogue = p.epilogue;
     multiply_panels(slice, dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
   }
-  if (!in_place) p.result.write(sums, pitch, p.rows, p.columns);
+  if (in_place) return;
+  p.result.write(sums, pitch, p.rows, p.columns);
+  if (p.epilogue) p.epilogue->finish_corner(p.result, p.rows, p.columns);
 }
 
 template <class Real>
@@ -264,14 +272,16 @@ template <class Real>
       mine.b = p.b.shifted(planned.turned ? at.a : at.b).from(slice * slice_depth, 0);
       mine.result = p.result.shifted(at.result);
       if (slices > 1) mine.result = {partial_sums + (item * slices + slice) * area, p.columns, 1};
+      if (slices > 1) mine.epilogue = nullptr;
       if (slice > 0) mine.addend = {};
       multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned.dots, workspace);
     }
   });
   for (Index item = 0; slices > 1 && item < count; ++item) {
     add_partial_sums(partial_sums + item * slices * area, area, slices, area);
-    p.result.shifted(batch.offsets(item).result)
-        .write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
+    const OutputMatrix<Real> result = p.result.shifted(batch.offsets(item).result);
+    result.write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
+    if (p.epilogue) p.epilogue->finish_corner(result, p.rows, p.columns);
   }
 }
 

@@ -197,6 +197,7 @@ template <class T>
     product.a = product.a.rounded(rounding_for<T>());
     product.b = product.b.rounded(rounding_for<T>());
     if (bias.defined()) product.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
+    product.epilogue = epilogue_for(*p.result);
     kernels::gemm(product, p.batch);
   }
   return DynTensor<T>(p.result);
@@ -209,6 +210,7 @@ struct Contraction {
   static constexpr bool autocasts = true;
   static constexpr bool runs_on_meta = true;
   static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   Labels labels;
   LayoutKind layout = LayoutKind::contiguous;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <tuple>
 
 #include "weft/cpu/conv.hpp"
 #include "weft/cpu/conv_weight_gradient.hpp"
@@ -44,6 +45,7 @@ class DenseOperand {
 }
 
 struct ConvWeightGradient;
+struct ConvParameterGradients;
 
 /// The input gives the output, or when `transposed` the output gives the input.
 template <bool transposed>
@@ -53,6 +55,7 @@ struct Convolution {
   static constexpr bool autocasts = true;
   static constexpr bool runs_on_meta = true;
   static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   ConvSizes sizes;
   LayoutKind layout;
@@ -66,12 +69,12 @@ struct Convolution {
     } else if (result.device().is_cpu()) {
       const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
       kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
-             {result.data(), layout});
+             {result.data(), layout}, epilogue_for(body(result)));
     }
     return result;
   }
 
-  template <class T, class WeightGradient = ConvWeightGradient>
+  template <class T, class WeightGradient = ConvWeightGradient, class BothGradients = ConvParameterGradients>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<T>& weight,
                 const DynTensor<T>& /*bias*/) const {
     using X = DynTensor<T>;
@@ -80,9 +83,9 @@ struct Convolution {
     const bool together =
         !transposed && result.needs(1) && result.needs(2) && !is_differentiating() && grad.device().is_cpu();
     if (together) {
-      const X grad_bias = fresh<T>(result.shape(2));
-      result.set(1, WeightGradient{sizes, result.layout(1)}.forward(x, grad, grad_bias.data()));
-      return result.set(2, grad_bias);
+      const auto both = dispatch<std::tuple<X, X>>(BothGradients{{sizes, result.layout(1)}}, x, grad);
+      result.set(1, std::get<0>(both));
+      return result.set(2, std::get<1>(both));
     }
     if (result.needs(1)) {
       result.set(1, dispatch<X>(WeightGradient{sizes, result.layout(1)}, transposed ? grad : x, transposed ? x : grad));
@@ -121,6 +124,22 @@ struct ConvWeightGradient {
     using X = DynTensor<T>;
     if (result.needs(0)) result.set(0, dispatch<X>(Convolution<true>{sizes, result.layout(0)}, output, grad, X()));
     if (result.needs(1)) result.set(1, dispatch<X>(Convolution<false>{sizes, result.layout(1)}, input, grad, X()));
+  }
+};
+
+/// The weight's gradient and the bias's in one pass, on the CPU.
+struct ConvParameterGradients {
+  static constexpr std::string_view name = "conv_weight_and_bias_gradient";
+  static constexpr bool differentiable = false;
+  static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+
+  ConvWeightGradient weight;
+
+  template <class T>
+  std::tuple<DynTensor<T>, DynTensor<T>> forward(const DynTensor<T>& input, const DynTensor<T>& output) const {
+    const DynTensor<T> bias = fresh<T>({weight.sizes.shape.out_channels});
+    return {weight.forward(input, output, bias.device().is_cpu() ? bias.data() : nullptr), bias};
   }
 };
 

@@ -15,6 +15,7 @@ struct Linear {
   static constexpr bool autocasts = true;
   static constexpr bool runs_on_meta = true;
   static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   Labels labels;
 
