@@ -1,13 +1,14 @@
 #pragma once
 
 #include "weft/compile/graph.hpp"
+#include "weft/compile/patterns/group_norm.hpp"
 #include "weft/ops/broadcast.hpp"
 
 namespace weft::detail::graphs {
 
 template <class... T>
-struct KnownOpsFor {
-  static const kernels::ReduceKernels* chained_sum(const Instruction& instruction) {
+struct ChainedSums {
+  static const kernels::ReduceKernels* find(const Instruction& instruction) {
     const kernels::ReduceKernels* found = nullptr;
     ((found = instruction.op == &op_table<Sum, DynTensor<T>, DynTensor<T>>
                   ? &kernels::reduce_kernels<kernels::SumOf, T, T>
@@ -15,16 +16,14 @@ struct KnownOpsFor {
      ...);
     return found;
   }
-
-  static void fuse_patterns(Graph& /*graph*/) {}
-
-  static constexpr KnownOps table{chained_sum, fuse_patterns};
 };
 
 /// `Lazy` only keeps this from being compiled in programs that do not call it.
 template <class Lazy>
 const KnownOps& known_ops() {
-  return KnownOpsFor<std::conditional_t<never<Lazy>, Lazy, float>, double>::table;
+  using Float = std::conditional_t<never<Lazy>, Lazy, float>;
+  static constexpr KnownOps table{ChainedSums<Float, double>::find, GroupNormPattern<Float, bf16>::fuse_all};
+  return table;
 }
 
 }  // namespace weft::detail::graphs

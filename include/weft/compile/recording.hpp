@@ -29,6 +29,7 @@ class Recording final : public Recorder {
   bool defer(const OpTable& table, const void* op, const CallTensors& operands, Device device,
              Array<AnyTensor>& outputs) override {
     name_ = table.name;
+    differentiable_ = modes.grad_enabled;
     fresh_ = false;
     cut_at_bucket(operands);
     if (table.deferral == Deferral::through_maps) return false;
@@ -86,8 +87,8 @@ class Recording final : public Recorder {
     if (backward_) return;
     node.segment = segment_;
     const std::lock_guard lock(graph_->mutex);
-    // Patterns leave alone what a jvp or a checkpoint is following.
-    const bool plain = modes.forward == nullptr && modes.stash == nullptr;
+    // Patterns leave alone what a jvp or a checkpoint is following, and an op that is only part of the node's.
+    const bool plain = differentiable_ && modes.forward == nullptr && modes.stash == nullptr;
     if (std::exchange(fresh_, false) && !graph_->has_run()) graph_->tie_last_to(node, plain);
   }
 
@@ -320,6 +321,8 @@ class Recording final : public Recorder {
   /// The op that is passing the doorway, and whether it has added the graph's last instruction.
   std::string_view name_;
   bool fresh_ = false;
+  /// False for an op that another op's forward calls.
+  bool differentiable_ = false;
   /// The buckets that this call has reached, and whether the graph has reached one first.
   const void* ddp_ = nullptr;
   List<Index> buckets_;

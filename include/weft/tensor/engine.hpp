@@ -264,7 +264,7 @@ class BackwardPass {
       modes.autocast = node.autocast;
       modes.device = node.device;
       InputGrads result(node.name, entries);
-      node.backward(result, gradients.begin(), tensors.begin());
+      (node.delegate ? *node.delegate : node).backward(result, gradients.begin(), tensors.begin());
     } catch (...) {
       if (modes.inspector != nullptr) modes.inspector->rethrow(node);
       throw;

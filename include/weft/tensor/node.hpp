@@ -120,6 +120,9 @@ class Node : public Counted {
   const AutocastKernels* autocast = nullptr;
   /// The compiled graph that forward was part of.
   Ref<Segment> segment;
+  /// Set if the compiler has fused the op with those before it: a node of the fused op, whose backward is the one to
+  /// call.
+  Ref<Node> delegate;
   /// Where forward ran, under DetectAnomaly.
   Ref<Counted> trace;
 

@@ -10,10 +10,11 @@ inline namespace WEFT_ISA {
 namespace norms {
 
 /// Normalises each of `groups` groups of channels in each sample, and writes (samples, groups) moments. `kernels` is
-/// tile_kernels<T, InputLayout, no_gradient>.
+/// tile_kernels<T, InputLayout, no_gradient>. Each sample's weight and bias lie `parameter_stride` after the last
+/// one's.
 template <class T>
 [[gnu::noinline]] void group_norm_forward(const TileKernels<T>& kernels, const NormSizes& sizes, Index groups,
-                                          const NormForward<T>& job) {
+                                          const NormForward<T>& job, Index parameter_stride = 0) {
   if (sizes.numel() == 0) return;
   const SlabPlan plan(sizes, 1, sizes.channels / groups, kernels.input_is_channels_last);
   const Index across = plan.slabs_across(), count = sizes.samples * across;
@@ -23,9 +24,10 @@ template <class T>
       slab.move_to(index / across, index % across);
       slab.measure();
       Moments* moments = job.moments + index / across * groups + slab.first_channel() / plan.group_size;
+      const Index own = index / across * parameter_stride;
       for (Index first = 0; first < slab.channels(); first += plan.group_size, ++moments) {
         *moments = slab.moments(first);
-        slab.set_forward(first, *moments, job.eps, job.weight, job.bias);
+        slab.set_forward(first, *moments, job.eps, job.weight + own, job.bias + own);
       }
       slab.write_tiles();
     }
