@@ -97,12 +97,17 @@ inline constexpr LayoutKind kind_of = std::same_as<L, contiguous>      ? LayoutK
                                       : WrapperLayout<L>               ? LayoutKind::wrapper
                                                                        : LayoutKind::strided;
 
-/// A wrapper that only stores a value in its own way: ops on it give plain tensors, and its gradient is plain.
+/// A wrapper that only stores a value in its own way: ops on it give plain tensors.
 template <class L>
 concept PlainResults = WrapperLayout<L> && L::subclass::plain_results;
 /// Any other wrapper: ops on it give wrappers.
 template <class L>
 concept WrappedResults = WrapperLayout<L> && !PlainResults<L>;
+/// One with plain results whose gradient is plain too. Training reads and writes it by its plain value.
+template <class L>
+concept PlainGradient = PlainResults<L> && !requires {
+  requires L::subclass::wrapped_gradient;
+};
 
 constexpr bool is_dense(LayoutKind kind) { return kind <= LayoutKind::channels_last; }
 
@@ -144,7 +149,7 @@ using ViewOf = StaticOr<strided, L>;
 
 /// The layout of the gradient of a leaf in layout L.
 template <class L>
-using GradientOf = std::conditional_t<PlainResults<L>, contiguous, L>;
+using GradientOf = std::conditional_t<PlainGradient<L>, contiguous, L>;
 
 [[gnu::noinline]] inline Strides dense_strides(LayoutKind kind, const Shape& shape) {
   return kind == LayoutKind::channels_last ? channels_last::strides(shape) : contiguous::strides(shape);

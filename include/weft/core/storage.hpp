@@ -12,6 +12,7 @@
 
 namespace weft::detail {
 
+class Stash;
 class Storage;
 
 /// Work that has been put off, and will give a storage its elements.
@@ -90,6 +91,9 @@ class Storage : public Counted {
     if (backing) data_ = (backing_ = backing)->data_;
     wait_for({});
   }
+
+  /// Set if the elements are a copy that can be made again. A graph then leaves them to this, and nothing may write.
+  Ref<Stash> stash;
 
  private:
   /// Guards `producer_`, for a few instructions.

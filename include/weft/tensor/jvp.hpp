@@ -212,7 +212,7 @@ auto jvp(F&& f, const Primals& primals, const Tangents& tangents) {
   Index k = 0;
   detail::Bundle<Output>::each(value, [&]<class T, class L>(const Tensor<T, L>& output) {
     if constexpr (!WrapperLayout<L>) slopes[k] = to_layout_of(output, slopes[k].template as<T, any_layout>());
-    if constexpr (detail::PlainResults<L>) slopes[k] = to_layout<contiguous>(slopes[k].template as<T, any_layout>());
+    if constexpr (detail::PlainGradient<L>) slopes[k] = to_layout<contiguous>(slopes[k].template as<T, any_layout>());
     ++k;
   });
   using Slopes = typename detail::Bundle<Output>::Gradient;

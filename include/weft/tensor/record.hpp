@@ -111,12 +111,13 @@ inline void save(Saved& saved, const Body& tensor) {
   saved.value = AnyTensor(detached(tensor));
   saved.version = tensor.storage->version();
   body(saved.value).tangents = tensor.tangents;
-  if (modes.stash == nullptr) {
+  Stash* const stash = tensor.storage->stash ? tensor.storage->stash.get() : modes.stash;
+  if (stash == nullptr) {
     saved.claim = tensor.storage;
     return;
   }
-  saved.ticket = modes.stash->put(saved.value);
-  saved.stash = Ref<Stash>::share(modes.stash);
+  saved.ticket = stash->put(saved.value);
+  saved.stash = Ref<Stash>::share(stash);
   saved.value = {};
 }
 

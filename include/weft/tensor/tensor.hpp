@@ -197,7 +197,7 @@ class Tensor : public TensorBase {
     const auto convert = [](const AnyTensor& gradient) {
       if constexpr (detail::UntypedHook<F>) {
         return gradient;
-      } else if constexpr (detail::WrappedResults<Layout>) {
+      } else if constexpr (WrapperLayout<detail::GradientOf<Layout>>) {
         return gradient.as<T, Layout>();
       } else if constexpr (std::invocable<F&, const DynTensor<T>&>) {
         return gradient.as<T, any_layout>();

@@ -44,6 +44,7 @@ class Wrapped : public Counted {
   std::string_view subclass;
   /// Equal for wrappers of one subclass.
   const void* subclass_id = nullptr;
+  /// Whether both its results and its gradient are plain.
   bool plain_results = false;
   /// Whether it has plain results and attributes, which are then part of how its value is stored.
   bool coded_by_attributes = false;

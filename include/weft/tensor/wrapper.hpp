@@ -107,7 +107,7 @@ class WrappedParts final : public Wrapped {
             map_parts<Parts>(given, [](auto, const auto& field) { return field.defined() ? field.detach() : field; })) {
     subclass = S::name;
     subclass_id = &detail::subclass_id<S>;
-    plain_results = PlainResults<wrapper<S>>;
+    plain_results = PlainGradient<wrapper<S>>;
     aligns = HasAlign<S, T>;
     spread = HasAcrossRanks<S, T>;
     dtype = dtype_of<T>;
@@ -159,7 +159,7 @@ class WrappedParts final : public Wrapped {
   }
 
   Ref<Body> add([[maybe_unused]] const TensorBase& a, [[maybe_unused]] const TensorBase* b) const override {
-    if constexpr (Floating<T> && !PlainResults<wrapper<S>>) {
+    if constexpr (Floating<T> && !PlainGradient<wrapper<S>>) {
       Opaque<T> totals = values_inside<T>(a);
       const Opaque<T> terms = b != nullptr ? values_inside<T>(*b) : Opaque<T>();
       if (b != nullptr) check_same_inner("backward", *body(a).wrapped, *body(*b).wrapped, true);
@@ -247,11 +247,11 @@ Ref<Body> unrecorded_wrapper(const PartsOf<S, T>& parts) {
 }  // namespace detail
 
 /// The wrapper around `parts`, whose memory it shares. Gradients flow to the inner tensors of its own element type,
-/// unless the subclass has `plain_results`.
+/// unless the subclass's gradient is plain.
 template <class Subclass, template <class> class Parts, Element T>
 Tensor<T, wrapper<Subclass>> wrap(const Parts<T>& parts) {
   detail::Ref<detail::Body> result = detail::unrecorded_wrapper<Subclass, T>(parts);
-  if constexpr (Floating<T> && !detail::PlainResults<wrapper<Subclass>>) {
+  if constexpr (Floating<T> && !detail::PlainGradient<wrapper<Subclass>>) {
     detail::Opaque<T> values;
     bool followed = false;
     detail::Ref<detail::Body> viewed;
@@ -275,7 +275,7 @@ detail::PartsOf<Subclass, T> unwrap(const Tensor<T, wrapper<Subclass>>& x) {
   using Parts = detail::PartsOf<Subclass, T>;
   if (!x.defined()) return {};
   const Parts& parts = static_cast<const detail::WrappedParts<T, Subclass>&>(*detail::body(x).wrapped).parts;
-  constexpr bool differentiable = Floating<T> && !detail::PlainResults<wrapper<Subclass>>;
+  constexpr bool differentiable = Floating<T> && !detail::PlainGradient<wrapper<Subclass>>;
   detail::Opaque<T> values;
   if constexpr (differentiable) values = detail::values_inside<T>(x);
   auto next = values.begin();

@@ -14,7 +14,7 @@ Tensor<T, wrapper<S>> wrap_plain(const DynTensor<T>& x) {
   static_assert(HasFromPlain<S, T>, "weft: the subclass has no from_plain, so a plain tensor cannot become one.");
   if constexpr (!HasFromPlain<S, T>) {
     return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
+  } else if constexpr (PlainGradient<wrapper<S>>) {
     return Tensor<T, wrapper<S>>(recode<T>(x, [&] { return unrecorded_wrapper<S, T>(S::from_plain(x)); }));
   } else {
     return wrap<S>(S::from_plain(x));
@@ -26,7 +26,7 @@ DynTensor<T> plain_value(const Tensor<T, wrapper<S>>& x) {
   static_assert(HasToPlain<S, T>, "weft: the subclass has no to_plain, so it has no plain value. Use unwrap.");
   if constexpr (!HasToPlain<S, T>) {
     return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
+  } else if constexpr (PlainGradient<wrapper<S>>) {
     return DynTensor<T>(recode<T>(x, [&] { return body(x).wrapped->to_plain(); }));
   } else {
     return to_layout<any_layout>(S::to_plain(unwrap(x)));
@@ -55,7 +55,7 @@ Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
   const auto converted = [&] { return detail::map_values<U>(x, [](const auto& field) { return cast<U>(field); }); };
   if constexpr (std::same_as<U, T>) {
     return x;
-  } else if constexpr (detail::PlainResults<wrapper<Subclass>>) {
+  } else if constexpr (detail::PlainGradient<wrapper<Subclass>>) {
     // A write to the result changes all of its inner tensors, so it shares none with `x`.
     return Tensor<U, wrapper<Subclass>>(
         detail::recode<U>(x, [&] { return detail::duplicate(detail::body(converted())); }));
@@ -73,7 +73,7 @@ requires detail::PlainResults<wrapper<Subclass>> && Floating<T> &&
 
 template <Element T, class Subclass>
 Tensor<T, wrapper<Subclass>> clone(const Tensor<T, wrapper<Subclass>>& x) {
-  if constexpr (detail::PlainResults<wrapper<Subclass>>) {
+  if constexpr (detail::PlainGradient<wrapper<Subclass>>) {
     return Tensor<T, wrapper<Subclass>>(detail::recode<T>(x, [&] { return detail::duplicate(detail::body(x)); }));
   } else {
     const auto copy = []<std::size_t k, class Field>(detail::Position<k>, const Field& field) -> Field {
