@@ -141,6 +141,16 @@ class SafetensorsReader {
     return result;
   }
 
+  /// Fills `to`, which is contiguous, from position `first` of the vector `name`, which must have `size` elements.
+  void read_part(const std::string& name, Index size, Index first, const Body& to) const {
+    for (const auto& [span, entry] : entries_) {
+      if (entry.name != name || entry.dtype != to.dtype || entry.shape != Shape{size}) continue;
+      const Index start = data_start_ + span.first + first * size_of(to.dtype);
+      return file_.read(to.data(), start, byte_count(to.dtype, to.shape));
+    }
+    file_.reject({"lacks '", name, "', expected a vector of ", size, " ", to.dtype, "."});
+  }
+
   Notes metadata;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "weft/nn/traversal.hpp"
 
@@ -33,19 +34,23 @@ struct Resetter {
   static void tensor(const Trail& /*trail*/, const TensorBase& /*tensor*/) {}
 };
 
+template <class M>
+void check_resettable(std::string_view op, M& module) {
+  ResetCheck<> check;
+  walk_module(module, check);
+  for (const auto& [tensor, name] : check.uncovered) {
+    if (name.empty()) continue;
+    fail(op, {"nothing initialises ", name, ", expected its module to have a member reset_parameters()."});
+  }
+}
+
 }  // namespace detail
 
 /// Initialises `module` afresh, by calling the member `reset_parameters()` of all that have one, inner modules first.
 /// Throws, before any call, if a tensor is inside none of them.
 template <class M>
 void reset_parameters(M&& module) {
-  detail::ResetCheck<> check;
-  detail::walk_module(module, check);
-  for (const auto& [tensor, name] : check.uncovered) {
-    if (name.empty()) continue;
-    detail::fail("reset_parameters",
-                 {"nothing initialises ", name, ", expected its module to have a member ", "reset_parameters()."});
-  }
+  detail::check_resettable("reset_parameters", module);
   const NoGrad unrecorded;
   detail::walk_module(module, detail::Resetter{});
 }
