@@ -13,12 +13,7 @@ Replica::Replica()
     : model_(std::make_shared<Model>()), average_(clone(*model_)), optimizer_(*model_, {.lr = peak_rate}) {}
 
 void Replica::learn(const Tensor<float>& loss, double lr_factor) {
-  loss.backward();
-  clip_grad_norm_async_(*model_, largest_gradient);
-  optimizer_.set_lr_factor(lr_factor);
-  optimizer_.step();
-  optimizer_.zero_grad();
-  optim::update_average(average_, *model_, average_decay);
+  take_step(*model_, optimizer_, average_, loss, lr_factor);
 }
 
 std::map<std::string, StateDict> Replica::state() const {

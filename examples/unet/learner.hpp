@@ -38,6 +38,18 @@ class Learner {
   virtual std::map<std::string, StateDict> state() const = 0;
   /// Takes a checkpoint, whose names start with those.
   virtual void restore(const StateDict& stored) = 0;
+
+ protected:
+  template <class M>
+  static void take_step(const M& model, optim::AdamW& optimizer, const M& average, const Tensor<float>& loss,
+                        double lr_factor) {
+    loss.backward();
+    clip_grad_norm_async_(model, largest_gradient);
+    optimizer.set_lr_factor(lr_factor);
+    optimizer.step();
+    optimizer.zero_grad();
+    optim::update_average(average, model, average_decay);
+  }
 };
 
 /// A learner that holds all the weights.

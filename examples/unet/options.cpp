@@ -55,6 +55,8 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--ranks", options.ranks, "Share each batch among this many processes, with DDP over MPI (default: 1)")
       ->type_name("N")
       ->transform(whole_number(1, 1024));
+  app.add_flag("--fsdp", options.fsdp,
+               "With --ranks, shard the weights and the optimizer too, with FSDP in place of DDP");
   app.add_option("--device", device, "cpu (default), cuda, or cuda:N for the GPU with that index")
       ->type_name("NAME")
       ->check([](const std::string& name) {

@@ -23,7 +23,7 @@ struct Options {
   std::filesystem::path out = "out/unet";
   /// Unless given, the model is compiled on the CPU, where that is faster.
   std::optional<bool> compile;
-  bool resume = false, profile = false;
+  bool resume = false, fsdp = false, profile = false;
 };
 
 /// The options, or else an exit status, once the help or what is wrong has been printed.

@@ -58,6 +58,7 @@ int train(const Options& options, const Team& team) {
   if (options.ranks.value_or(team.size()) != team.size()) {
     fail("--ranks is ", *options.ranks, ", but the program was started on ", team.size(), ". Start it with tools/run.");
   }
+  if (options.fsdp && team.size() == 1) fail("--fsdp needs --ranks 2 or more.");
   if (!team.leads() && std::freopen("/dev/null", "w", stdout) == nullptr) fail("cannot open /dev/null.");
   if (options.threads) set_num_threads(*options.threads);
   const Device device = device_of(options, team);

@@ -123,6 +123,7 @@ TEST_CASE_METHOD(TinyData, "Ctrl-C and SIGTERM save, and the run goes on as if n
 TEST_CASE_METHOD(TinyData, "--ranks is refused by a program that was started alone", "[unet]") {
   expect(run({"--ranks", "2"}), 1, "--ranks is 2, but the program was started on 1");
   expect(run({"--ranks", "0"}), 2, "--ranks");
+  expect(run({"--fsdp"}), 1, "--fsdp needs --ranks");
 }
 
 #ifdef WEFT_TEST_LAUNCH
@@ -149,6 +150,10 @@ TEST_CASE_METHOD(TinyData, "several ranks follow one process, save on Ctrl-C, an
   expect(launch("7", {"--steps", "4"}, "mixed"), 0, "4/4");
   expect(run({"--steps", "8", "--resume"}, "mixed"), 0, "8/8");
   for (std::size_t k = 0; k < 8; ++k) CHECK(std::abs(losses("mixed").at(k) / losses("alone").at(k) - 1) < 1e-5);
+  expect(run({"--steps", "2"}, "sharded"), 0, "2/2");
+  expect(launch("2", {"--steps", "5", "--resume", "--fsdp"}, "sharded"), 0, "test error");
+  expect(run({"--steps", "8", "--resume"}, "sharded"), 0, "8/8");
+  for (std::size_t k = 0; k < 8; ++k) CHECK(std::abs(losses("sharded").at(k) / losses("alone").at(k) - 1) < 1e-5);
   expect(launch("2", {"--resume"}, "absent"), 1, "there is no checkpoint");
 }
 #endif

@@ -4,6 +4,7 @@
 #include <weft/weft.hpp>
 
 #include "unet/learner.hpp"
+#include "unet/ranks/sharded.hpp"
 #include "unet/run.hpp"
 
 namespace examples::unet {
@@ -43,7 +44,8 @@ class MpiTeam final : public Team {
     return sum.item();
   }
 
-  std::unique_ptr<Learner> make_learner(const Options& /*options*/) const override {
+  std::unique_ptr<Learner> make_learner(const Options& options) const override {
+    if (options.fsdp) return make_sharded_learner(world_);
     return std::make_unique<DataParallel>(world_);
   }
 
