@@ -8,3 +8,6 @@ foreach(source IN LISTS sources)
   target_include_directories(bench_${name} PRIVATE "${PROJECT_SOURCE_DIR}/examples")
   target_link_libraries(bench_${name} PRIVATE weft_program $<TARGET_NAME_IF_EXISTS:weft_cuda>)
 endforeach()
+
+# Without MPI it builds, and says what it lacks when it runs.
+target_link_libraries(bench_fsdp PRIVATE $<TARGET_NAME_IF_EXISTS:weft_mpi>)
