@@ -146,7 +146,7 @@ TEST_CASE("whatever needs values refuses a tensor on the meta device, by name") 
   refuses("data", [&] { return x.data(); });
   refuses("to", [&] { return to(x, Device::cpu()); });
   refuses("to: 'embed.weight'", [&] { to(model, Device::cpu()); });
-  refuses("linear", [&] { return model.decode(real); });
+  CHECK(model.decode(real).device().is_meta());  // its shape needs no values
   refuses("repeat_interleave", [&] { return repeat_interleave(real, ids, 0); });
   refuses("one_hot", [&] { return one_hot(ids); });
   refuses("nonzero", [&] { return nonzero(x); });
