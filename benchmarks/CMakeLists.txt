@@ -9,5 +9,6 @@ foreach(source IN LISTS sources)
   target_link_libraries(bench_${name} PRIVATE weft_program $<TARGET_NAME_IF_EXISTS:weft_cuda>)
 endforeach()
 
-# Without MPI it builds, and says what it lacks when it runs.
+# Without MPI these build, and say what they lack when they run.
 target_link_libraries(bench_fsdp PRIVATE $<TARGET_NAME_IF_EXISTS:weft_mpi>)
+target_link_libraries(bench_ddp PRIVATE $<TARGET_NAME_IF_EXISTS:weft_mpi>)

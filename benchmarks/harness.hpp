@@ -45,7 +45,7 @@ inline int run(int argc, char** argv, void (*suite)(Trial&)) try {
   Trial trial{weft::load_safetensors(arguments[2]), {}, arguments[4], std::stoi(arguments[5]), device};
   weft::to(trial.inputs, device);
   suite(trial);
-  weft::save_safetensors(arguments[3], trial.results);
+  if (!trial.results.empty()) weft::save_safetensors(arguments[3], trial.results);  // of several ranks, one has any
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -86,13 +86,16 @@ class Bench:
         program = self.build / "benchmarks" / f"bench_{suite}"
         return WeftProgram([program, str(self.threads), self.device, path], self.scratch / "results.safetensors")
 
-    def race(self, name: str, unit: str, weft: Side, peers: Sequence[Side], rounds: int = 5) -> Figure:
-        """Gives each side a turn in every round, so that all meet the same noise. The best of `peers` counts."""
-        sides = [weft, *peers]
+    def medians(self, sides: Sequence[Side], rounds: int = 5) -> list[float]:
+        """Gives each side a turn in every round, so that all meet the same noise."""
         times: list[list[float]] = [[] for _ in sides]
         for _ in range(self.rounds or rounds):
             for side, record in zip(sides, times, strict=True):
                 time.sleep(0.25)  # OpenMP's threads spin for 0.2 s after their last job
                 record.append(side())
-        ours, *theirs = (round(statistics.median(record), 4) for record in times)
+        return [round(statistics.median(record), 4) for record in times]
+
+    def race(self, name: str, unit: str, weft: Side, peers: Sequence[Side], rounds: int = 5) -> Figure:
+        """The best of `peers` counts."""
+        ours, *theirs = self.medians([weft, *peers], rounds)
         return Figure(name, ours, min(theirs), unit)

@@ -1,36 +1,12 @@
 """One AdamW training step of the example's U-Net, on a batch of 32 images of 28 x 28, in f32 and in bf16."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
-from typing import Literal
 
 import torch
 from harness import Bench, Figure, check_agreement, median_ms
-from torch import Tensor
 from unet_model import UNet
-
-BATCH, SIDE, REPEATS = 32, 28, 10
-LAYOUTS = torch.contiguous_format, torch.channels_last
-Mode = Literal["f32", "autocast", "all bf16"]
-
-
-class Training:
-    def __init__(self, model: UNet, batch: dict[str, Tensor], layout: torch.memory_format, mode: Mode) -> None:
-        dtype = torch.bfloat16 if mode == "all bf16" else torch.float32
-        self.autocasts = mode == "autocast"
-        self.model = copy.deepcopy(model).to(dtype).to(memory_format=layout)
-        self.batch = batch | {name: batch[name].to(dtype, memory_format=layout) for name in ("images", "noise")}
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), fused=True)
-
-    def step(self) -> Tensor:
-        self.optimizer.zero_grad()
-        with torch.autocast(self.batch["images"].device.type, torch.bfloat16, enabled=self.autocasts):
-            guess = self.model(self.batch["images"], self.batch["levels"], self.batch["labels"])
-            loss = torch.nn.functional.mse_loss(guess, self.batch["noise"])
-        loss.backward()
-        self.optimizer.step()
-        return loss
+from unet_training import BATCH, LAYOUTS, REPEATS, SIDE, Mode, Training
 
 
 def run(bench: Bench) -> Iterator[Figure]:
