@@ -1,6 +1,6 @@
 #pragma once
 
-// What kernels are written on. tests/gpu/host/platform.cuh has the same interface on host threads.
+// What kernels are written on. tests/gpu/host/platform.cuh has the same interface on the host.
 
 #include <thrust/execution_policy.h>
 #include <thrust/system_error.h>

@@ -1,25 +1,26 @@
 #pragma once
 
-#include <barrier>
 #include <cstring>
 #include <memory>
-#include <thread>
-#include <vector>
+#include <type_traits>
 
+#include "fibers.cuh"
+#include "kernels/common.cuh"
 #include "runtime/streams.cuh"
 #include "weft/core/function_ref.hpp"
 
 namespace weft::detail::gpu {
 
-/// cuda/device/block.cuh on a few host threads, which run the blocks of a launch one after another.
+/// cuda/device/block.cuh on as many fibers as it has threads. They run the blocks of a launch one after another.
 class Block {
  public:
-  static constexpr int size = 4;
+  static constexpr int size = 256;
 
-  /// What the threads of a launch share.
+  /// What the threads share.
   struct Team {
-    std::barrier<> meeting{size};
-    const void* offered[size] = {};
+    Fibers<size> fibers;
+    void* offered[size] = {};
+    Index arrived = 0;
   };
 
   Block(Team& team, Index index, int thread) : team_(&team), index_(index), thread_(thread) {}
@@ -27,16 +28,21 @@ class Block {
   Index index() const { return index_; }
   int thread() const { return thread_; }
 
-  void barrier() const { team_->meeting.arrive_and_wait(); }
+  void barrier() const { team_->fibers.barrier(); }
 
+  /// By a tree, as CUB does. The last thread to arrive works it out for all.
   template <class T, class Combine>
   T reduce(T value, Combine combine) const {
+    const auto of = [&](int thread) -> T& { return *static_cast<T*>(team_->offered[thread]); };
     team_->offered[thread_] = &value;
+    if (++team_->arrived % size == 0) {
+      for (int step = 1; step < size; step *= 2) {
+        for (int at = 0; at + step < size; at += 2 * step) of(at) = combine(of(at), of(at + step));
+      }
+      for (int at = 1; at < size; ++at) of(at) = of(0);
+    }
     barrier();
-    T total = *static_cast<const T*>(team_->offered[0]);
-    for (int other = 1; other < size; ++other) total = combine(total, *static_cast<const T*>(team_->offered[other]));
-    barrier();
-    return total;
+    return value;
   }
 
   template <class T>
@@ -50,60 +56,14 @@ class Block {
   int thread_;
 };
 
-/// The threads that help one launching thread. They are kept, as starting one under a sanitizer outlasts most kernels.
-class Crew {
- public:
-  Crew() {
-    for (int thread = 1; thread < Block::size; ++thread) {
-      helpers_.emplace_back([this, thread] {
-        while (take_part(thread)) {
-        }
-      });
-    }
-  }
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew() {
-    job_ = nullptr;
-    take_part(0);
-  }
-
-  /// Returns once every thread, the caller as the first, has finished `job(thread)`.
-  void run(FunctionRef<void(int)> job) {
-    job_ = &job;
-    take_part(0);
-  }
-
- private:
-  bool take_part(int thread) {
-    gate_.arrive_and_wait();
-    if (job_ == nullptr) return false;
-    (*job_)(thread);
-    gate_.arrive_and_wait();
-    return true;
-  }
-
-  std::barrier<> gate_{Block::size};
-  const FunctionRef<void(int)>* job_ = nullptr;
-  std::vector<std::jthread> helpers_;
-};
-
 /// Runs `body` on each thread of each block. `shared` is filled with NaNs before each block, as a GPU's is not cleared.
 inline void run_blocks(Index blocks, void* shared, std::size_t shared_bytes, FunctionRef<void(const Block&)> body) {
-  if (blocks == 0) return;
   check_block_count(blocks);
-  Block::Team team;
-  const auto run = [&](int thread) {
-    for (Index index = 0; index < blocks; ++index) {
-      const Block block(team, index, thread);
-      if (thread == 0 && shared != nullptr) std::memset(shared, 0xFF, shared_bytes);
-      if (shared != nullptr) block.barrier();
-      body(block);
-      if (shared != nullptr) block.barrier();
-    }
-  };
-  static thread_local Crew crew;
-  crew.run(run);
+  static thread_local Block::Team team;
+  for (Index index = 0; index < blocks; ++index) {
+    if (shared != nullptr) std::memset(shared, 0xFF, shared_bytes);
+    team.fibers.run([&](int thread) { body(Block(team, index, thread)); });
+  }
 }
 
 template <class Kernel>
