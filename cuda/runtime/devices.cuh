@@ -1,9 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "runtime/status.cuh"
 #include "weft/core/device.hpp"
@@ -67,14 +68,41 @@ T& per_device(Device device) {
   return *slot.load(std::memory_order_acquire);
 }
 
+/// The Ts of one device whose threads have ended.
+template <class T>
+struct Spares {
+  explicit Spares(Device /*device*/) {}
+
+  std::mutex mutex;
+  std::vector<T*> idle;
+};
+
 /// This thread's `T(device)`, such as a library's handle, which two threads may not share. Makes `device` current.
+/// A thread that ends leaves it to the next: destroying a handle waits for the whole GPU, NCCL's kernels included, and
+/// crashes once the driver has shut down.
 template <class T>
 T& per_thread(Device device) {
-  static thread_local std::unique_ptr<T> made[Device::max_index + 1];
+  // Apart from `leaver`, so that a global's destructor can still use them.
+  static thread_local T* held[Device::max_index + 1];
+  static thread_local const struct Leaver {
+    ~Leaver() {
+      for (int index = 0; index <= Device::max_index; ++index) {
+        if (held[index] == nullptr) continue;
+        Spares<T>& spares = per_device<Spares<T>>(Device::cuda(index));
+        const std::lock_guard lock(spares.mutex);
+        spares.idle.push_back(std::exchange(held[index], nullptr));
+      }
+    }
+  } leaver;
   make_current(device);
-  std::unique_ptr<T>& slot = made[device.index()];
-  if (!slot) slot = std::make_unique<T>(device);
-  return *slot;
+  T*& mine = held[device.index()];
+  if (mine != nullptr) return *mine;
+  Spares<T>& spares = per_device<Spares<T>>(device);
+  const std::lock_guard lock(spares.mutex);
+  if (spares.idle.empty()) spares.idle.push_back(new T(device));
+  mine = spares.idle.back();
+  spares.idle.pop_back();
+  return *mine;
 }
 
 }  // namespace weft::detail::gpu

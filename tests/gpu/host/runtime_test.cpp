@@ -83,4 +83,15 @@ TEST_CASE("each thread has its own handle for each GPU, made with that GPU curre
   CHECK(!shared);
 }
 
+TEST_CASE("a thread that ends leaves its handle to the next") {
+  static int made = 0, destroyed = 0;
+  struct Handle {
+    explicit Handle(Device /*device*/) { ++made; }
+    ~Handle() { ++destroyed; }
+  };
+  for (int turn = 0; turn < 3; ++turn) std::thread([] { unit::per_thread<Handle>(gpu); }).join();
+  CHECK(made == 1);
+  CHECK(destroyed == 0);
+}
+
 }  // namespace weft::gpu_runtime_test
