@@ -93,9 +93,8 @@ inline Owned<cudnnConvolutionStruct> native(const ConvDescriptor& d, ConvMath ma
 
 inline Owned<cudnnPoolingStruct> native(const PoolDescriptor& d) {
   auto pooling = create(cudnnCreatePoolingDescriptor, cudnnDestroyPoolingDescriptor, "cudnnCreatePoolingDescriptor");
-  const cudnnPoolingMode_t mode = d.mode == PoolMode::maximum             ? CUDNN_POOLING_MAX
-                                  : d.mode == PoolMode::mean_with_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
-                                                                          : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+  const cudnnPoolingMode_t mode = d.mode == PoolMode::mean_with_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
+                                                                        : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
   check(cudnnSetPoolingNdDescriptor(pooling.get(), mode, CUDNN_PROPAGATE_NAN, d.input.rank - 2, d.window.data(),
                                     d.padding.data(), d.stride.data()),
         "cudnnSetPoolingNdDescriptor");

@@ -122,8 +122,7 @@ ConvDescriptor describe_convolution(ConvPass pass, const ConvSizes& given, DType
   return descriptor;
 }
 
-/// `maximum` passes NaN on.
-enum class PoolMode : std::uint8_t { maximum, mean_with_padding, mean_without_padding };
+enum class PoolMode : std::uint8_t { mean_with_padding, mean_without_padding };
 
 struct PoolDescriptor {
   PoolMode mode;
@@ -133,25 +132,30 @@ struct PoolDescriptor {
   bool operator==(const PoolDescriptor&) const = default;
 };
 
+/// With windows of a thousand elements, cuDNN is known to fail or to give wrong values.
+inline constexpr Index largest_cudnn_window = 256;
+
 /// Nothing if cuDNN cannot express the pool: a dilation, a last window that hangs over the padding, adaptive windows
-/// that differ in size, or more than `limit` elements. `batch` is the size of the first axis.
+/// that differ in size or are too large, or more than `limit` elements. `batch` is the size of the first axis.
 inline std::optional<PoolDescriptor> describe_pool(PoolMode mode, const PoolShape& pool, Index batch, DType type,
                                                    Index limit) {
   Shape input{batch, pool.images / batch * pool.channels}, output = input;
   PoolDescriptor descriptor{};
+  Index window = 1;
   const bool flat = pool.axes[0].inputs == 1 && pool.axes[0].outputs == 1 && pool.axes[0].kernel <= 1;
   for (int slot = flat ? 1 : 0, at = 0; slot < 3; ++slot, ++at) {
     WindowAxis axis = pool.axes[slot];
     if (axis.kernel == 0 && axis.inputs % axis.outputs == 0) axis.kernel = axis.stride = axis.inputs / axis.outputs;
     const Index room = axis.inputs + 2 * axis.padding - axis.kernel;
     if (axis.kernel == 0 || axis.dilation != 1 || room < 0 || room / axis.stride + 1 != axis.outputs) return {};
+    window *= axis.kernel;
     input.push_back(axis.inputs);
     output.push_back(axis.outputs);
     descriptor.window.at(at) = static_cast<int>(axis.kernel);
     descriptor.padding.at(at) = static_cast<int>(axis.padding);
     descriptor.stride.at(at) = static_cast<int>(axis.stride);
   }
-  if (larger(input.numel(), output.numel()) > limit) return {};
+  if (window > largest_cudnn_window || larger(input.numel(), output.numel()) > limit) return {};
   const auto describe = pool.channels == 1 ? describe_tensor<contiguous> : describe_tensor<channels_last>;
   descriptor.mode = mode;
   descriptor.input = describe(type, input);

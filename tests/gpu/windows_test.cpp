@@ -39,6 +39,11 @@ TEST_CASE("a max pool on a GPU that keeps no positions ignores its padding and p
   CHECK(std::isnan(y[1]));
 }
 
+TEST_CASE("the maximum of a window of -infinity is -infinity on a GPU", "[gpu]") {
+  const float least = -std::numeric_limits<float>::infinity();
+  CHECK(max_pool1d(to(full({1, 1, 2}, least), gpu), 2).item() == least);
+}
+
 TEST_CASE("an empty pool on a GPU has a gradient of zero", "[gpu]") {
   const Function<float> none = [](const Inputs<float>& x) { return adaptive_avg_pool2d(x[0], {0, 2}); };
   CHECK(agrees(none, {{2, 3, 4, 4}}, 0));

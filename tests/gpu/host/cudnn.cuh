@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <optional>
 #include <vector>
 
@@ -95,7 +94,6 @@ void for_each_pooled(const PoolDescriptor& d, Images& input, Images& output, con
   for (Index plane = 0; plane < input.sizes[0] * input.sizes[1]; ++plane) {
     double *const x = input.plane(0, plane), *y = output.plane(0, plane);
     for (const std::vector<Reach>& window : windows) {
-      if (d.mode == PoolMode::maximum) *y = -std::numeric_limits<double>::infinity();
       const Index divisor = d.mode == PoolMode::mean_with_padding ? whole : static_cast<Index>(window.size());
       for (const Reach& at : window) use(x[at.pixel], *y, static_cast<double>(divisor));
       ++y;
@@ -108,15 +106,12 @@ inline bool pool(Device /*device*/, const PoolDescriptor& d, const void* from, v
   if (d.input.type == DType::bf16) return false;
   Images input(d.input), output(d.output);
   input.load(from);
-  for_each_pooled(d, input, output, [&](double x, double& y, double divisor) {
-    y = d.mode != PoolMode::maximum ? y + x / divisor : x > y || std::isnan(x) ? x : y;
-  });
+  for_each_pooled(d, input, output, [](double x, double& y, double divisor) { y += x / divisor; });
   output.store(to);
   return true;
 }
 
 inline bool mean_pool_gradient(Device /*device*/, const PoolDescriptor& d, const void* of_output, void* of_input) {
-  mock::require(d.mode != PoolMode::maximum, "the gradient of a maximum is given the forward pass's tensors");
   if (d.input.type == DType::bf16) return false;
   Images input(d.input), output(d.output);
   output.load(of_output);

@@ -146,10 +146,10 @@ TEST_CASE("a full cache forgets what has gone unused for longest", "[gpu]") {
 
 TEST_CASE("cuDNN gets the pools whose windows it can express", "[gpu]") {
   const auto describe = [](Index images, Index channels, const WindowAxis& width, Index limit = INT32_MAX) {
-    return describe_pool(PoolMode::maximum, {images, channels, {{}, {4, 2}, width}}, 2, DType::f16, limit);
+    return describe_pool(PoolMode::mean_with_padding, {images, channels, {{}, {4, 2}, width}}, 2, DType::f16, limit);
   };
   constexpr WindowAxis regular{7, 4, 3, 2, 1};
-  CHECK(describe(6, 1, regular) == PoolDescriptor{.mode = PoolMode::maximum,
+  CHECK(describe(6, 1, regular) == PoolDescriptor{.mode = PoolMode::mean_with_padding,
                                                   .input = {DType::f16, 4, {2, 3, 4, 7}, {84, 28, 7, 1}},
                                                   .output = {DType::f16, 4, {2, 3, 2, 4}, {24, 8, 4, 1}},
                                                   .window = {2, 3},
@@ -158,6 +158,8 @@ TEST_CASE("cuDNN gets the pools whose windows it can express", "[gpu]") {
   CHECK(describe(2, 3, regular).value().input == TensorDescriptor{DType::f16, 4, {2, 3, 4, 7}, {84, 1, 21, 3}});
   CHECK_FALSE(describe(6, 1, regular, 100));
   CHECK_FALSE(describe(6, 1, {7, 3}));
+  CHECK(describe(2, 1, {128, 1}, 9999));
+  CHECK_FALSE(describe(2, 1, {129, 1}, 9999));
   CHECK_FALSE(describe(6, 1, {7, 4, 2, 2}));
   CHECK_FALSE(describe(6, 1, {7, 3, 2, 2, 0, 2}));
 }

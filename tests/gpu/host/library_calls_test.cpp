@@ -37,17 +37,16 @@ TEST_CASE("a batch too large for cuDNN goes in parts, and an image too large is 
   libraries.max_elements = before.max_elements;
 }
 
-TEST_CASE("regular pools run on cuDNN, and others do not", "[gpu]") {
+TEST_CASE("regular means run on cuDNN, and other pools do not", "[gpu]") {
   const auto x = to(ones({1, 2, 6, 6}), Device::cuda());
   const Index before = libraries.pools;
-  max_pool2d(x, 2);
   avg_pool2d(x, 3, {.padding = 1});
   adaptive_avg_pool2d(x, 2);
-  CHECK(libraries.pools == before + 3);
-  max_pool2d_with_indices(x, 2);
+  CHECK(libraries.pools == before + 2);
+  max_pool2d(x, 2);
   avg_pool2d(x, 2, {.divisor_override = 3});
   adaptive_avg_pool2d(x, 4);
-  CHECK(libraries.pools == before + 3);
+  CHECK(libraries.pools == before + 2);
 }
 
 }  // namespace weft::library_calls_test
