@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "kernels/copy.cuh"
+#include "kernels/each_thread.cuh"
 #include "weft/gpu/copies.hpp"
 
 namespace weft::detail::gpu {
@@ -32,7 +33,7 @@ struct DeviceCopies final : Copies {
   template <class Word>
   static void copy_runs(const View& to, const Word* from, Word value, const runs::Loop<2>& loop) {
     const CopyRun<Word> kernel{pointer<Word>(to), from, value, decltype(kernel.plan)(loop)};
-    runs::for_each(to.device, kernel.plan.count(), kernel);
+    launch_each(to.device, kernel.plan.count(), kernel);
   }
 };
 

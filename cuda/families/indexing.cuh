@@ -4,10 +4,12 @@
 #include <cstring>
 #include <string_view>
 
+#include "kernels/each_thread.cuh"
 #include "kernels/pick.cuh"
 #include "kernels/positions.cuh"
 #include "kernels/scatter.cuh"
 #include "weft/gpu/indexing.hpp"
+#include "weft/gpu/runtime.hpp"
 // Thrust's back end is chosen above.
 #include <thrust/functional.h>
 #include <thrust/reduce.h>
@@ -28,13 +30,15 @@ struct DeviceIndexing final : Indexing {
     with_thrust(ids.device, [&](auto policy) {
       most = thrust::reduce(policy, first, first + ids.shape.numel(), most, thrust::maximum<i64>());
     });
+    // Thrust has waited, but has neither counted that nor looked for a fault in what made the ids.
+    table<Runtime>().synchronize(ids.device);
     return most;
   }
 
   void gather(const Picking& picking, const View& ids, const View& table, const View& values) override {
     visit_word(size_of(table.dtype), [&]<class Word>(Word) {
-      for_each_index(ids.device, ids.shape.numel(),
-                     GatherElement<Word>{{picking, pointer<i64>(ids)}, pointer<Word>(table), pointer<Word>(values)});
+      launch_each(ids.device, ids.shape.numel(),
+                  GatherElement<Word>{{picking, pointer<i64>(ids)}, pointer<Word>(table), pointer<Word>(values)});
     });
   }
 
@@ -81,7 +85,7 @@ struct DeviceIndexing final : Indexing {
   }
 
   void coordinates(const View& positions, const Shape& shape, const View& rows) override {
-    for_each_index(rows.device, rows.shape.numel(), ListCoordinate{shape, pointer<i64>(positions), pointer<i64>(rows)});
+    launch_each(rows.device, rows.shape.numel(), ListCoordinate{shape, pointer<i64>(positions), pointer<i64>(rows)});
   }
 
   void list_padded(const PaddedPosition& rule, const View& positions) override {
@@ -89,7 +93,7 @@ struct DeviceIndexing final : Indexing {
   }
 
   void list_offsets(const TableAxes& axes, const View& positions) override {
-    for_each_index(positions.device, positions.shape.numel(), ListOffset{axes, pointer<i64>(positions)});
+    launch_each(positions.device, positions.shape.numel(), ListOffset{axes, pointer<i64>(positions)});
   }
 
  private:

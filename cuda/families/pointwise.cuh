@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "kernels/each_thread.cuh"
 #include "kernels/interpreter.cuh"
 #include "kernels/number_sink.cuh"
 #include "weft/gpu/pointwise.hpp"
@@ -33,7 +34,7 @@ inline int trace_conversion(const void* dtype) {
 template <class Kernel>
 void interpret(const Program& program, const View& out, const View* inputs) {
   const Kernel kernel(program, out, inputs);
-  runs::for_each(out.device, kernel.run_count(), kernel);
+  launch_each(out.device, kernel.run_count(), kernel);
 }
 
 }  // namespace formulas

@@ -3,13 +3,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "kernels/hints.cuh"
 #include "platform.cuh"
-
-#ifdef __CUDA_ARCH__
-#define WEFT_UNROLL _Pragma("unroll")
-#else
-#define WEFT_UNROLL
-#endif
 
 // Ways to combine two values, and the values of some of a block's threads.
 namespace weft::detail::gpu::linewise {

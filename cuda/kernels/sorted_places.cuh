@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/each_thread.cuh"
 #include "platform.cuh"
 // Thrust's back end is chosen above.
 #include <thrust/sort.h>
@@ -27,7 +28,7 @@ struct KeyedPlaces {
   template <class KeyAt>
   KeyedPlaces(Device device, Index count, const KeyAt& key_at)
       : device(device), count(count), keys(device, count), places(device, count) {
-    for_each_index(device, count, ListKeys<KeyAt>{key_at, keys.data(), places.data()});
+    launch_each(device, count, ListKeys<KeyAt>{key_at, keys.data(), places.data()});
   }
 
   /// Places with equal keys keep their order.

@@ -116,6 +116,10 @@ TEST_CASE("results whose size depends on values are found on a GPU") {
     check_same([](const auto& a, const auto& n) { return repeat_interleave(a, n, 0); }, x, tensor<i64>({2}));
   }
   check_same([](const auto& at) { return one_hot(at); }, drawn(0, 9, {700}));
+  const auto ids = to_gpu(tensor<i64>({1}));
+  const auto waits = gpu_waits();
+  one_hot(ids);
+  CHECK(gpu_waits() == waits + 1);
   const auto x = to_gpu(ones({2}));
   CHECK(test::fails_naming("'counts' holds -5", [&] { repeat_interleave(x, to_gpu(tensor<i64>({1, -5})), 0); }));
 }
