@@ -62,6 +62,13 @@ CompileReport check_compiled(const Body& body, const List& inputs, bool grad_is_
   return fast.report();
 }
 
+List curvature(const Body& body, const List& inputs) {
+  const X y = body(inputs);
+  X total = zeros({});
+  for (const X& slope : grad(sum(y * y), inputs, {.create_graph = true})) total = total + sum(slope * slope);
+  return grad(total, inputs);
+}
+
 // Group norm. The inputs are x, weight, bias, scale and shift.
 
 X normed(const List& in) { return group_norm(in[0], 2, in[1], in[2]); }
@@ -139,13 +146,7 @@ TEST_CASE("random group norm blocks give what they give uncompiled") {
 
 TEST_CASE("a fused group norm has second derivatives") {
   const List inputs = block_inputs(true);
-  const auto curvature = [&](const Body& body) {
-    const X y = body(inputs);
-    X total = zeros({});
-    for (const X& slope : grad(sum(y * y), inputs, {.create_graph = true})) total = total + sum(slope * slope);
-    return grad(total, inputs);
-  };
-  const List want = curvature(block), got = curvature(compile(Body(block)));
+  const List want = curvature(block, inputs), got = curvature(compile(Body(block)), inputs);
   for (std::size_t k = 0; k < want.size(); ++k) CHECK(same(got[k], want[k], 1e-4));
 }
 
@@ -242,6 +243,52 @@ TEST_CASE("a fused group norm can be run backward twice if it is retained, and n
       inputs);
 }
 
+// Upsampling before a convolution. The inputs are x, weight and bias.
+
+TEST_CASE("a convolution of repeated pixels is done on the pixels as they were") {
+  std::mt19937 random(7);
+  const auto below = [&](Index count) { return static_cast<Index>(random() % count); };
+  int fused = 0;
+  for (int round = 0; round < 150; ++round) {
+    CAPTURE(round);
+    manual_seed(round);
+    const Index in = 1 + below(9), out = 1 + below(20), height = 1 + below(4), width = 1 + below(4);
+    const List inputs{leaf({1 + below(2), in, 4 + below(3), 4 + below(3)}, below(2)),
+                      leaf({out, in, height, width}, below(2)), below(3) ? leaf({out}) : X()};
+    if (below(5) == 0) inputs[below(2)].requires_grad_(false);
+    const InterpolateOptions resize{.scale_factor = {1 + below(3), below(8) ? 2 : 2.25},
+                                    .mode = below(8) ? static_cast<Interpolation>(below(2)) : Interpolation::bilinear};
+    ConvOptions<2> options{.padding = {below(height), below(width + 1)}};
+    if (below(4) == 0) options.padding = same_padding;
+    if (below(8) == 0) options = {.stride = 1 + below(2), .padding = 2, .dilation = {1 + below(2), 1}};
+    const Body body = [&](const List& x) -> X {
+      return silu(conv2d(interpolate(x[0] * 2, resize), x[1], x[2], options));
+    };
+    fused += mentions(check_compiled(body, inputs, below(2), 1e-4), "upsampled_conv") ? 1 : 0;
+  }
+  CHECK(fused > 40);
+}
+
+TEST_CASE("an upsampled convolution has second derivatives, any rank, and does not come to depend on what may change") {
+  const Body volume = [](const List& in) -> X {
+    return conv3d(interpolate(in[0] * 2, {.scale_factor = 2}), in[1], in[2], {.padding = 1});
+  };
+  const List inputs{leaf({2, 3, 2, 3, 4}), leaf({5, 3, 3, 3, 3}), leaf({5})};
+  CHECK(mentions(check_compiled(volume, inputs), "upsampled_conv"));
+  const List want = curvature(volume, inputs), got = curvature(compile(volume), inputs);
+  for (std::size_t k = 0; k < want.size(); ++k) CHECK(same(got[k], want[k], 1e-4));
+
+  const X x = leaf({2, 3, 5}), weight = leaf({4, 3, 3});
+  const Body line = [&](const List& in) -> X { return conv1d(interpolate(in[0], {.scale_factor = 3}), weight); };
+  const X expected = grad(sum(line({x})), weight), y = sum(compile(line)(List{x}));
+  {
+    const NoGrad inference;
+    CHECK(mentions(check_compiled(line, {x}), "upsampled_conv"));
+    x += 1;
+  }
+  CHECK(same(grad(y, weight), expected));
+}
+
 // Epilogues.
 
 class Threads {
@@ -249,7 +296,7 @@ class Threads {
   explicit Threads(int count) : previous_(get_num_threads()) { set_num_threads(count); }
   Threads(const Threads&) = delete;
   Threads& operator=(const Threads&) = delete;
-  ~Threads() { set_num_threads(previous_); }
+  ~Threads() { detail::ThreadPool::instance().set_threads(previous_); }
 
  private:
   int previous_;

@@ -2,6 +2,7 @@
 
 #include "weft/compile/graph.hpp"
 #include "weft/compile/patterns/group_norm.hpp"
+#include "weft/compile/patterns/upsampled_conv.hpp"
 #include "weft/ops/broadcast.hpp"
 
 namespace weft::detail::graphs {
@@ -18,11 +19,17 @@ struct ChainedSums {
   }
 };
 
+template <class Float>
+void fuse_patterns(Graph& graph) {
+  GroupNormPattern<Float, bf16>::fuse_all(graph);
+  UpsampledConvPattern<Float>::fuse_all(graph);
+}
+
 /// `Lazy` only keeps this from being compiled in programs that do not call it.
 template <class Lazy>
 const KnownOps& known_ops() {
   using Float = std::conditional_t<never<Lazy>, Lazy, float>;
-  static constexpr KnownOps table{ChainedSums<Float, double>::find, GroupNormPattern<Float, bf16>::fuse_all};
+  static constexpr KnownOps table{ChainedSums<Float, double>::find, fuse_patterns<Float>};
   return table;
 }
 

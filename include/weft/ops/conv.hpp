@@ -159,7 +159,7 @@ ConvCall conv_call(std::string_view op, const ConvTransposeOptions<rank>& option
 template <bool transposed, class T, class L, class W, class B>
 [[gnu::noinline]] DynOf<T, L, W, B> convolve_any(const ConvCall& call, LayoutKind layout, const Tensor<T, L>& x,
                                                  const Tensor<T, W>& weight, const Tensor<T, B>& bias) {
-  const Convolution<transposed> op{call.checked(x.shape(), weight.shape(), bias), layout};
+  const Convolution<transposed> op{call.checked(x.shape(), weight.shape(), bias), layout, &conv_passes<DynTensor<T>>};
   if (x.rank() == op.sizes.rank + 2) return dispatch<DynTensor<T>>(op, x, weight, bias);
   const auto batch = dispatch<DynTensor<T>>(op, reshape(x, x.shape().inserted(0, 1)), weight, bias);
   return to_dense(reshape(batch, batch.shape().erased(0)), layout);

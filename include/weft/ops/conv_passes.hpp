@@ -47,6 +47,12 @@ class DenseOperand {
 struct ConvWeightGradient;
 struct ConvParameterGradients;
 
+/// The three ops on one element type. The compiler calls them through this, so that it need not instantiate them in
+/// programs that have no convolution.
+struct ConvPasses {
+  const OpTable *forward, *transposed, *weight_gradient;
+};
+
 /// The input gives the output, or when `transposed` the output gives the input.
 template <bool transposed>
 struct Convolution {
@@ -59,6 +65,8 @@ struct Convolution {
 
   ConvSizes sizes;
   LayoutKind layout;
+  /// Null in a backward.
+  const ConvPasses* passes = nullptr;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
@@ -126,6 +134,11 @@ struct ConvWeightGradient {
     if (result.needs(1)) result.set(1, dispatch<X>(Convolution<false>{sizes, result.layout(1)}, input, grad, X()));
   }
 };
+
+template <class X>
+inline constexpr ConvPasses conv_passes{&op_table<Convolution<false>, X, X, X, X>,
+                                        &op_table<Convolution<true>, X, X, X, X>,
+                                        &op_table<ConvWeightGradient, X, X, X>};
 
 /// The weight's gradient and the bias's in one pass, on the CPU.
 struct ConvParameterGradients {

@@ -23,7 +23,7 @@ class GroupNormPattern {
   }
 
  private:
-  using GraphRewriter = Rewriter<GroupNormPattern>;
+  using GraphRewriter = Rewriter<ElementAmong<DynTensor<T>...>>;
   static constexpr int scale = 3, shift = 4;
 
   /// With one position to a channel there would be as many coefficients to work out as elements.

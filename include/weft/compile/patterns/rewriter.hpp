@@ -57,8 +57,10 @@ class Rewriter {
   /// The instruction that takes the result of instruction `at`, if nothing else can see that result or its gradient.
   Reader sole_reader(int at) const {
     const Instruction& maker = graph_.instructions[at];
+    if (!maker.outputs[0]) return {};
     for (const Use& output : maker.outputs) {
-      if (output && !is_hidden(output.value, &output == maker.outputs.begin() ? 1 : 0)) return {};
+      const int expected = &output == maker.outputs.begin() ? 1 : 0;
+      if (output && (reads_[output.value].count != expected || is_held(output))) return {};
     }
     const Reader reader = reads_[maker.outputs[0].value].first;
     const Instruction& next = graph_.instructions[reader.at];
@@ -67,6 +69,12 @@ class Rewriter {
     // The maker's node is held by its instruction and by this edge.
     const bool linked = next.node->edges[reader.operand].node.get() == maker.node.get();
     return linked && is_hidden(*maker.node, 2) ? reader : Reader();
+  }
+
+  /// Whether the program has a tensor on a value. What autograd saves counts twice, as in Graph::find_fates().
+  bool is_held(const Use& use) const {
+    const Storage& storage = *graph_.values[use.value].storage;
+    return storage.use_count() - 1 != 2 * storage.claims();
   }
 
   RewrittenOperand operand(const Reader& reader) const {
@@ -127,12 +135,6 @@ class Rewriter {
     Reader first;
     int count = 0;
   };
-
-  /// Whether the graph reads a value just `reads` times, and only autograd holds it besides.
-  bool is_hidden(int value, int reads) const {
-    const Storage& storage = *graph_.values[value].storage;
-    return reads_[value].count == reads && storage.use_count() - 1 == 2 * storage.claims();
-  }
 
   static bool is_hidden(const Node& node, int owners) { return node.use_count() == owners && !has_hooks(node); }
 
