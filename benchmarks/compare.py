@@ -55,12 +55,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def table(figures: list[Figure], targets: dict[str, float]) -> str:
     width = max(len(figure.name) for figure in figures)
-    rows = [f"{'':{width}}  {'weft':>12}  {'PyTorch':>12}  speed-up"]
+    rows = [f"{'':{width}}  {'weft':>12}  {'peer':>12}  speed-up"]
     for name, weft, peer, unit in map(dataclasses.astuple, figures):
         rows.append(f"{name:{width}}  {weft:9.3f} {unit:2}  {peer:9.3f} {unit:2}  {peer / weft:7.2f}x")
         if name in targets:
             rows[-1] += f"  target {targets[name]:g}x: {'met' if peer / weft >= targets[name] else 'MISSED'}"
-    return "\n".join(rows)
+    return "\n".join([*rows, "The peer is PyTorch, except where docs/performance.md names another."])
 
 
 def main() -> None:

@@ -12,9 +12,11 @@ void train(benchmarks::Trial& trial, const auto& model, int rank) {
   const auto levels = batch.at("levels").as<i64>(), labels = batch.at("labels").as<i64>();
   optim::AdamW optimizer(model);
 
+  const auto error = [&] { return mse_loss(model(images, levels, labels), noise); };
+  const auto compiled = compile(error);
   const auto step = [&] {
     optimizer.zero_grad();
-    const auto loss = mse_loss(model(images, levels, labels), noise);
+    const auto loss = trial.variant == "compiled" ? compiled() : error();
     loss.backward();
     optimizer.step();
     return loss.detach();

@@ -1,7 +1,7 @@
 """One AdamW step of the example's U-Net on 2 ranks, each with one thread and 32 images: over MPI, and over gloo.
 
 `ddp/unet-slowdown` is that time over the time of one process with one thread and 32 images. Its inverse is the scaling
-efficiency.
+efficiency. `ddp/unet-compiled` runs weft's model through compile(), against the same eager peer.
 """
 
 import dataclasses
@@ -92,14 +92,17 @@ def run(bench: Bench) -> Iterator[Figure]:
     alone = dataclasses.replace(bench, threads=1).weft_program("ddp", inputs)
     together = dataclasses.replace(alone, command=[ROOT / "tools/launch", str(RANKS), *alone.command])
     peers = Peers(bench.scratch)
-    check_agreement(together.results("ddp"), load_file(bench.scratch / "ddp-peer0.safetensors"), tolerance=1e-3)
+    for variant in "ddp", "compiled":
+        check_agreement(together.results(variant), load_file(bench.scratch / "ddp-peer0.safetensors"), tolerance=1e-3)
 
     sides = [partial(alone.median_ms, "alone", REPEATS), partial(together.median_ms, "ddp", REPEATS)]
+    sides.append(partial(together.median_ms, "compiled", REPEATS))
     sides += [partial(peers.median_ms, ranks, layout) for layout in range(len(LAYOUTS)) for ranks in (False, True)]
-    one, two, *theirs = bench.medians(sides)
+    one, two, compiled, *theirs = bench.medians(sides)
     peers.stop()
     peer_one, peer_two = min(theirs[0::2]), min(theirs[1::2])
     print(f"One rank: weft {one:.1f} ms, PyTorch {peer_one:.1f} ms", file=sys.stderr)
     print(f"Scaling efficiency: weft {one / two:.1%}, PyTorch {peer_one / peer_two:.1%}", file=sys.stderr)
     yield Figure("ddp/unet", two, peer_two, "ms")
+    yield Figure("ddp/unet-compiled", compiled, peer_two, "ms")
     yield Figure("ddp/unet-slowdown", round(two / one, 3), round(peer_two / peer_one, 3), "x")
