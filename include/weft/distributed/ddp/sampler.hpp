@@ -58,8 +58,7 @@ struct SharedOut {
 
   template <class Samples>
   auto collate(const Samples& samples) const {
-    const auto block = philox(default_generator().seed(), static_cast<std::uint64_t>(rank));
-    const Generator own(block.word[0] << 32 | block.word[1]);
+    const Generator own(branch_seed(Generator(default_generator().seed()), static_cast<std::uint64_t>(rank)));
     return make_batch(dataset, share_of(samples, rank, ranks, true), own, /*pinned=*/false);
   }
 

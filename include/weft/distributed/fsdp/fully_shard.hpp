@@ -56,7 +56,9 @@ class Cutter {
   }
 
  private:
-  [[gnu::noinline]] Ref<Body> shard_of(const AnyTensor& whole, const Place& place) {
+  [[gnu::noinline]] Ref<Body> shard_of(const AnyTensor& own, const Place& place) {
+    // A copy, as the module must be left as it was if a later parameter is refused.
+    const AnyTensor whole(duplicate(body(own)));
     is_cut_[place.index] = true;
     const Member& member = place.member();
     const dist::Group group = sharding_->group.labelled(
