@@ -75,6 +75,7 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 target_link_libraries(test_ops PRIVATE table_rows)
+target_link_libraries(test_compile PRIVATE table_rows)
 target_compile_options(test_compile PRIVATE -g1) # graph breaks report line numbers
 if(TARGET test_tensor)
   target_compile_options(test_tensor PRIVATE -g1) # anomaly detection reports line numbers

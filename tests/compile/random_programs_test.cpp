@@ -70,8 +70,10 @@ class Program {
         return dropout(a, 0.25);
       case 8:
         return like_a(mean(sin(b), {below(4)}, true));
-      case 9:
-        return like_a(mean(tanh(a) * b, {0, 2, 3}, true));
+      case 9: {
+        const X terms = tanh(a) * b, average = mean(terms, {0, 2, 3}, true);
+        return scalar > 0 ? X(sin(cos(terms) * 2) + average) : X(like_a(average));
+      }
       case 10:
         return tanh(matmul(a, b) + a);
       case 11:

@@ -59,7 +59,10 @@ class Execution {
       } else if (value.written) {
         memory_[k] = Ref(new Storage(value.storage->data_as_it_is(), value.bytes, value.storage->device()));
       } else {
-        memory_[k] = std::move(value.storage);
+        const Ref<Storage> input = std::move(value.storage);
+        if (input->pinned()) gpu::installed<gpu::Memory>->wait_for_copies(input->data());
+        // Otherwise a loop whose results take the memory of its inputs would keep every storage that it made.
+        memory_[k] = input->use_count() == 1 && input->backing() ? input->backing() : input;
       }
     }
   }

@@ -72,15 +72,16 @@ class FusedStep final : EpilogueSource {
       int slots[kernels::max_operands] = {}, count = 1;
       for (const Use& input : next.inputs) slots[count++] = slot_for(input);
       if (plan_.values[output.value].stored) memory_[output.value] = memory_for(k);
-      if (!next.is_pointwise()) {
-        add_sum(next, slots[1]);
-        continue;
-      }
+      if (!next.is_pointwise()) continue;
       slots[0] = plan_.values[output.value].stored ? chain_.add_output(data_of(output, memory_[output.value]))
                                                    : chain_.add_temporary(size_of(output.dtype));
       known_slots_.push_back({&output, slots[0]});
       chain_.add_map(next.is_copy() ? nullptr : next.formula->on_tile,
                      next.is_copy() ? nullptr : next.attributes->get(), slots, count);
+    }
+    // Sums are taken last, so what they read must outlast every map.
+    for (std::size_t k = 0; k < step_.members.size(); ++k) {
+      if (!member(k).is_pointwise()) add_sum(member(k), slot_for(member(k).inputs[0]));
     }
   }
 

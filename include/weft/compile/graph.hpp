@@ -28,6 +28,8 @@ struct Value {
   Fate fate = Fate::live;
   /// Whether backward saved it, so that a write to it is an error already.
   bool claimed = false;
+  /// That of its storage when the graph first used it.
+  std::uint64_t version = 0;
 };
 
 /// A tensor, as a way to read a value.

@@ -33,7 +33,7 @@ class PendingGraph final : public Producer {
     if (2 * static_cast<Index>(graph_.values.size()) >= places_.size()) grow_places();
     int& entry = places_[place_of(storage.get())];
     if (entry == 0) {
-      graph_.values.push_back({storage, storage->bytes()});
+      graph_.values.push_back({.storage = storage, .bytes = storage->bytes(), .version = storage->version()});
       entry = static_cast<int>(graph_.values.size());
     }
     return entry - 1;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <mutex>
 
 #include "weft/compile/instructions.hpp"
@@ -18,8 +17,8 @@ class Recipe final : public Producer {
         if (!use) continue;
         const Value& value = graph.values[use.value];
         use.value = static_cast<int>(values_.size());
-        values_.push_back({uses == &instruction_.inputs ? value.storage : Ref<Storage>(), value.bytes});
-        versions_.push_back(value.storage->version());
+        values_.push_back(value);
+        if (uses == &instruction_.outputs) values_.back().storage = {};
       }
     }
   }
@@ -42,7 +41,7 @@ class Recipe final : public Producer {
 
   const Ref<Storage>& ingredient(const Use& input) const {
     const Ref<Storage>& storage = values_[input.value].storage;
-    if (storage->version() != versions_[input.value]) {
+    if (storage->version() != values_[input.value].version) {
       fail("backward", {"a tensor of shape ", input.shape, " that the compiled '", instruction_.name,
                         "' needs was then changed in place.\nChange a clone() of it, or change it after backward."});
     }
@@ -52,7 +51,6 @@ class Recipe final : public Producer {
  private:
   Instruction instruction_;
   List<Value> values_;
-  List<std::uint64_t> versions_;
   std::mutex mutex_;
 };
 

@@ -91,6 +91,8 @@ class Storage : public Counted {
     if (backing) data_ = (backing_ = backing)->data_;
     wait_for({});
   }
+  /// The storage whose memory it took, if any.
+  const Ref<Storage>& backing() const { return backing_; }
 
   /// Set if the elements are a copy that can be made again. A graph then leaves them to this, and nothing may write.
   Ref<Stash> stash;

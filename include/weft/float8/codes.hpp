@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
+#include <string_view>
 
 #include "weft/cpu/dense_vector.hpp"
 #include "weft/cpu/thread_pool.hpp"
@@ -10,7 +11,7 @@
 #include "weft/tensor/gpu_norm.hpp"
 #include "weft/tensor/op.hpp"
 
-// Between tensors of numbers and tensors of float8 codes, which are bytes. Nothing here is recorded.
+// Between tensors of numbers and tensors of float8 codes, which are bytes. Autograd records nothing here.
 namespace weft {
 namespace detail {
 
@@ -99,11 +100,23 @@ template <class T>
   return number_on(x.device(), kernels::dense_peak(peaks.begin(), peaks.size()));
 }
 
+/// The same as an op, which a compiled graph can put off.
+struct LargestMagnitude {
+  static constexpr std::string_view name = "largest_magnitude";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  template <class T>
+  DynTensor<double> forward(const DynTensor<T>& x) const {
+    return largest_magnitude(x);
+  }
+};
+
 /// The scale that takes the largest magnitude in `x` to the format's largest value. An infinity gives 0 and a NaN
 /// gives NaN, and with either every element reads as NaN.
 template <class Format, class T>
 [[gnu::noinline]] Tensor<float> dynamic_scale(const DynTensor<T>& x) {
-  return Tensor<float>(map<float>(LayoutKind::contiguous, ScaleForPeak{Format::max()}, largest_magnitude(x)));
+  const auto peak = dispatch<DynTensor<double>>(LargestMagnitude{}, x);
+  return Tensor<float>(map<float>(LayoutKind::contiguous, ScaleForPeak{Format::max()}, peak));
 }
 
 template <class Format, class T>

@@ -73,6 +73,20 @@ template <class T>
   return result;
 }
 
+/// linear() on the CPU, with a weight that is given as its codes and their scale.
+template <class Format>
+struct LinearOnCodes {
+  static constexpr std::string_view name = "linear";
+  static constexpr bool differentiable = false, autocasts = true, runs_on_meta = true;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<u8>& codes, const DynTensor<float>& scale,
+                       const DynTensor<T>& bias) const {
+    if (modes.device.is_meta()) return fresh<T>(LinearSizes(x.shape(), codes.shape()).result, LayoutKind::contiguous);
+    return linear_by_slabs<T>(x, Tensor<u8>(packed(codes)), scale.item(), bias, decode_run<Format, T>);
+  }
+};
+
 /// Its weight is a wrapper of `Subclass` in the guise of a DynTensor, so the graph keeps only the codes.
 template <class Subclass, class Format>
 struct StoredLinear {
@@ -81,15 +95,18 @@ struct StoredLinear {
   static constexpr bool autocasts = true;
   static constexpr bool runs_on_meta = true;
   static constexpr bool runs_on_gpu = true;
+  /// A compiled graph cannot hold a wrapper, so it records the ops that forward calls.
+  static constexpr bool only_maps = true;
 
   Linear plain;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     const auto parts = unwrap(Tensor<T, wrapper<Subclass>>(handle(weight)));
-    if (!parts.codes().defined()) return plain.forward<T>(x, parts.exact, bias);
-    if (!modes.device.is_cpu()) return plain.forward<T>(x, decode_float8<Format, T>(parts.codes(), parts.scale), bias);
-    return linear_by_slabs<T>(x, parts.codes(), parts.scale.item(), bias, decode_run<Format, T>);
+    if (!parts.codes().defined()) return dispatch<DynTensor<T>>(plain, x, parts.exact, bias);
+    if (modes.device.is_cpu())
+      return dispatch<DynTensor<T>>(LinearOnCodes<Format>{}, x, parts.codes(), parts.scale, bias);
+    return dispatch<DynTensor<T>>(plain, x, decode_float8<Format, T>(parts.codes(), parts.scale), bias);
   }
 
   template <class T>

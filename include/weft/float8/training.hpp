@@ -11,7 +11,7 @@ namespace detail {
 /// A matrix of codes, with their values as bf16, which holds every float8 number exactly.
 struct Float8Matrix {
   template <class Format>
-  static Float8Matrix of(const DynTensor<u8>& codes, const Tensor<float>& scale, Index columns) {
+  static Float8Matrix of(const DynTensor<u8>& codes, const DynTensor<float>& scale, Index columns) {
     const auto reciprocal = [](auto x) { return 1 / x; };
     return {decode_float8<Format, bf16>(codes, number_on(codes.device(), 1.0F)),
             map<float>(LayoutKind::contiguous, reciprocal, scale), columns, 1};
@@ -62,19 +62,22 @@ struct ScaledLinear {
   static constexpr bool runs_on_meta = true;
   static constexpr bool runs_on_gpu = true;
 
+  /// For backward. Forward has them as operands, so that a compiled graph knows what it reads.
   Tensor<float> x_scale, weight_scale;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/, const DynTensor<T>& bias,
-                       const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+                       const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes, const DynTensor<float>& of_x,
+                       const DynTensor<float>& of_weight) const {
     const LinearSizes n(x_codes.shape(), weight_codes.shape());
-    return scaled_product<T>(n.result, n.rows, n.outputs, n.inputs, Float8Matrix::of<e4m3>(x_codes, x_scale, n.inputs),
-                             Float8Matrix::of<e4m3>(weight_codes, weight_scale, n.inputs).transposed(), bias);
+    return scaled_product<T>(n.result, n.rows, n.outputs, n.inputs, Float8Matrix::of<e4m3>(x_codes, of_x, n.inputs),
+                             Float8Matrix::of<e4m3>(weight_codes, of_weight, n.inputs).transposed(), bias);
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/,
-                const DynTensor<T>& /*bias*/, const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+                const DynTensor<T>& /*bias*/, const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes,
+                const auto&... /*scales*/) const {
     if (is_differentiating()) {
       fail(name, {"its backward rounds the gradient, so it has no higher derivative and no jvp.\nUse plain weights."});
     }
@@ -99,7 +102,7 @@ template <class T>
                                              const DynTensor<T>& bias) {
   const ScaledLinear op{dynamic_scale<e4m3>(x), dynamic_scale<e4m3>(weight)};
   return dispatch<DynTensor<T>>(op, x, weight, bias, encode_float8<e4m3>(x, op.x_scale),
-                                encode_float8<e4m3>(weight, op.weight_scale));
+                                encode_float8<e4m3>(weight, op.weight_scale), op.x_scale, op.weight_scale);
 }
 
 }  // namespace detail

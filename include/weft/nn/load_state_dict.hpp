@@ -75,6 +75,7 @@ class Loader {
         write.from = dense_copy(*write.from, write.from->layout);
       }
     }
+    for (const Write& write : writes_) announce_write(op, *write.to);
     for (const auto& entry : written_) entry.first->bump_version();
     for (const Write& write : writes_) copy_elements(*write.to, *write.from);
     for (const auto& [wrapped, next] : recoded_) wrapped->exchange(*next);

@@ -175,7 +175,8 @@ namespace detail {
 /// `x[ids] += 1` writes to `x` in Python. Here it would write to a copy that nobody sees again.
 template <class T, class L>
 const Tensor<T, L>& seen_elsewhere(std::string_view op, const Tensor<T, L>& temporary) {
-  if (is_exclusive(body(temporary)) && !temporary.requires_grad()) {
+  const int graphs = body(temporary).storage->is_pending() ? 1 : 0;
+  if (is_exclusive(body(temporary), graphs) && !temporary.requires_grad()) {
     fail(op, {"got a temporary copy, such as x[ids] or x[mask], so the write would be lost.\nUse index_put_."});
   }
   return temporary;

@@ -48,9 +48,11 @@ namespace detail {
 struct ClassTargets {
   DynTensor<i64> ids;
   DynTensor<bool> counts;
-  /// How many do. Only the CPU knows, as asking a GPU would mean waiting for it.
+  /// How many do. It is -1 where asking would mean waiting: for a GPU, or for a compiled graph that is to make them.
   Index count = -1;
+  bool in_graph = false;
 
+  ClassTargets() = default;
   [[gnu::noinline]] ClassTargets(std::string_view op, const Shape& input, int axis, const DynTensor<i64>& target,
                                  Index ignored) {
     check_shape(op, "target", target.shape(), input.erased(axis),
@@ -64,7 +66,7 @@ struct ClassTargets {
                                              gpu_view(counts));
     if (!target.device().is_cpu()) return;
     count = 0;
-    const i64* const from = given.data();
+    const auto* const from = reinterpret_cast<const i64*>(body(given).data());
     i64* const id = ids.data();
     bool* const flag = counts.data();
     for (Index k = 0, size = ids.numel(); k < size; ++k) {
@@ -84,6 +86,34 @@ struct ClassTargets {
     return result;
   }
 };
+
+/// ClassTargets, for a graph that computes the target.
+struct FindClassTargets {
+  static constexpr std::string_view name = "class_targets";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  std::string_view op;
+  Shape input;
+  int axis;
+  Index ignored;
+
+  template <class I>
+  std::tuple<DynTensor<I>, DynTensor<bool>> forward(const DynTensor<I>& target) const {
+    const ClassTargets found(op, input, axis, target, ignored);
+    return {found.ids, found.counts};
+  }
+};
+
+template <class I>
+[[gnu::noinline]] ClassTargets class_targets(std::string_view op, const Shape& input, int axis,
+                                             const DynTensor<I>& target, Index ignored) {
+  if (!check_can_wait(target)) return {op, input, axis, target, ignored};
+  ClassTargets result;
+  std::tie(result.ids, result.counts) =
+      dispatch<std::tuple<DynTensor<I>, DynTensor<bool>>>(FindClassTargets{op, input, axis, ignored}, target);
+  result.in_graph = true;
+  return result;
+}
 
 /// The sum over the class axis of `x` times each class's weight, if there are any.
 template <class T, class L, class W>
@@ -179,6 +209,7 @@ template <bool logits, class T, class L, class W>
   if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
   const auto total = sum(terms);
   if (weight.defined()) return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  if (targets.in_graph) return LossOf<T, L, W>(cast<T>(total / sum(cast<Real>(targets.counts))));
   if (targets.count < 0) return LossOf<T, L, W>(cast<T>(total / Tensor<Real>(targets.count_as(dtype_of<Real>))));
   return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
 }
@@ -206,7 +237,7 @@ detail::LossOf<T, Layout, WeightLayout> nll_loss(const Tensor<T, Layout>& input,
                                                  const NllLossOptions<T, WeightLayout>& options = {}) {
   if constexpr (detail::require_floating<T>() && detail::require_index<I, TargetLayout>()) {
     const int axis = detail::class_axis("nll_loss", input.shape(), options.weight);
-    const detail::ClassTargets targets("nll_loss", input.shape(), axis, target, options.ignore_index);
+    const auto targets = detail::class_targets<I>("nll_loss", input.shape(), axis, target, options.ignore_index);
     const CrossEntropyOptions<T, WeightLayout> unsmoothed{options.weight, options.ignore_index, options.reduction};
     return detail::loss_of_classes<false>(detail::erased(input), axis, targets, unsmoothed);
   } else {
@@ -228,7 +259,7 @@ detail::LossOf<T, Layout, TargetLayout, WeightLayout> cross_entropy(
     if constexpr (detail::require_same_elements<T, U>())
       return detail::loss_of_probabilities(detail::erased(input), axis, detail::erased(target), options);
   } else if constexpr (detail::require_index<U, TargetLayout>()) {
-    const detail::ClassTargets targets("cross_entropy", input.shape(), axis, target, options.ignore_index);
+    const auto targets = detail::class_targets<U>("cross_entropy", input.shape(), axis, target, options.ignore_index);
     return detail::loss_of_classes<true>(detail::erased(input), axis, targets, options);
   }
   return {};  // spares the caller a second error

@@ -37,7 +37,6 @@ struct Embedding : IndexSelect {
     }
     slices.skipped = row < 0 ? row + weight[0] : row;
   }
-  check_ids("embedding", "ids", *lying_as(ids, LayoutKind::contiguous), 0, weight[0]);
   return {{slices}};
 }
 
@@ -65,7 +64,8 @@ Tensor<T, detail::WrapperOr<contiguous, Layout>> embedding(const Tensor<I, IdLay
                                                            const Tensor<T, Layout>& weight,
                                                            const EmbeddingOptions& options = {}) {
   if constexpr (detail::require_index<I, IdLayout>()) {
-    return dispatch<Tensor<T>>(detail::checked_embedding(ids, weight.shape(), options), weight, ids);
+    const detail::Embedding op = detail::checked_embedding(ids, weight.shape(), options);
+    return dispatch<Tensor<T>>(op, weight, detail::checked_ids<I>("embedding", "ids", ids, 0, weight.size(0)));
   } else {
     return {};
   }

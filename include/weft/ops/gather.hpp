@@ -149,7 +149,6 @@ struct Scatter {
                                              const TensorBase& index) {
   const int along = wrap_axis(op, axis, shape.rank());
   check_index_fits(op, index.shape(), "x", shape, along);
-  check_ids(op, "index", *lying_as(index, dense_kind(index.layout())), 0, shape.empty() ? 1 : shape[along]);
   return {shape, dense_kind(layout), along};
 }
 
@@ -157,13 +156,14 @@ template <class O, class T, class L, class I, class IndexLayout, class Source>
 auto call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index, const Source& source) {
   if constexpr (require_index<I, IndexLayout>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
     const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
+    const auto ids = checked_index<I>(O::name, index, x.shape(), op.picks.axis);
     auto values = erased(as_tensor<T>(O::name, source, x.device()));
     if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
     check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
     for (int next = 0; next < index.rank(); ++next) {
       if (values.size(next) != index.size(next)) values = narrow(values, next, 0, index.size(next));
     }
-    return dispatch<Tensor<T, DenseOf<L>>>(op, x, index, values);
+    return dispatch<Tensor<T, DenseOf<L>>>(op, x, ids, values);
   } else {
     return Tensor<T>();
   }
@@ -184,7 +184,8 @@ template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
 Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis, const Tensor<I, IndexLayout>& index) {
   if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::Gather op{detail::checked_picks("gather", x.shape(), detail::kind(x), axis, index)};
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+    const auto ids = detail::checked_index<I>("gather", index, x.shape(), op.picks.axis);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids);
   } else {
     return {};
   }

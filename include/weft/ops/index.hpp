@@ -83,8 +83,7 @@ template <Element T, LayoutPolicy Layout, Numeric I, LayoutPolicy IdLayout>
 Tensor<T, detail::WrapperOr<contiguous, Layout>> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
   if constexpr (detail::require_index<I, IdLayout>()) {
     const Index rows = x.shape()[detail::existing_axis("index", x.shape(), 0)];
-    const DynTensor<I> list = detail::packed(ids);
-    detail::check_ids("index", "ids", detail::body(list), -rows, rows);
+    const DynTensor<I> list = detail::checked_ids<I>("index", "ids", ids, -rows, rows);
     const auto from_front = [rows](auto id) { return where(id < 0, id + rows, id); };
     return detail::take_rows(detail::as_operand(x), detail::map<i64>(LayoutKind::contiguous, from_front, list));
   } else {

@@ -30,6 +30,43 @@ constexpr bool require_index() {
             " up to but not including ", end, "."});
 }
 
+/// Whether a compiled graph has yet to compute `ids`, and can check them when it has. Under a checkpoint it cannot, as
+/// the second run is not recorded and has to save the same tensors.
+inline bool check_can_wait(const TensorBase& ids) {
+  return modes.recording && modes.stash == nullptr && body(ids).storage->is_pending();
+}
+
+/// check_ids() in a graph. It gives a copy, so that ids which it refused reach no kernel, in backward either.
+struct CheckIds {
+  static constexpr std::string_view name = "check_ids";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  std::string_view op, argument;
+  Index first, end;
+
+  template <class I>
+  DynTensor<I> forward(const DynTensor<I>& ids) const {
+    DynTensor<I> copy(dense_copy(body(ids), ids.layout()));
+    check_ids(op, argument, body(copy), first, end);
+    return copy;
+  }
+};
+
+/// What to give a kernel for `ids`, which must lie in [first, end).
+template <class I>
+[[gnu::noinline]] DynTensor<I> checked_ids(std::string_view op, std::string_view argument, const DynTensor<I>& ids,
+                                           Index first, Index end) {
+  if (check_can_wait(ids)) return dispatch<DynTensor<I>>(CheckIds{op, argument, first, end}, ids);
+  check_ids(op, argument, *lying_as(ids, dense_kind(ids.layout())), first, end);
+  return ids;
+}
+
+/// The same for positions along an axis of `shape`.
+template <class I>
+DynTensor<I> checked_index(std::string_view op, const DynTensor<I>& index, const Shape& shape, int axis) {
+  return checked_ids(op, "index", index, 0, shape.empty() ? 1 : shape[axis]);
+}
+
 /// A result to write into, which starts as `x`, or as zeros if that is undefined.
 [[gnu::noinline]] inline Ref<Body> copy_or_zeros(const TensorBase& x, DType dtype, const Shape& shape,
                                                  LayoutKind layout) {
@@ -131,7 +168,6 @@ struct IndexAdd {
   if (shape.empty() && index.numel() != 1) {
     fail(op, {"'index' has shape ", index.shape(), ", expected one element, as 'x' is a scalar."});
   }
-  check_ids(op, "index", *lying_as(index, LayoutKind::contiguous), 0, shape.empty() ? 1 : shape[along]);
   return {shape, shape.empty() ? shape : shape.with(along, index.numel()), along, dense_kind(layout)};
 }
 
@@ -147,7 +183,8 @@ Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Inde
                                                 const Tensor<I, IndexLayout>& index) {
   if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::IndexSelect op{detail::checked_slices("index_select", x.shape(), detail::kind(x), axis, index)};
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+    const auto ids = detail::checked_index<I>("index_select", index, x.shape(), op.slices.axis);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids);
   } else {
     return {};
   }
@@ -162,6 +199,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(
                                                                                 const IndexAddOptions& options = {}) {
   if constexpr (detail::require_index<I, IndexLayout>() && detail::require_same_elements<T, U>()) {
     const detail::IndexAdd op{detail::checked_slices("index_add", x.shape(), detail::kind(x), axis, index)};
+    const auto ids = detail::checked_index<I>("index_add", index, x.shape(), op.slices.axis);
     detail::check_shape("index_add", "source", source.shape(), op.slices.picked);
     auto terms = detail::erased(source);
     if (options.alpha != 1) {
@@ -171,7 +209,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(
       using Number = std::conditional_t<Integer<T>, i64, double>;
       terms = detail::affine(terms, detail::scalar_as<T>("index_add", static_cast<Number>(options.alpha)));
     }
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index, terms);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids, terms);
   } else {
     return {};
   }

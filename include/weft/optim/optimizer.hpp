@@ -247,7 +247,10 @@ class Optimizer {
     return job;
   }
 
-  static void* address_for_step(const Body& tensor) { return is_on_gpu(tensor) ? tensor.address() : tensor.data(); }
+  static void* address_for_step(const Body& tensor) {
+    announce_write(Rule::name, tensor);
+    return is_on_gpu(tensor) ? tensor.address() : tensor.data();
+  }
 
   static void step_on_gpus(const std::vector<Job>& jobs) {
     Index count = 0;

@@ -34,6 +34,7 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
   if (is_meta(*part)) {
     fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one with values."});
   }
+  announce_write(op, *part);
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 

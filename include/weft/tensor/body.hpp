@@ -123,9 +123,11 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
 }
 
 /// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.
-[[gnu::noinline]] inline bool is_exclusive(const Body& body) {
+/// `ignored` owners of its storage do not count.
+[[gnu::noinline]] inline bool is_exclusive(const Body& body, int ignored = 0) {
   const Storage& storage = *body.storage;
-  const bool alone = body.base ? body.base->use_count() == 1 && storage.use_count() == 2 : storage.use_count() == 1;
+  const int owners = storage.use_count() - ignored;
+  const bool alone = body.base ? body.base->use_count() == 1 && owners == 2 : owners == 1;
   return body.use_count() == 1 && alone && storage.owned() && body.layout != LayoutKind::strided &&
          storage.bytes() == static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
 }

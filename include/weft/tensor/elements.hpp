@@ -37,6 +37,7 @@ inline void copy_across_devices(const Body& to, const Body& from);
 [[gnu::noinline]] inline void copy_elements(const Body& to, const Body& from) {
   if (is_meta(to)) return;
   check_has_values("copy", from);
+  announce_write("copy", to);
   if (device_of(to) != device_of(from)) return copy_across_devices(to, from);
   if (is_on_gpu(to)) return gpu::table<gpu::Copies>().copy(gpu_view(to), gpu_view(from));
   kernels::copy(to.shape, strided_data(to), strided_data(from));
@@ -59,6 +60,7 @@ inline void copy_across_devices(const Body& to, const Body& from) {
 /// Sets every element to the one at `value`, which is on the host.
 [[gnu::noinline]] inline void fill_elements(const Body& to, const void* value) {
   if (is_meta(to)) return;
+  announce_write("fill", to);
   if (is_on_gpu(to)) return gpu::table<gpu::Copies>().fill(gpu_view(to), value);
   constexpr Strides nowhere;
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});

@@ -42,7 +42,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 
 /// Throws unless `target` may be overwritten, and marks its storage as changed.
 [[gnu::noinline]] inline void begin_write(std::string_view op, const Body& target) {
-  if (modes.recorder != nullptr) modes.recorder->before_write(op, *target.storage);
+  announce_write(op, target);
   begin_deferrable_write(op, target);
 }
 

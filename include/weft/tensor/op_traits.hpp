@@ -61,7 +61,7 @@ concept Recordable = RunsOnMeta<O> && !NotRecordable<O>;
 template <class O>
 concept Communicates = O::communicates;
 
-/// `only_maps`: forward reads no elements but through map(). Nor does that of a pointwise op.
+/// `only_maps`: forward reads no elements but through map() or other ops. Nor does that of a pointwise op.
 template <class O>
 concept OnlyMaps = IsPointwise<O> || O::only_maps;
 

@@ -70,6 +70,11 @@ inline const kernels::Epilogue* epilogue_for(const Body& result) {
   return modes.epilogue != nullptr ? std::exchange(modes.epilogue, nullptr)->attach(result) : nullptr;
 }
 
+/// For a write that a recorder cannot put off: the ops that were called before it get to read `target` first.
+inline void announce_write(std::string_view op, const Body& target) {
+  if (modes.recorder != nullptr) modes.recorder->before_write(op, *target.storage);
+}
+
 /// For what has effects that a recorder cannot see, such as a message to another rank.
 inline void run_pending(std::string_view op, std::string_view why) {
   if (modes.recorder != nullptr) modes.recorder->interrupt(op, why);

@@ -90,7 +90,7 @@ class TensorBase {
 
   [[gnu::noinline]] std::byte* raw_data() const {
     const detail::Body& body = detail::raw_body(*this);
-    if (detail::modes.recorder != nullptr) detail::modes.recorder->before_write("data", *body.storage);
+    detail::announce_write("data", body);
     return body.data();
   }
 

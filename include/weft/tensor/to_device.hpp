@@ -76,7 +76,8 @@ template <Element T, LayoutPolicy Layout>
 T* device_data(const Tensor<T, Layout>& x) {
   static_assert(!WrapperLayout<Layout>, "weft: a wrapper has no elements of its own. Use unwrap(x).");
   if (!x.device().is_cuda()) detail::fail("device_data", {"'x' is on ", x.device(), ", expected a GPU.\nUse data()."});
-  return reinterpret_cast<T*>(detail::raw_body(x).address());
+  detail::announce_write("device_data", detail::raw_body(x));
+  return reinterpret_cast<T*>(detail::body(x).address());
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/table/evaluate.hpp"
+#include "ops/table/pairs.hpp"
 #include "ops/table/stored.hpp"
 #include "weft/tensor/jvp.hpp"
 
@@ -60,22 +61,6 @@ void check_each_input_alone(const Row& row, const Tensors& inputs, const Tensors
     check_same("one input requires grad", {evaluate(row.on_doubles, alone, LayoutKind::contiguous).back()},
                {want[gradient++]}, 1e-10);
   }
-}
-
-AnyTensor pair_of(const AnyTensor& a, const AnyTensor& b) {
-  if (a.dtype() == DType::f64) {
-    return wrap<test::Pair>(test::Pair::Parts<double>{a.as<double, any_layout>(), b.as<double, any_layout>()});
-  }
-  return wrap<test::Pair>(test::Pair::Parts<bool>{a.as<bool, any_layout>(), b.as<bool, any_layout>()});
-}
-
-/// A plain output, which no wrapper went into, is both halves.
-AnyTensor half_of(const AnyTensor& x, bool second) {
-  if (x.layout() != LayoutKind::wrapper) return x;
-  return detail::visit_element(x.dtype(), [&]<class T>(T) {
-    const auto parts = unwrap(x.as<T, wrapper<test::Pair>>());
-    return AnyTensor(second ? parts.b : parts.a);
-  });
 }
 
 /// One run on Pairs against a plain run on each half. The halves differ in values and in layout, and share the inputs

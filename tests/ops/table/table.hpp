@@ -21,7 +21,8 @@
 // Each row runs on scalars, at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values
 // and gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with
 // each input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
-// wrappers. tests/gpu/table/ runs the same rows on the meta device and on a GPU, against the CPU.
+// wrappers. tests/gpu/table/ runs the same rows on the meta device and on a GPU, against the CPU, and
+// tests/compile/table/ runs them compiled.
 //
 // After adding a row, store PyTorch's values with tools/op_values.py.
 namespace weft::table {
@@ -150,7 +151,7 @@ Row row(std::string_view name, std::string_view torch, F /*op*/, const InputOf<T
           {wrapped...}};
 }
 
-/// Runs every check on every row: those of runner.cpp, or of tests/gpu/table/runner.cpp if that is linked instead.
+/// Runs every check on every row: those of runner.cpp, or of another runner that is linked instead.
 void check_table(std::string_view family, const std::vector<Row>& rows);
 
 }  // namespace weft::table

@@ -152,7 +152,9 @@ template <std::same_as<i64> I, Element T, LayoutPolicy Layout>
 Tensor<T, wrapper<dist::DTensor>> embedding(const Tensor<I, wrapper<dist::DTensor>>& ids,
                                             const Tensor<T, Layout>& weight, const EmbeddingOptions& options = {}) {
   const auto whole_ids = detail::without_partials("embedding", ids);
-  detail::Embedding op = detail::checked_embedding(unwrap(whole_ids).local, weight.shape(), options);
+  const DynTensor<I> local = detail::packed(unwrap(whole_ids).local);
+  detail::Embedding op = detail::checked_embedding(local, weight.shape(), options);
+  detail::check_ids("embedding", "ids", detail::body(local), 0, weight.size(0));
   op.slices.picked = detail::Slices::shape_for(weight.shape(), 0, ids.shape());
   return dispatch<Tensor<T>>(op, weight, whole_ids);
 }
