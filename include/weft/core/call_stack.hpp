@@ -43,12 +43,12 @@ class CallStack : public Counted {
 
   /// "model.cpp:42" for the innermost frame that is not weft's or the standard library's. Empty if that is unknown.
   [[gnu::cold]] std::string user_line() const {
-    for (int frame = 0; frame < depth_; ++frame) {
-      const std::string lines = source_lines(addresses_[frame]);
-      if (lines.empty() || lines[0] == '?' || lines[0] == ':') return {};
+    for (int frame = 0; frame < depth_;) {
+      const std::string lines = source_lines(frame);
+      if (lines.empty()) return {};
       for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
         const std::string line = lines.substr(at, end - at);
-        if (line.find(":?") != std::string::npos) return {};
+        if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
         if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
       }
     }
@@ -67,19 +67,30 @@ class CallStack : public Counted {
     return line.find(own) != std::string_view::npos || line.find("/include/c++/") != std::string_view::npos;
   }
 
-  /// A line for the code at `address`, and one for each function that it was inlined into.
-  static std::string source_lines([[maybe_unused]] std::uintptr_t address) {
+  /// A line for each frame, and one for each function that it was inlined into. Reading debug information is slow, so
+  /// this takes all the frames in a row that lie in one binary, and moves `frame` past them.
+  std::string source_lines([[maybe_unused]] int& frame) const {
 #ifdef __linux__
+    const link_map* const object = object_at(addresses_[frame]);
+    if (object == nullptr) return {};
+    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
+    char offsets[max_depth][24];
+    const char* command[max_depth + 5] = {"addr2line", "--inlines", "-e", file.c_str()};
+    for (int count = 0; frame < depth_ && object_at(addresses_[frame]) == object; ++frame, ++count) {
+      const auto offset = static_cast<unsigned long long>(addresses_[frame] - object->l_addr);
+      std::snprintf(offsets[count], sizeof offsets[count], "%llx", offset);
+      command[4 + count] = offsets[count];
+    }
+    return output_of(command);
+  }
+
+  static const link_map* object_at(std::uintptr_t address) {
     Dl_info symbol;
     link_map* object = nullptr;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
-    if (dladdr1(reinterpret_cast<void*>(address), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) == 0)
-      return {};
-    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
-    char offset[24];
-    std::snprintf(offset, sizeof offset, "%llx", static_cast<unsigned long long>(address - object->l_addr));
-    const char* const command[] = {"addr2line", "--inlines", "-e", file.c_str(), offset, nullptr};
-    return output_of(command);
+    const int found =
+        dladdr1(reinterpret_cast<void*>(address), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    return found != 0 ? object : nullptr;
   }
 
   static std::string output_of(const char* const* command) {
