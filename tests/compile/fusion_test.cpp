@@ -352,6 +352,12 @@ TEST_CASE("bias, activation and residual are folded into a convolution, in both 
   }
 }
 
+TEST_CASE("a chain too large for the cache gives the same bits as its ops") {
+  const List inputs{randn({3, 701, 1001}), randn({701, 1})};
+  const Body body = [](const List& in) -> X { return (in[0] + in[1]) * in[0]; };
+  CHECK(same_bits(detail::body(compile(body)(inputs)), detail::body(body(inputs))));
+}
+
 TEST_CASE("an epilogue keeps the product if backward needs it, and takes 16-bit types") {
   const Body layer = [](const List& in) -> X { return silu(conv2d(in[0], in[1], in[2], {.padding = 1})) + in[0]; };
   const Body narrow = [](const List& in) -> X {

@@ -33,15 +33,30 @@ using TileKernel = void (*)(const void* function, const Tile& tile);
 /// Reads one operand of a tile as vectors of N lanes. A bool arrives as a mask, fit to select among such vectors.
 template <class T, int N>
 struct PatchReader {
-  const T* row;
-  Index row_stride;
-  bool repeated;
+  /// A repeated element is read from here, as a branch for each vector would cost more than most formulas do.
+  struct Copies {
+    T elements[N];
+  };
 
-  explicit PatchReader(const Patch& patch)
-      : row(reinterpret_cast<const T*>(patch.data)), row_stride(patch.row_stride), repeated(patch.column_stride == 0) {}
+  const T *row, *source = nullptr;
+  T* copies;
+  Index row_stride, position_mask;
+
+  PatchReader(const Patch& patch, Copies&& room)
+      : row(reinterpret_cast<const T*>(patch.data)),
+        copies(room.elements),
+        row_stride(patch.row_stride),
+        position_mask(patch.column_stride == 0 ? 0 : -1) {}
+
+  [[gnu::always_inline]] void start_row() {
+    source = position_mask == 0 ? copies : row;
+    if (position_mask != 0) return;
+    const T element = *row;
+    for (int lane = 0; lane < N; ++lane) copies[lane] = element;
+  }
 
   [[gnu::always_inline]] auto read(Index at, Index count) const {
-    const auto value = repeated ? Vec<LaneOf<T>, N>(static_cast<LaneOf<T>>(*row)) : load<T, N>(row + at, count);
+    const auto value = load<T, N>(source + (at & position_mask), count);
     if constexpr (std::same_as<T, bool>) {
       return convert<SameWidthInt<char[vector_bytes / N]>>(value) != 0;
     } else {
@@ -55,6 +70,7 @@ template <class Out, int N, class F, class... In>
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
+    (in.start_row(), ...);
     for (Index at = 0; at < columns; at += N) {
       const auto value = function(in.read(at, columns - at)...);
       if constexpr (std::same_as<Out, bool>) {
@@ -79,7 +95,7 @@ template <std::size_t... k, class F, class Out, class... In>
 struct MapKernel<std::index_sequence<k...>, F, Out, In...> {
   [[gnu::flatten]] static void run(const void* function, const Tile& tile) {
     constexpr int width = common_lanes<Out, In...>;
-    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1])...);
+    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
   }
 };
 
