@@ -28,3 +28,19 @@ class Training:
         loss.backward()
         self.optimizer.step()
         return loss
+
+
+def random_batch() -> dict[str, Tensor]:
+    return {
+        "images": torch.randn(BATCH, 1, SIDE, SIDE),
+        "noise": torch.randn(BATCH, 1, SIDE, SIDE),
+        "levels": torch.randint(1000, (BATCH,)),
+        "labels": torch.randint(10, (BATCH,)),
+    }
+
+
+def first_steps(peer: Training) -> dict[str, Tensor]:
+    """The first step's loss and gradients, and the second loss, which shows that the optimizers agree too."""
+    found = {"first loss": peer.step()}
+    found |= {name: parameter.grad for name, parameter in peer.model.named_parameters()}
+    return found | {"second loss": peer.step()}

@@ -6,26 +6,18 @@ from functools import partial
 import torch
 from harness import Bench, Figure, check_agreement, median_ms
 from unet_model import UNet
-from unet_training import BATCH, LAYOUTS, REPEATS, SIDE, Mode, Training
+from unet_training import LAYOUTS, REPEATS, Mode, Training, first_steps, random_batch
 
 
 def run(bench: Bench) -> Iterator[Figure]:
     model = UNet().to(bench.device)
-    batch = {
-        "images": torch.randn(BATCH, 1, SIDE, SIDE),
-        "noise": torch.randn(BATCH, 1, SIDE, SIDE),
-        "levels": torch.randint(1000, (BATCH,)),
-        "labels": torch.randint(10, (BATCH,)),
-    }
-    batch = {name: tensor.to(bench.device) for name, tensor in batch.items()}
+    batch = {name: tensor.to(bench.device) for name, tensor in random_batch().items()}
     weft = bench.weft_program("unet", model.state_dict(prefix="model.") | batch)
     peers = [Training(model, batch, layout, "f32") for layout in LAYOUTS]
 
-    # The second loss shows that the optimizers agree too. Both sides are timed with cuDNN's TF32, but checked without.
+    # Both sides are timed with cuDNN's TF32, but checked without.
     torch.backends.cudnn.allow_tf32 = False
-    expected = {"first loss": peers[0].step()}
-    expected |= {name: parameter.grad for name, parameter in peers[0].model.named_parameters()}
-    expected["second loss"] = peers[0].step()
+    expected = first_steps(peers[0])
     check_agreement(weft.results("f32 without tf32"), expected, tolerance=1e-3)
     torch.backends.cudnn.allow_tf32 = True
 
