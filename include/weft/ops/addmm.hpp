@@ -20,9 +20,9 @@ auto add_product(std::string_view op, const Tensor<T, L>& x, const TensorLike au
                  const AddmmOptions& options) {
   lined_up(op, x.shape(), product.shape());
   auto term = to_dense(x, LayoutKind::contiguous);
-  const OnDevice beside(x.device());
   // A beta of 0 drops NaN too.
-  if (options.beta != 1) term = options.beta == 0 ? where(scalar_tensor<bool>(false), term, 0) : term * options.beta;
+  if (options.beta != 1)
+    term = options.beta == 0 ? where(scalar_tensor<bool>(false, x.device()), term, 0) : term * options.beta;
   return (options.alpha == 1 ? product : product * options.alpha) + Tensor<T, StaticOr<contiguous, L>>(term);
 }
 
