@@ -75,7 +75,7 @@ TEST_CASE("a compiled run learns as an uncompiled one does, and --profile shows 
   CHECK(plain.output.find(" + ") == std::string::npos);
   CHECK(contents(data.scratch / "fast/trace.json").starts_with("{\"traceEvents\""));
   const auto losses = [&](const std::string& out) {
-    return weft::load_safetensors(data.scratch / (out + "/checkpoint.safetensors")).at("losses").as<float>();
+    return weft::load_safetensors(data.scratch / (out + "/checkpoint.safetensors")).at("run.losses").as<float>();
   };
   CHECK(weft::allclose(losses("fast"), losses("plain"), 1e-4));
 }

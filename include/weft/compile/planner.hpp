@@ -27,6 +27,9 @@ class Planner {
  private:
   /// The most instructions between a recomputed value and those that are kept.
   static constexpr int deepest_recipe = 4;
+  static constexpr double impossible = 1e30;
+  /// In place of a chain's product, which it then cannot have.
+  static constexpr int has_sum = -2;
 
   struct Facts {
     bool needed = false;
@@ -45,13 +48,12 @@ class Planner {
 
   bool is_cheap(int at) const {
     const Instruction& maker = instruction(at);
-    return (maker.is_pointwise() || maker.op->cheap) && graph_.is_free(maker);
+    return maker.is_pointwise() && graph_.is_free(maker);
   }
 
   /// The bytes that would be kept only so that `value` can be an ingredient. Too many, if it cannot be one.
   double cost_as_ingredient(int value, int depth) const {
     const Value& facts = graph_.values[value];
-    constexpr double impossible = 1e30;
     if (placement(value).recomputed) return depth + depths_[value] <= deepest_recipe ? 0 : impossible;
     // The program may write to a tensor that it holds, unless backward has saved it.
     if (facts.fate == Fate::live) return facts.claimed ? 0 : impossible;
@@ -61,8 +63,7 @@ class Planner {
 
   double cost_of_recipe(int value, int depth) const {
     const int producer = graph_.values[value].producer;
-    if (producer < 0 || depth == deepest_recipe || !is_cheap(producer)) return 1e30;
-    if (instruction(producer).outputs[0].value != value) return 1e30;
+    if (producer < 0 || depth == deepest_recipe || !is_cheap(producer)) return impossible;
     double cost = 0;
     for (const Use& input : instruction(producer).inputs)
       cost += input ? cost_as_ingredient(input.value, depth + 1) : 0;
@@ -178,7 +179,6 @@ class Planner {
     if (first.product != -1) own.product = first.product;
     if (sums) own.product = has_sum;
   }
-  static constexpr int has_sum = -2;
 
   void list_steps() {
     for (int at = 0; at < graph_.size(); ++at) {

@@ -73,10 +73,6 @@ concept OnlyCopies = O::only_copies;
 template <class O>
 concept TakesEpilogue = O::takes_epilogue;
 
-/// `cheap`: a compiled backward may run the op again, in place of keeping its first result.
-template <class O>
-concept IsCheap = O::cheap;
-
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>
 concept Autocasts = O::autocasts;
