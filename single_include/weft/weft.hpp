@@ -306,6 +306,12 @@ template <class Wide>
   return {{a, b, c, d}};
 }
 
+/// The seed of the stream that has number `index` among those that branch off at `source`.
+constexpr std::uint64_t branch_seed(const Generator& source, std::uint64_t index) {
+  const auto block = philox(source.seed(), source.offset() + index);
+  return block.word[0] << 32 | block.word[1];
+}
+
 }  // namespace detail
 }  // namespace weft
 
@@ -530,14 +536,20 @@ class CallStack : public Counted {
         this);
   }
 
+  bool same_as(const CallStack& other) const {
+    int frame = 0;
+    while (frame < depth_ && addresses_[frame] == other.addresses_[frame]) ++frame;
+    return frame == depth_ && frame == other.depth_;
+  }
+
   /// "model.cpp:42" for the innermost frame that is not weft's or the standard library's. Empty if that is unknown.
   [[gnu::cold]] std::string user_line() const {
-    for (int frame = 0; frame < depth_; ++frame) {
-      const std::string lines = source_lines(addresses_[frame]);
-      if (lines.empty() || lines[0] == '?' || lines[0] == ':') return {};
+    for (int frame = 0; frame < depth_;) {
+      const std::string lines = source_lines(frame);
+      if (lines.empty()) return {};
       for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
         const std::string line = lines.substr(at, end - at);
-        if (line.find(":?") != std::string::npos) return {};
+        if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
         if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
       }
     }
@@ -556,19 +568,30 @@ class CallStack : public Counted {
     return line.find(own) != std::string_view::npos || line.find("/include/c++/") != std::string_view::npos;
   }
 
-  /// A line for the code at `address`, and one for each function that it was inlined into.
-  static std::string source_lines([[maybe_unused]] std::uintptr_t address) {
+  /// A line for each frame, and one for each function that it was inlined into. Reading debug information is slow, so
+  /// this takes all the frames in a row that lie in one binary, and moves `frame` past them.
+  std::string source_lines([[maybe_unused]] int& frame) const {
 #ifdef __linux__
+    const link_map* const object = object_at(addresses_[frame]);
+    if (object == nullptr) return {};
+    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
+    char offsets[max_depth][24];
+    const char* command[max_depth + 5] = {"addr2line", "--inlines", "-e", file.c_str()};
+    for (int count = 0; frame < depth_ && object_at(addresses_[frame]) == object; ++frame, ++count) {
+      const auto offset = static_cast<unsigned long long>(addresses_[frame] - object->l_addr);
+      std::snprintf(offsets[count], sizeof offsets[count], "%llx", offset);
+      command[4 + count] = offsets[count];
+    }
+    return output_of(command);
+  }
+
+  static const link_map* object_at(std::uintptr_t address) {
     Dl_info symbol;
     link_map* object = nullptr;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
-    if (dladdr1(reinterpret_cast<void*>(address), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) == 0)
-      return {};
-    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
-    char offset[24];
-    std::snprintf(offset, sizeof offset, "%llx", static_cast<unsigned long long>(address - object->l_addr));
-    const char* const command[] = {"addr2line", "--inlines", "-e", file.c_str(), offset, nullptr};
-    return output_of(command);
+    const int found =
+        dladdr1(reinterpret_cast<void*>(address), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    return found != 0 ? object : nullptr;
   }
 
   static std::string output_of(const char* const* command) {
@@ -849,7 +872,9 @@ class Array {
 
 // ---- weft/tensor/in_place.hpp
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
+#include <utility>
 
 // ---- weft/tensor/elements.hpp
 #include <cstddef>
@@ -857,6 +882,78 @@ class Array {
 #include <cstring>
 #include <initializer_list>
 #include <string_view>
+
+// ---- weft/core/attributes.hpp
+#include <cstddef>
+#include <cstring>
+#include <new>
+#include <type_traits>
+
+// ---- weft/core/attributes.hpp
+namespace weft::detail {
+
+/// How to keep a copy of an op or a formula whose type has been forgotten.
+struct AttributeType {
+  std::size_t size;
+  void (*copy)(void* to, const void* from);
+  /// Null for plain bytes, which can be compared too.
+  void (*destroy)(void* object);
+};
+
+template <class X>
+struct AttributeFunctions {
+  [[gnu::cold]] static void copy(void* to, const void* from) {
+    [[maybe_unused]] X* const object = new (to) X(*static_cast<const X*>(from));
+#if __has_builtin(__builtin_clear_padding)
+    if constexpr (std::is_trivially_copyable_v<X>) __builtin_clear_padding(object);
+#endif
+  }
+  [[gnu::cold]] static void destroy(void* object) { static_cast<X*>(object)->~X(); }
+};
+
+template <class X>
+constexpr AttributeType attribute_type() {
+  if constexpr (std::is_trivially_copyable_v<X>) {
+    return {sizeof(X), AttributeFunctions<X>::copy, nullptr};
+  } else {
+    return {sizeof(X), AttributeFunctions<X>::copy, AttributeFunctions<X>::destroy};
+  }
+}
+
+/// A copy of an op or a formula.
+class Attributes : public Counted {
+ public:
+  Attributes(const AttributeType& type, const void* from) : type_(type), bytes_(type.size) {
+    type.copy(bytes_.first, from);
+  }
+  ~Attributes() override {
+    if (type_.destroy != nullptr) type_.destroy(bytes_.first);
+  }
+
+  const void* get() const { return bytes_.first; }
+
+  /// For two of one type. False where it cannot be told.
+  bool same_as(const Attributes& other) const {
+    return type_.destroy == nullptr && std::memcmp(get(), other.get(), type_.size) == 0;
+  }
+
+ private:
+  struct Bytes {
+    static constexpr std::align_val_t alignment{64};
+
+    explicit Bytes(std::size_t size) : first(std::memset(operator new(size, alignment), 0, size)) {}
+    Bytes(const Bytes&) = delete;
+    Bytes& operator=(const Bytes&) = delete;
+    ~Bytes() { operator delete(first, alignment); }
+
+    void* first;
+  };
+
+  AttributeType type_;
+  Bytes bytes_;
+};
+
+}  // namespace weft::detail
 
 // ---- weft/cpu/copy.hpp
 #include <cstdint>
@@ -1447,6 +1544,9 @@ namespace detail {
 
 using RangeTask = FunctionRef<void(Index begin, Index end)>;
 
+/// Among how many threads, such as the ranks of dist::spawn, this one has only its share of the pool's size.
+inline constinit thread_local int pool_sharers = 1;
+
 /// The one pool. Each thread starts on its own share of a range, so that consecutive ops find their data in the same
 /// core's cache, and then helps with the others' shares. The caller never waits for a worker that has not joined in.
 class ThreadPool {
@@ -1463,7 +1563,7 @@ class ThreadPool {
   void set_threads(int count) { threads_.store(count, std::memory_order_relaxed); }
 
   [[gnu::noinline]] void run(Index count, Index grain, RangeTask task) {
-    const int team = static_cast<int>(smaller(threads(), count / grain));
+    const int team = static_cast<int>(smaller(threads() / pool_sharers, count / grain));
     if (team < 2 || busy_.exchange(true, std::memory_order_acquire)) return task(0, count);
     if (workers_ < team - 1) start_workers(team - 1);
     task_ = &task;
@@ -1660,22 +1760,50 @@ struct Patch {
   bool scattered() const { return column_stride != 0 && column_stride != 1; }
 };
 
-struct Tile {
+template <int most_operands>
+struct TileOf {
   Index rows, columns;
-  Patch patch[max_operands];
+  Patch patch[most_operands];
 };
 
-class Tiling {
+using Tile = TileOf<max_operands>;
+
+template <int most_operands>
+class TilingOf {
  public:
-  Tiling(const Shape& shape, const StridedData* operands, int count) : operands_(operands), count_(count) {
+  using Tile = TileOf<most_operands>;
+
+  /// A tile has at most `capacity` elements, in at most `widest` columns.
+  TilingOf(const Shape& shape, const StridedData* operands, int count, Index capacity = 4 * staged_tile_size,
+           Index widest = 4 * staged_tile_size)
+      : operands_(operands), count_(count) {
     for (int axis = 0; axis < shape.rank(); ++axis) insert_axis(shape[axis], axis);
     merge_axes();
     while (rank_ < 2) axes_[rank_++] = {.size = 1, .stride = {}};
-    choose_tile();
+    choose_tile(capacity, smaller(widest, capacity));
   }
 
   Index tile_count() const { return tile_count_; }
   Index tile_size() const { return tile_rows_ * tile_columns_; }
+
+  // The axes that are left once neighbours have merged. The first is along the columns and the second along the rows.
+  int rank() const { return rank_; }
+  Index size(int axis) const { return axes_[axis].size; }
+  Index stride(int axis, int operand) const { return axes_[axis].stride[operand]; }
+  Index tiles(int axis) const { return axes_[axis].tiles; }
+  Index step(int axis) const { return axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1; }
+
+  /// The tile that starts at element `offset` of operand 0, which is dense.
+  Tile at(Index offset, Index rows, Index columns) const {
+    Tile tile = (*this)[0];
+    tile.rows = rows;
+    tile.columns = columns;
+    for (int axis = 0; axis < rank_; ++axis) {
+      const Index start = size(axis) == 1 ? 0 : offset / stride(axis, 0) % size(axis);
+      for (int k = 0; k < count_; ++k) tile.patch[k].data += start * stride(axis, k) * operands_[k].item_size;
+    }
+    return tile;
+  }
 
   Tile operator[](Index index) const {
     Tile tile{};
@@ -1685,10 +1813,9 @@ class Tiling {
     tile.columns = tile_columns_;
     tile.rows = tile_rows_;
     for (int axis = 0; axis < rank_ && index != 0; ++axis) {
-      const Index step = axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1;
-      const Index start = index % axes_[axis].tiles * step;
+      const Index start = index % axes_[axis].tiles * step(axis);
       index /= axes_[axis].tiles;
-      if (axis < 2) (axis == 0 ? tile.columns : tile.rows) = smaller(step, axes_[axis].size - start);
+      if (axis < 2) (axis == 0 ? tile.columns : tile.rows) = smaller(step(axis), axes_[axis].size - start);
       for (int k = 0; k < count_; ++k) tile.patch[k].data += start * axes_[axis].stride[k] * operands_[k].item_size;
     }
     return tile;
@@ -1697,7 +1824,7 @@ class Tiling {
  private:
   struct Axis {
     Index size;
-    Index stride[max_operands];
+    Index stride[most_operands];
     Index tiles = 1;
   };
 
@@ -1727,8 +1854,7 @@ class Tiling {
     if (rank_ > 0) rank_ = kept + 1;
   }
 
-  void choose_tile() {
-    Index capacity = 4 * staged_tile_size, widest = capacity;
+  void choose_tile(Index capacity, Index widest) {
     for (int k = 0; k < count_; ++k) {
       if (axes_[0].stride[k] == 0 || axes_[0].stride[k] == 1) continue;
       capacity = staged_tile_size;
@@ -1744,8 +1870,7 @@ class Tiling {
     tile_columns_ = smaller(axes_[0].size, widest);
     tile_rows_ = smaller(axes_[1].size, capacity / tile_columns_);
     for (int axis = 0; axis < rank_; ++axis) {
-      const Index step = axis == 0 ? tile_columns_ : axis == 1 ? tile_rows_ : 1;
-      axes_[axis].tiles = step == axes_[axis].size ? 1 : ceil_div(axes_[axis].size, step);
+      axes_[axis].tiles = step(axis) == axes_[axis].size ? 1 : ceil_div(axes_[axis].size, step(axis));
       tile_count_ *= axes_[axis].tiles;
     }
   }
@@ -1761,7 +1886,7 @@ class Tiling {
 [[gnu::noinline]] inline void for_each_tile(const Shape& shape, const StridedData* operands, int count,
                                             FunctionRef<void(Tile&)> body) {
   if (shape.numel() == 0) return;
-  const Tiling tiling(shape, operands, count);
+  const TilingOf<max_operands> tiling(shape, operands, count);
   parallel_for(tiling.tile_count(), grain_for(tiling.tile_size()), [&](Index begin, Index end) {
     for (Index index = begin; index < end; ++index) {
       Tile tile = tiling[index];
@@ -1865,15 +1990,30 @@ using TileKernel = void (*)(const void* function, const Tile& tile);
 /// Reads one operand of a tile as vectors of N lanes. A bool arrives as a mask, fit to select among such vectors.
 template <class T, int N>
 struct PatchReader {
-  const T* row;
-  Index row_stride;
-  bool repeated;
+  /// A repeated element is read from here, as a branch for each vector would cost more than most formulas do.
+  struct Copies {
+    T elements[N];
+  };
 
-  explicit PatchReader(const Patch& patch)
-      : row(reinterpret_cast<const T*>(patch.data)), row_stride(patch.row_stride), repeated(patch.column_stride == 0) {}
+  const T *row, *source = nullptr;
+  T* copies;
+  Index row_stride, position_mask;
+
+  PatchReader(const Patch& patch, Copies&& room)
+      : row(reinterpret_cast<const T*>(patch.data)),
+        copies(room.elements),
+        row_stride(patch.row_stride),
+        position_mask(patch.column_stride == 0 ? 0 : -1) {}
+
+  [[gnu::always_inline]] void start_row() {
+    source = position_mask == 0 ? copies : row;
+    if (position_mask != 0) return;
+    const T element = *row;
+    for (int lane = 0; lane < N; ++lane) copies[lane] = element;
+  }
 
   [[gnu::always_inline]] auto read(Index at, Index count) const {
-    const auto value = repeated ? Vec<LaneOf<T>, N>(static_cast<LaneOf<T>>(*row)) : load<T, N>(row + at, count);
+    const auto value = load<T, N>(source + (at & position_mask), count);
     if constexpr (std::same_as<T, bool>) {
       return convert<SameWidthInt<char[vector_bytes / N]>>(value) != 0;
     } else {
@@ -1887,6 +2027,7 @@ template <class Out, int N, class F, class... In>
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
+    (in.start_row(), ...);
     for (Index at = 0; at < columns; at += N) {
       const auto value = function(in.read(at, columns - at)...);
       if constexpr (std::same_as<Out, bool>) {
@@ -1911,7 +2052,7 @@ template <std::size_t... k, class F, class Out, class... In>
 struct MapKernel<std::index_sequence<k...>, F, Out, In...> {
   [[gnu::flatten]] static void run(const void* function, const Tile& tile) {
     constexpr int width = common_lanes<Out, In...>;
-    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1])...);
+    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
   }
 };
 
@@ -1922,34 +2063,46 @@ inline constexpr TileKernel map_kernel = MapKernel<std::index_sequence_for<In...
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
-// ---- weft/tensor/tensor_base.hpp
-#include <array>
+// ---- weft/core/device_memory.hpp
 #include <cstddef>
-#include <utility>
 
 // ---- weft/core/device.hpp
 #include <cstdint>
-#include <string_view>
+#include <string>
 
+// ---- weft/core/device.hpp
 namespace weft {
 
-enum class DeviceKind : std::uint8_t { cpu, meta };
+enum class DeviceKind : std::uint8_t { cpu, meta, cuda };
 
 /// Where a tensor's elements live. It is a run-time value, and never part of a tensor's type.
 class Device {
  public:
+  static constexpr int max_index = 63;
+
   constexpr Device() = default;
+
   static constexpr Device cpu() { return {}; }
   /// Nowhere: a tensor there has a shape and a layout, but no memory and no values.
   static constexpr Device meta() { return {DeviceKind::meta, 0}; }
+  /// An NVIDIA GPU. To put a tensor there, link weft::cuda.
+  static constexpr Device cuda(int index = 0) {
+    if (index < 0 || index > max_index) detail::fail("Device::cuda", {"'index' is ", index, ", expected 0 to 63."});
+    return {DeviceKind::cuda, static_cast<std::uint8_t>(index)};
+  }
 
   constexpr DeviceKind kind() const { return kind_; }
   /// Tells devices of one kind apart.
   constexpr int index() const { return index_; }
+  constexpr bool is_cpu() const { return kind_ == DeviceKind::cpu; }
   constexpr bool is_meta() const { return kind_ == DeviceKind::meta; }
+  constexpr bool is_cuda() const { return kind_ == DeviceKind::cuda; }
 
   friend constexpr bool operator==(Device, Device) = default;
-  friend constexpr std::string_view to_string(Device device) { return device.is_meta() ? "meta" : "cpu"; }
+  /// "cpu", "meta" or "cuda:0".
+  friend std::string to_string(Device device) {
+    return device.is_cuda() ? detail::concat({"cuda:", device.index()}) : device.is_meta() ? "meta" : "cpu";
+  }
 
  private:
   constexpr Device(DeviceKind kind, std::uint8_t index) : kind_(kind), index_(index) {}
@@ -1960,9 +2113,42 @@ class Device {
 
 }  // namespace weft
 
-// ---- weft/tensor/body.hpp
-#include <cstddef>
-#include <string_view>
+// ---- weft/core/device_memory.hpp
+namespace weft::detail::gpu {
+
+/// What the CUDA unit has supplied for one family of functions. It is set before main, and never destroyed.
+template <class Family>
+inline constinit Family* installed = nullptr;
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_without_unit() {
+  fail("Device::cuda", {"this program was built without CUDA.\n"
+                        "Configure weft with -DWEFT_CUDA=ON, and link the target weft::cuda."});
+}
+
+/// One family of the table that cuda/ fills in. The families are in gpu/.
+template <class Family>
+Family& table() {
+  if (installed<Family> == nullptr) fail_without_unit();
+  return *installed<Family>;
+}
+
+struct Memory {
+  /// Both are ordered with the device's other work, and neither waits for it.
+  virtual void* allocate(Device device, std::size_t bytes) = 0;
+  virtual void deallocate(Device device, void* block, std::size_t bytes) noexcept = 0;
+
+  /// Page-locked host memory. Once freed, it is not reused until the copies that use it are done.
+  virtual void* allocate_pinned(std::size_t bytes) = 0;
+  virtual void deallocate_pinned(void* block) noexcept = 0;
+  /// Both take any address within a block.
+  virtual bool is_pinned(const void* address) = 0;
+  virtual void wait_for_copies(const void* address) = 0;
+
+ protected:
+  ~Memory() = default;
+};
+
+}  // namespace weft::detail::gpu
 
 // ---- weft/core/layout.hpp
 #include <concepts>
@@ -2061,12 +2247,17 @@ inline constexpr LayoutKind kind_of = std::same_as<L, contiguous>      ? LayoutK
                                       : WrapperLayout<L>               ? LayoutKind::wrapper
                                                                        : LayoutKind::strided;
 
-/// A wrapper that only stores a value in its own way: ops on it give plain tensors, and its gradient is plain.
+/// A wrapper that only stores a value in its own way: ops on it give plain tensors.
 template <class L>
 concept PlainResults = WrapperLayout<L> && L::subclass::plain_results;
 /// Any other wrapper: ops on it give wrappers.
 template <class L>
 concept WrappedResults = WrapperLayout<L> && !PlainResults<L>;
+/// One with plain results whose gradient is plain too. Training reads and writes it by its plain value.
+template <class L>
+concept PlainGradient = PlainResults<L> && !requires {
+  requires L::subclass::wrapped_gradient;
+};
 
 constexpr bool is_dense(LayoutKind kind) { return kind <= LayoutKind::channels_last; }
 
@@ -2108,7 +2299,7 @@ using ViewOf = StaticOr<strided, L>;
 
 /// The layout of the gradient of a leaf in layout L.
 template <class L>
-using GradientOf = std::conditional_t<PlainResults<L>, contiguous, L>;
+using GradientOf = std::conditional_t<PlainGradient<L>, contiguous, L>;
 
 [[gnu::noinline]] inline Strides dense_strides(LayoutKind kind, const Shape& shape) {
   return kind == LayoutKind::channels_last ? channels_last::strides(shape) : contiguous::strides(shape);
@@ -2160,10 +2351,349 @@ using PolicyOf = std::conditional_t<kind == LayoutKind::contiguous, contiguous,
 }  // namespace detail
 }  // namespace weft
 
+// ---- weft/gpu/view.hpp
+namespace weft::detail::gpu {
+
+/// A tensor as the table's functions see it. A default one stands for an operand that is left out.
+struct View {
+  /// The element at index 0, 0..., on `device`.
+  void* data = nullptr;
+  DType dtype = DType::f32;
+  Device device;
+  LayoutKind layout = LayoutKind::contiguous;
+  bool defined = false;
+  Shape shape;
+  Strides strides;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/gpu/copies.hpp
+namespace weft::detail::gpu {
+
+struct Copies {
+  /// For views of one shape and element type on one GPU, at any strides, that do not overlap.
+  virtual void copy(const View& to, const View& from) = 0;
+  /// Sets every element to the one at `value`, which is on the host.
+  virtual void fill(const View& to, const void* value) = 0;
+
+ protected:
+  ~Copies() = default;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/gpu/pointwise.hpp
+#include <concepts>
+#include <cstddef>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+// ---- weft/core/progression.hpp
+#include <cstdint>
+
+// ---- weft/core/progression.hpp
+// Evenly spaced numbers, as functions of a position, for the CPU and for a GPU.
+namespace weft::detail {
+
+struct WholeProgression {
+  Index first, step;
+
+  /// The product may wrap where the sum does not.
+  constexpr Index operator()(Index k) const {
+    using Bits = std::uint64_t;
+    return static_cast<Index>(static_cast<Bits>(first) + static_cast<Bits>(k) * static_cast<Bits>(step));
+  }
+};
+
+struct RealProgression {
+  double first, step;
+  /// Positions from `turn` on are measured back from `last`, which is at position `end`.
+  Index turn = INT64_MAX, end = 0;
+  double last = 0;
+
+  constexpr double operator()(Index k) const {
+    return k < turn ? first + static_cast<double>(k) * step : last - static_cast<double>(end - k) * step;
+  }
+};
+
+}  // namespace weft::detail
+
+// ---- weft/gpu/traced.hpp
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+// A pointwise formula reaches a GPU by being run once on Traced values, which write down what is done to them. They
+// offer what kernels::Vec does, so the formula is the CPU's own.
+namespace weft::detail::gpu::formulas {
+
+/// What a formula computes in. The 16-bit types are widened as they are loaded, and i8 is the mask of bytes.
+enum class LaneType : std::uint8_t { f32, f64, i64, i32, u8, i8 };
+
+// clang-format off
+enum class Operation : std::uint8_t {
+  convert, negate, add, subtract, multiply, divide, fma, min, max, abs, equal, not_equal, less, less_equal,
+  // On integers and masks.
+  select, bit_not, bit_and, bit_or, bit_xor, shift_left, shift_right,
+  // On floats and doubles.
+  sqrt, exp, log, tanh, sigmoid, erf, expm1, log1p, erfc, sinh, cosh, sin, cos, tan, asin, acos, atan, atan2, pow, fmod,
+  copysign, round, floor, ceil, trunc,
+  // Between a float and the code of an 8-bit float.
+  to_e4m3, to_e5m2, from_e4m3, from_e5m2
+};
+// clang-format on
+
+/// Numbers the values of a formula. Its inputs come first.
+class Tracer {
+ public:
+  static constexpr int none = -1;
+
+  virtual int constant(LaneType type, double value) = 0;
+  virtual int constant(LaneType type, std::int64_t value) = 0;
+  virtual int apply(Operation operation, LaneType result, int a, int b, int c) = 0;
+
+ protected:
+  ~Tracer() = default;
+};
+
+/// Set while a formula is being traced.
+inline constinit thread_local Tracer* tracer = nullptr;
+
+[[gnu::noinline]] inline int trace(Operation operation, LaneType result, int a, int b, int c) {
+  return tracer->apply(operation, result, a, b, c);
+}
+
+/// The mask that goes with values of `bytes` bytes.
+template <int bytes>
+using MaskLane =
+    std::conditional_t<bytes == 8, std::int64_t, std::conditional_t<bytes == 4, std::int32_t, std::int8_t>>;
+
+struct ValueNumber {
+  int value;
+};
+
+/// Stands for a T that is not known yet. A comparison gives a Mask, which is all ones or all zeros.
+template <class T>
+struct Traced {
+  using Lane = T;
+  using Mask = Traced<MaskLane<sizeof(T)>>;
+  static constexpr LaneType type = std::floating_point<T> ? (sizeof(T) == 4 ? LaneType::f32 : LaneType::f64)
+                                   : sizeof(T) == 8       ? LaneType::i64
+                                   : sizeof(T) == 4       ? LaneType::i32
+                                   : std::is_signed_v<T>  ? LaneType::i8
+                                                          : LaneType::u8;
+
+  Traced() = default;
+  explicit Traced(ValueNumber known) : number(known.value) {}
+  template <class S>
+  requires std::is_arithmetic_v<S>
+  [[gnu::noinline]] Traced(S value) : number(tracer->constant(type, Widest{static_cast<T>(value)})) {}
+
+  [[gnu::always_inline]] static Traced of(Operation operation, int a, int b = Tracer::none, int c = Tracer::none) {
+    return Traced(ValueNumber{trace(operation, type, a, b, c)});
+  }
+
+  friend Traced operator-(Traced a) { return of(Operation::negate, a.number); }
+  friend Traced operator+(Traced a, Traced b) { return of(Operation::add, a.number, b.number); }
+  friend Traced operator-(Traced a, Traced b) { return of(Operation::subtract, a.number, b.number); }
+  friend Traced operator*(Traced a, Traced b) { return of(Operation::multiply, a.number, b.number); }
+  friend Traced operator/(Traced a, Traced b) { return of(Operation::divide, a.number, b.number); }
+  Traced& operator+=(Traced b) { return *this = *this + b; }
+  Traced& operator-=(Traced b) { return *this = *this - b; }
+  Traced& operator*=(Traced b) { return *this = *this * b; }
+
+  friend Traced operator~(Traced a) { return of(Operation::bit_not, a.number); }
+  friend Traced operator&(Traced a, Traced b) { return of(Operation::bit_and, a.number, b.number); }
+  friend Traced operator|(Traced a, Traced b) { return of(Operation::bit_or, a.number, b.number); }
+  friend Traced operator^(Traced a, Traced b) { return of(Operation::bit_xor, a.number, b.number); }
+  friend Traced operator<<(Traced a, Traced bits) { return of(Operation::shift_left, a.number, bits.number); }
+  friend Traced operator>>(Traced a, Traced bits) { return of(Operation::shift_right, a.number, bits.number); }
+
+  friend Mask operator==(Traced a, Traced b) { return Mask::of(Operation::equal, a.number, b.number); }
+  friend Mask operator!=(Traced a, Traced b) { return Mask::of(Operation::not_equal, a.number, b.number); }
+  friend Mask operator<(Traced a, Traced b) { return Mask::of(Operation::less, a.number, b.number); }
+  friend Mask operator<=(Traced a, Traced b) { return Mask::of(Operation::less_equal, a.number, b.number); }
+  friend Mask operator>(Traced a, Traced b) { return Mask::of(Operation::less, b.number, a.number); }
+  friend Mask operator>=(Traced a, Traced b) { return Mask::of(Operation::less_equal, b.number, a.number); }
+
+  friend Traced fma(Traced a, Traced b, Traced c) { return of(Operation::fma, a.number, b.number, c.number); }
+  friend Traced where(Mask mask, Traced a, Traced b) { return of(Operation::select, mask.number, a.number, b.number); }
+  friend Traced min(Traced a, Traced b) { return of(Operation::min, a.number, b.number); }
+  friend Traced max(Traced a, Traced b) { return of(Operation::max, a.number, b.number); }
+  friend Traced abs(Traced x) { return of(Operation::abs, x.number); }
+
+  friend Traced sqrt(Traced x) { return of(Operation::sqrt, x.number); }
+  friend Traced exp(Traced x) { return of(Operation::exp, x.number); }
+  friend Traced expm1(Traced x) { return of(Operation::expm1, x.number); }
+  friend Traced log(Traced x) { return of(Operation::log, x.number); }
+  friend Traced log1p(Traced x) { return of(Operation::log1p, x.number); }
+  friend Traced sigmoid(Traced x) { return of(Operation::sigmoid, x.number); }
+  friend Traced erf(Traced x) { return of(Operation::erf, x.number); }
+  friend Traced erfc(Traced x) { return of(Operation::erfc, x.number); }
+  friend Traced sinh(Traced x) { return of(Operation::sinh, x.number); }
+  friend Traced cosh(Traced x) { return of(Operation::cosh, x.number); }
+  friend Traced tanh(Traced x) { return of(Operation::tanh, x.number); }
+  friend Traced sin(Traced x) { return of(Operation::sin, x.number); }
+  friend Traced cos(Traced x) { return of(Operation::cos, x.number); }
+  friend Traced tan(Traced x) { return of(Operation::tan, x.number); }
+  friend Traced asin(Traced x) { return of(Operation::asin, x.number); }
+  friend Traced acos(Traced x) { return of(Operation::acos, x.number); }
+  friend Traced atan(Traced x) { return of(Operation::atan, x.number); }
+  friend Traced atan2(Traced y, Traced x) { return of(Operation::atan2, y.number, x.number); }
+  friend Traced pow(Traced base, Traced exponent) { return of(Operation::pow, base.number, exponent.number); }
+  friend Traced fmod(Traced a, Traced b) { return of(Operation::fmod, a.number, b.number); }
+  friend Traced copysign(Traced size, Traced sign) { return of(Operation::copysign, size.number, sign.number); }
+  friend Traced round(Traced x) { return of(Operation::round, x.number); }
+  friend Traced floor(Traced x) { return of(Operation::floor, x.number); }
+  friend Traced ceil(Traced x) { return of(Operation::ceil, x.number); }
+  friend Traced trunc(Traced x) { return of(Operation::trunc, x.number); }
+
+  int number = Tracer::none;
+
+ private:
+  using Widest = std::conditional_t<std::floating_point<T>, double, std::int64_t>;
+};
+
+/// As by static_cast.
+template <class U, class T>
+Traced<U> convert(Traced<T> x) {
+  return Traced<U>::of(Operation::convert, x.number);
+}
+
+}  // namespace weft::detail::gpu::formulas
+
+// ---- weft/gpu/pointwise.hpp
+namespace weft::detail::gpu {
+namespace formulas {
+
+inline constexpr int max_inputs = 4;
+
+/// Runs a function on Traced inputs 0, 1..., and gives the number of its result.
+using Trace = int (*)(const void* function);
+
+/// How a formula sees an element. A bool is a mask that is fit to select among values of `bytes` bytes.
+template <class T, int bytes>
+using Input = Traced<std::conditional_t<std::same_as<T, bool>, MaskLane<bytes>, Compute<T>>>;
+
+template <class... T>
+inline constexpr int widest = ((sizeof(T) == 8) || ...)  ? 8
+                              : ((sizeof(T) > 1) || ...) ? 4
+                                                         : 1;
+
+template <class F>
+concept CpuOnly = (F::runs_on_gpu == false);
+
+template <class F, class... X>
+concept Traceable = !CpuOnly<F> && requires(const F& f, const X&... x) {
+  f(x...).number;
+};
+
+template <class F, class Positions, class... X>
+struct Tracing {
+  static constexpr Trace run = nullptr;
+};
+template <class F, std::size_t... k, class... X>
+requires Traceable<F, X...>
+struct Tracing<F, std::index_sequence<k...>, X...> {
+  [[gnu::cold]] static int run(const void* function) {
+    return (*static_cast<const F*>(function))(X(ValueNumber{k})...).number;
+  }
+};
+
+/// For out = f(in...). Null if `f` takes only SIMD vectors.
+template <class F, class Out, class... In>
+inline constexpr Trace trace_of = Tracing<F, std::index_sequence_for<In...>, Input<In, widest<Out, In...>>...>::run;
+
+struct Formula {
+  Trace trace;
+  const void* function;
+};
+
+}  // namespace formulas
+
+struct Pointwise {
+  /// out = formula(inputs...) for views of one shape, at any strides. `out` may be an input, but may not overlap one.
+  virtual void map(std::string_view op, const formulas::Formula& formula, const View& out, const View* inputs,
+                   int count) = 0;
+  /// The same for a cast between floating types that are known only at run time.
+  virtual void convert(const View& out, const View& input) = 0;
+  /// Element k of the contiguous `out` becomes progression(k).
+  virtual void tabulate(const View& out, const WholeProgression& progression) = 0;
+  virtual void tabulate(const View& out, const RealProgression& progression) = 0;
+  /// Reports a fault if any element of the dense bool `mask` is true.
+  virtual void refuse_any(std::string_view op, std::string_view message, const View& mask) = 0;
+
+ protected:
+  ~Pointwise() = default;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/gpu/runtime.hpp
+#include <cstddef>
+#include <cstdint>
+
+// ---- weft/core/memory_stats.hpp
+#include <cstddef>
+
+namespace weft {
+
+/// Bytes of tensor data and kernel workspace on one device, over all threads.
+struct MemoryStats {
+  std::size_t live_bytes;
+  /// The most that was live since the start, or since reset_peak_memory().
+  std::size_t peak_bytes;
+  /// Freed, and kept for reuse.
+  std::size_t cached_bytes;
+  /// How many blocks were asked of the system rather than found in the cache.
+  std::size_t system_allocations;
+};
+
+}  // namespace weft
+
+// ---- weft/gpu/runtime.hpp
+namespace weft::detail::gpu {
+
+inline constinit thread_local std::uint64_t wait_count = 0;
+
+/// Transfers, waiting, and what gpu/devices.hpp offers.
+struct Runtime {
+  virtual int device_count() = 0;
+  virtual void wait(Device device) = 0;
+  /// Waits for the device's work, and throws the first fault that a kernel reported.
+  virtual void synchronize(Device device) = 0;
+  /// Consecutive bytes, from or to a GPU. Once it returns, host memory may be read or reused, unless it is pinned: see
+  /// Memory::wait_for_copies. Only a copy to memory that is not pinned waits for the device.
+  virtual void transfer(void* to, Device to_device, const void* from, Device from_device, std::size_t bytes) = 0;
+  virtual void* native_stream(Device device) = 0;
+
+  virtual MemoryStats stats(Device device) = 0;
+  virtual void reset_peak(Device device) = 0;
+  virtual void empty_cache(Device device) = 0;
+  virtual void set_cache_limit(Device device, std::size_t bytes) = 0;
+
+ protected:
+  ~Runtime() = default;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/tensor/tensor_base.hpp
+#include <array>
+#include <cstddef>
+#include <utility>
+
+// ---- weft/tensor/body.hpp
+#include <cstddef>
+#include <string_view>
+
 // ---- weft/core/storage.hpp
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 // ---- weft/core/allocator.hpp
 #include <pthread.h>
@@ -2177,18 +2707,6 @@ using PolicyOf = std::conditional_t<kind == LayoutKind::contiguous, contiguous,
 
 // ---- weft/core/allocator.hpp
 namespace weft {
-
-/// Bytes of tensor data and kernel workspace, over all threads.
-struct MemoryStats {
-  std::size_t live_bytes;
-  /// The most that was live since the start, or since reset_peak_memory().
-  std::size_t peak_bytes;
-  /// Freed, and kept for reuse.
-  std::size_t cached_bytes;
-  /// How many blocks were asked of the system rather than found in the cache.
-  std::size_t system_allocations;
-};
-
 namespace detail {
 
 /// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
@@ -2358,39 +2876,197 @@ inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().s
 
 }  // namespace weft
 
+// ---- weft/core/tracer.hpp
+#include <cstdint>
+#include <ctime>
+#include <string_view>
+
+// ---- weft/core/tracer.hpp
+// What the profiler plugs into the library. While there is none, each place costs one test of a pointer.
+namespace weft::detail {
+
+inline double steady_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) * 1e-9;
+}
+
+enum class Activity : std::uint8_t {
+  scope,
+  op,
+  /// A whole backward pass, and one node of it.
+  backward_pass,
+  backward,
+  /// A step of a compiled graph.
+  step,
+  communication,
+};
+
+class Tracer : public Counted {
+ public:
+  // These nest, and come from the thread that is being profiled.
+  virtual void begin(Activity activity, std::string_view name) = 0;
+  virtual void end(Device device) noexcept = 0;
+  virtual void allocated(std::size_t bytes) = 0;
+  virtual void copied_layout(std::size_t bytes) = 0;
+
+  /// From any thread.
+  virtual void communicated(std::string_view name, double start, double end, std::size_t bytes) noexcept = 0;
+};
+
+inline constinit thread_local Tracer* tracer = nullptr;
+
+/// Tells the thread's tracer of work that lasts until the end of the scope.
+class TracedSpan {
+ public:
+  TracedSpan(Activity activity, std::string_view name, Device device = {}, bool wanted = true) : device_(device) {
+    if (tracer != nullptr && wanted) begin(activity, name);
+  }
+  TracedSpan(const TracedSpan&) = delete;
+  TracedSpan& operator=(const TracedSpan&) = delete;
+  ~TracedSpan() {
+    if (tracer_ != nullptr) end();
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] void begin(Activity activity, std::string_view name) {
+    tracer->begin(activity, name);
+    Counted::retain(tracer_ = tracer);
+  }
+  [[gnu::cold, gnu::noinline]] void end() noexcept {
+    tracer_->end(device_);
+    Counted::release(tracer_);
+  }
+
+  Tracer* tracer_ = nullptr;
+  Device device_;
+};
+
+}  // namespace weft::detail
+
 // ---- weft/core/storage.hpp
 namespace weft::detail {
+
+class Stash;
+class Storage;
+
+/// Work that has been put off, and will give a storage its elements.
+class Producer : public Counted {
+ public:
+  /// Fills the storage, hands it on to another producer, or throws.
+  virtual void produce(Storage& storage) = 0;
+  virtual bool is_recipe() const { return false; }
+};
 
 /// A block of elements, shared by a tensor and its views.
 class Storage : public Counted {
  public:
   /// On the meta device, data() is null.
   explicit Storage(std::size_t bytes, Device device = {})
-      : data_(device.is_meta() ? nullptr : Allocator::instance().allocate(bytes)),
-        bytes_(bytes),
-        owned_(!device.is_meta()),
-        device_(device) {}
+      : data_(allocate(bytes, device)), bytes_(bytes), owned_(!device.is_meta()), device_(device) {}
+
+  struct Pinned {};
+  Storage(std::size_t bytes, Pinned /*tag*/)
+      : data_(gpu::table<gpu::Memory>().allocate_pinned(bytes)), bytes_(bytes), owned_(true), pinned_(true) {}
+
   /// Memory that belongs to the caller.
   Storage(void* data, std::size_t bytes, Device device = {})
-      : data_(data), bytes_(bytes), owned_(false), device_(device) {}
+      : data_(data), bytes_(bytes), owned_(false), pinned_(lies_in_pinned_block(data)), device_(device) {}
+
+  /// One that has no memory until somebody reads it.
+  Storage(std::size_t bytes, Device device, Ref<Producer> producer)
+      : data_(nullptr),
+        bytes_(bytes),
+        owned_(true),
+        promised_(true),
+        device_(device),
+        pending_(true),
+        producer_(std::move(producer)) {}
+
   ~Storage() override {
-    if (owned_) Allocator::instance().deallocate(data_, bytes_);
+    if (!owned_ || promised_) return;
+    if (pinned_) {
+      gpu::installed<gpu::Memory>->deallocate_pinned(data_);
+    } else if (device_.is_cuda()) {
+      gpu::installed<gpu::Memory>->deallocate(device_, data_, bytes_);
+    } else {
+      Allocator::instance().deallocate(data_, bytes_);
+    }
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  /// Runs what is pending first.
+  std::byte* data() {
+    if (is_pending()) await();
+    return data_as_it_is();
+  }
+  std::byte* data_as_it_is() const { return static_cast<std::byte*>(data_); }
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
+  bool borrowed() const { return !owned_ && data_ != nullptr; }
+  bool pinned() const { return pinned_; }
   Device device() const { return device_; }
 
   /// Counts in-place writes, so that backward can tell that what it saved has changed.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
 
+  bool is_pending() const { return pending_.load(std::memory_order_acquire); }
+  /// Null unless it is pending.
+  Ref<Producer> producer() {
+    const Turn turn(*this);
+    return producer_;
+  }
+  void wait_for(Ref<Producer> producer) {
+    const Turn turn(*this);
+    std::swap(producer_, producer);
+    pending_.store(static_cast<bool>(producer_), std::memory_order_release);
+  }
+  /// Ends the wait. A storage that had no memory takes that of `backing`.
+  void fill(const Ref<Storage>& backing) {
+    if (backing) data_ = (backing_ = backing)->data_;
+    wait_for({});
+  }
+  /// The storage whose memory it took, if any.
+  const Ref<Storage>& backing() const { return backing_; }
+
+  /// Set if the elements are a copy that can be made again. A graph then leaves them to this, and nothing may write.
+  Ref<Stash> stash;
+
  private:
+  /// Guards `producer_`, for a few instructions.
+  struct Turn {
+    explicit Turn(Storage& storage) : taken(storage.turn_taken_) {
+      while (taken.exchange(true, std::memory_order_acquire)) continue;
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { taken.store(false, std::memory_order_release); }
+
+    std::atomic<bool>& taken;
+  };
+
+  [[gnu::noinline]] void await() {
+    while (const Ref<Producer> next = producer()) next->produce(*this);
+  }
+
+  static void* allocate(std::size_t bytes, Device device) {
+    if (tracer != nullptr && !device.is_meta()) tracer->allocated(bytes);
+    if (device.is_cpu()) return Allocator::instance().allocate(bytes);
+    return device.is_meta() ? nullptr : gpu::table<gpu::Memory>().allocate(device, bytes);
+  }
+
+  static bool lies_in_pinned_block(const void* data) {
+    return data != nullptr && gpu::installed<gpu::Memory> != nullptr && gpu::installed<gpu::Memory>->is_pinned(data);
+  }
+
   void* data_;
   std::size_t bytes_;
   bool owned_;
+  bool pinned_ = false, promised_ = false;
   Device device_;
+  std::atomic<bool> pending_{false}, turn_taken_{false};
+  Ref<Producer> producer_;
+  Ref<Storage> backing_;
   std::atomic<std::uint64_t> version_{0};
 };
 
@@ -2415,9 +3091,25 @@ class LeafOwner : public Counted {};
 
 /// What the handles of one tensor share. Its element type and layout never change.
 struct Body : Counted {
+  /// The element at index 0, 0..., on whichever device it is. Null on the meta device.
+  std::byte* address() const {
+    std::byte* const start = storage->data();
+    return start != nullptr ? start + offset : nullptr;
+  }
+
+  /// address(), for the host to read or write.
+  [[gnu::noinline]] std::byte* data() const {
+    if (storage->device().is_cuda()) {
+      fail("data", {"the tensor is on ", storage->device(),
+                    ", expected one on the cpu.\nUse to(x, Device::cpu()), or device_data(x) for a kernel."});
+    }
+    if (storage->pinned()) gpu::installed<gpu::Memory>->wait_for_copies(storage->data());
+    return address();
+  }
+
   Ref<Storage> storage;
-  /// The element at index 0, 0...
-  std::byte* data = nullptr;
+  /// In bytes, from the start of the storage.
+  Index offset = 0;
   Shape shape;
   Strides strides;
   DType dtype = DType::f32;
@@ -2436,6 +3128,7 @@ struct Body : Counted {
 };
 
 inline Device device_of(const Body& body) { return body.storage->device(); }
+inline bool is_on_gpu(const Body& body) { return device_of(body).is_cuda(); }
 inline bool is_meta(const Body& body) { return device_of(body).is_meta(); }
 
 /// Throws if `body` is on the meta device.
@@ -2449,7 +3142,6 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
                                             Device device = {}) {
   Ref<Body> body(new Body);
   body->storage = Ref(new Storage(static_cast<std::size_t>(shape.numel() * size_of(dtype)), device));
-  body->data = body->storage->data();
   body->shape = shape;
   body->strides = strides;
   body->dtype = dtype;
@@ -2467,7 +3159,7 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
 [[gnu::noinline]] inline Ref<Body> detached(const Body& source) {
   Ref<Body> body(new Body);
   body->storage = source.storage;
-  body->data = source.data;
+  body->offset = source.offset;
   body->shape = source.shape;
   body->strides = source.strides;
   body->dtype = source.dtype;
@@ -2480,7 +3172,7 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
 [[gnu::noinline]] inline Ref<Body> view_of(Body& source, const Shape& shape, const Strides& strides, LayoutKind layout,
                                            Index offset = 0) {
   Ref<Body> body = detached(source);
-  if (shape.numel() != 0 && !is_meta(source)) body->data += offset * size_of(source.dtype);
+  if (shape.numel() != 0) body->offset += offset * size_of(source.dtype);
   body->shape = shape;
   body->strides = strides;
   body->layout = layout;
@@ -2495,9 +3187,11 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
 }
 
 /// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.
-[[gnu::noinline]] inline bool is_exclusive(const Body& body) {
+/// `ignored` owners of its storage do not count.
+[[gnu::noinline]] inline bool is_exclusive(const Body& body, int ignored = 0) {
   const Storage& storage = *body.storage;
-  const bool alone = body.base ? body.base->use_count() == 1 && storage.use_count() == 2 : storage.use_count() == 1;
+  const int owners = storage.use_count() - ignored;
+  const bool alone = body.base ? body.base->use_count() == 1 && owners == 2 : owners == 1;
   return body.use_count() == 1 && alone && storage.owned() && body.layout != LayoutKind::strided &&
          storage.bytes() == static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
 }
@@ -2512,8 +3206,10 @@ namespace weft {
 namespace detail {
 
 struct AutocastKernels;
+class EpilogueSource;
 class ForwardLevel;
 class Inspector;
+class Recorder;
 class Stash;
 
 /// What the doorway does on this thread. The optional features are interfaces, so only programs that use one compile
@@ -2530,6 +3226,11 @@ struct Modes {
   const Inspector* inspector = nullptr;
   /// Takes saved tensors off the graph's hands, for checkpointing.
   Stash* stash = nullptr;
+  /// The compiled call whose ops are pending, and whether further ops join them.
+  Recorder* recorder = nullptr;
+  bool recording = false;
+  /// What a compiled graph wants done with the result of the product that is running.
+  EpilogueSource* epilogue = nullptr;
   /// The name of the op whose backward is running.
   std::string_view backward_of;
 };
@@ -2591,6 +3292,112 @@ inline bool is_differentiating() { return detail::modes.grad_enabled || detail::
 
 }  // namespace weft
 
+// ---- weft/tensor/recorder.hpp
+#include <string_view>
+#include <utility>
+
+// ---- weft/cpu/epilogue.hpp
+namespace weft::detail::kernels {
+
+/// Work on a product's result that is best done while each block of it is in cache.
+class Epilogue {
+ public:
+  /// Called once for each element of the result, from any thread, when a block of them has its final values: `rows`
+  /// runs of `columns` consecutive elements, `row_stride` apart. The kernel must not read the block afterwards.
+  virtual void finish(const void* first, Index rows, Index row_stride, Index columns) const = 0;
+
+  /// finish() on the top left corner of a MatrixView, whatever its strides.
+  template <class Matrix>
+  [[gnu::noinline]] void finish_corner(const Matrix& result, Index rows, Index columns) const {
+    if (result.column_stride == 1) return finish(result.template data<void>(), rows, result.row_stride, columns);
+    if (result.row_stride == 1) return finish(result.template data<void>(), columns, result.column_stride, rows);
+    for (Index row = 0; row < rows; ++row) {
+      finish(result.from(row, 0).template data<void>(), columns, result.column_stride, 1);
+    }
+  }
+
+ protected:
+  ~Epilogue() = default;
+};
+
+}  // namespace weft::detail::kernels
+
+// ---- weft/tensor/recorder.hpp
+// What the graph compiler plugs into the doorway and the engine. It works below autograd: a deferred op gives tensors
+// whose storage is pending, and is tied into the autograd graph like any other.
+namespace weft {
+class AnyTensor;
+class TensorBase;
+
+namespace detail {
+
+class CallTensors;
+struct MapKernels;
+struct OpTable;
+
+/// Tensors that the caller holds.
+struct HeldTensors {
+  const TensorBase* const* first;
+  int count;
+
+  const TensorBase* const* begin() const { return first; }
+  const TensorBase* const* end() const { return first + count; }
+};
+
+class Recorder : public Counted {
+ public:
+  /// Is shown every op. Gives true, with the `outputs`, if the op's forward need not be called.
+  virtual bool defer(const OpTable& table, const void* op, const CallTensors& operands, Device device,
+                     Array<AnyTensor>& outputs) = 0;
+  /// A pending tensor, or null.
+  virtual Ref<Body> defer_map(const MapKernels& formula, const void* function, DType dtype, LayoutKind layout,
+                              HeldTensors inputs) = 0;
+  /// Gives false if the write is to be done now. With no `formula`, it is a copy.
+  virtual bool defer_write(const MapKernels* formula, const void* function, const Body& target, HeldTensors inputs) = 0;
+  /// Is shown the autograd node of the op that it saw last.
+  virtual void adopt(Node& node) = 0;
+
+  /// Runs what is pending, if that touches `storage`, which `op` is about to write to.
+  virtual void before_write(std::string_view op, const Storage& storage) = 0;
+  /// Runs what is pending, because of `op`.
+  virtual void interrupt(std::string_view op, std::string_view why) = 0;
+  /// Runs what is pending, as all has been recorded.
+  virtual void finish() = 0;
+};
+
+/// Marks the nodes of one compiled graph. Their backward is recorded as one too, and its leaves get their gradients
+/// last.
+class Segment : public Counted {
+ public:
+  virtual Ref<Recorder> record_backward() = 0;
+};
+
+class EpilogueSource {
+ public:
+  virtual const kernels::Epilogue* attach(const Body& result) = 0;
+
+ protected:
+  ~EpilogueSource() = default;
+};
+
+/// For an op that `takes_epilogue`: what its kernel must call on each block of `result`, or null. Ask only if it will.
+inline const kernels::Epilogue* epilogue_for(const Body& result) {
+  return modes.epilogue != nullptr ? std::exchange(modes.epilogue, nullptr)->attach(result) : nullptr;
+}
+
+/// For a write that a recorder cannot put off: the ops that were called before it get to read `target` first.
+inline void announce_write(std::string_view op, const Body& target) {
+  if (modes.recorder != nullptr) modes.recorder->before_write(op, *target.storage);
+}
+
+/// For what has effects that a recorder cannot see, such as a message to another rank.
+inline void run_pending(std::string_view op, std::string_view why) {
+  if (modes.recorder != nullptr) modes.recorder->interrupt(op, why);
+}
+
+}  // namespace detail
+}  // namespace weft
+
 // ---- weft/tensor/tensor_base.hpp
 namespace weft {
 
@@ -2605,6 +3412,20 @@ inline const Ref<Body>& handle(const TensorBase& tensor);
     fail("Tensor", {"got an undefined tensor (default-constructed or moved from), expected one with a shape."});
   }
   return *handle(tensor);
+}
+
+/// For access to its elements. Raw memory leaves no trace in the graph, so a backward that reads it would lose its own
+/// derivative unnoticed.
+[[gnu::noinline]] inline Body& raw_body(const TensorBase& tensor) {
+  Body& raw = body(tensor);
+  if (raw.wrapped) fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
+  check_has_values("data", raw);
+  if (!modes.backward_of.empty() && is_differentiating() && (raw.requires_grad || raw.tangents)) {
+    fail(modes.backward_of,
+         {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "
+          "with ops when is_differentiating(), or give the op a jvp for forward mode."});
+  }
+  return raw;
 }
 }  // namespace detail
 
@@ -2657,17 +3478,10 @@ class TensorBase {
   TensorBase& operator=(TensorBase&&) noexcept = default;
   ~TensorBase() = default;
 
-  /// Raw memory leaves no trace in the graph, so a backward that reads it would lose its own derivative unnoticed.
   [[gnu::noinline]] std::byte* raw_data() const {
-    const detail::Body& body = detail::body(*this);
-    if (body.wrapped) detail::fail("data", {"the tensor is a wrapper, which has no elements of its own.\nUse unwrap."});
-    detail::check_has_values("data", body);
-    if (!detail::modes.backward_of.empty() && is_differentiating() && (body.requires_grad || body.tangents)) {
-      detail::fail(detail::modes.backward_of,
-                   {"its backward reads raw memory, so it has no higher derivative and no jvp.\nWrite that backward "
-                    "with ops when is_differentiating(), or give the op a jvp for forward mode."});
-    }
-    return body.data;
+    const detail::Body& body = detail::raw_body(*this);
+    detail::announce_write("data", body);
+    return body.data();
   }
 
  private:
@@ -2692,24 +3506,61 @@ namespace weft::detail {
 [[gnu::noinline]] inline kernels::StridedData strided_data(const Body& body) {
   if (body.wrapped) fail("copy", {"got a wrapper, expected a plain tensor.\nUse unwrap, or to_layout<contiguous>."});
   check_has_values("copy", body);
-  return {body.data, body.strides.begin(), size_of(body.dtype)};
+  return {body.data(), body.strides.begin(), size_of(body.dtype)};
 }
+
+[[gnu::noinline]] inline gpu::View gpu_view(const Body& body) {
+  if (body.wrapped || is_meta(body)) strided_data(body);
+  return {body.address(), body.dtype, device_of(body), body.layout, true, body.shape, body.strides};
+}
+
+/// The tensor may be undefined.
+inline gpu::View gpu_view(const TensorBase& tensor) { return tensor.defined() ? gpu_view(body(tensor)) : gpu::View(); }
+
+inline void copy_across_devices(const Body& to, const Body& from);
 
 /// to = from, for tensors of one shape and element type that do not overlap.
 [[gnu::noinline]] inline void copy_elements(const Body& to, const Body& from) {
-  if (!is_meta(to)) kernels::copy(to.shape, strided_data(to), strided_data(from));
+  if (is_meta(to)) return;
+  check_has_values("copy", from);
+  announce_write("copy", to);
+  if (device_of(to) != device_of(from)) return copy_across_devices(to, from);
+  if (is_on_gpu(to)) return gpu::table<gpu::Copies>().copy(gpu_view(to), gpu_view(from));
+  kernels::copy(to.shape, strided_data(to), strided_data(from));
 }
 
-/// Sets every element to the one at `value`.
+/// Only consecutive bytes travel, so each side rearranges its own.
+inline void copy_across_devices(const Body& to, const Body& from) {
+  if (to.shape.numel() == 0) return;
+  const LayoutKind layout = dense_kind(to.layout);
+  if (!lies_as(to, layout) || !lies_as(from, layout)) {
+    const Device side = device_of(lies_as(to, layout) ? from : to);
+    const Ref<Body> staged = allocate(to.dtype, to.shape, layout, side);
+    copy_elements(*staged, from);
+    return copy_elements(to, *staged);
+  }
+  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from),
+                                      static_cast<std::size_t>(to.shape.numel() * size_of(to.dtype)));
+}
+
+/// Sets every element to the one at `value`, which is on the host.
 [[gnu::noinline]] inline void fill_elements(const Body& to, const void* value) {
   if (is_meta(to)) return;
+  announce_write("fill", to);
+  if (is_on_gpu(to)) return gpu::table<gpu::Copies>().fill(gpu_view(to), value);
   constexpr Strides nowhere;
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
 
-[[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout) {
+/// copy_elements() between two floating types, on one GPU.
+inline void convert_on_gpu(const Body& to, const Body& from) {
+  gpu::table<gpu::Pointwise>().convert(gpu_view(to), gpu_view(from));
+}
+
+[[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout,
+                                                  Device device = {}) {
   constexpr std::uint64_t zero = 0;
-  Ref<Body> result = allocate(dtype, shape, layout);
+  Ref<Body> result = allocate(dtype, shape, layout, device);
   fill_elements(*result, &zero);
   return result;
 }
@@ -2720,51 +3571,126 @@ namespace weft::detail {
   return result;
 }
 
-/// Whether two tensors of one shape and element type hold the same bits.
+/// The elements in row-major order, where the host can read them. They are copied only if they must be.
+[[gnu::noinline]] inline Ref<Body> rows_on_host(Body& source) {
+  if (!is_on_gpu(source) && lies_as(source, LayoutKind::contiguous)) return Ref<Body>::share(&source);
+  Ref<Body> rows = allocate(source.dtype, source.shape, LayoutKind::contiguous);
+  copy_elements(*rows, source);
+  return rows;
+}
+
+/// Whether two tensors of one shape and element type hold the same bits. The host waits for a GPU's.
 [[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
-  if (a.shape.numel() == 0 || (a.data == b.data && a.strides == b.strides)) return true;
+  if (a.shape.numel() == 0 || (a.address() == b.address() && a.strides == b.strides)) return true;
   const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(dense_copy(a, LayoutKind::contiguous)->data, dense_copy(b, LayoutKind::contiguous)->data, bytes) ==
-         0;
+  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes) == 0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
 
+/// A copy on the meta device moves nothing.
+[[gnu::noinline]] inline void count_layout_copy(const Body& source) {
+  if (is_meta(source)) return;
+  ++layout_copy_count;
+  if (tracer != nullptr) tracer->copied_layout(static_cast<std::size_t>(source.shape.numel() * size_of(source.dtype)));
+}
+
 /// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.
 [[gnu::noinline]] inline Ref<Body> lying_as(const TensorBase& tensor, LayoutKind layout) {
   if (lies_as(body(tensor), layout)) return handle(tensor);
-  ++layout_copy_count;
+  count_layout_copy(body(tensor));
   return dense_copy(body(tensor), layout);
 }
 
-[[gnu::noinline]] inline void run_map(kernels::TileKernel kernel, const void* function, const Body& out,
-                                      std::initializer_list<const TensorBase*> inputs) {
-  if (is_meta(out)) return;
-  kernels::StridedData operands[kernels::max_operands] = {strided_data(out)};
-  int count = 1;
-  for (const TensorBase* input : inputs) {
-    check_shape("map", "input", input->shape(), out.shape);
-    operands[count++] = strided_data(body(*input));
-  }
-  kernels::map_tiles(out.shape, operands, count, kernel, function);
+/// For writes in place, which do not pass the doorway. The meta device goes with any other.
+inline void check_same_device(std::string_view op, const Body& a, const Body& b) {
+  if (device_of(a) == device_of(b) || is_meta(a) || is_meta(b)) return;
+  fail(op, {"got tensors on ", device_of(a), " and on ", device_of(b),
+            ", expected one device.\nMove one with to(x, device)."});
 }
 
-/// Room for the result of a pointwise op, which has no values unless all its inputs do.
-[[gnu::noinline]] inline Ref<Body> allocate_for(DType dtype, LayoutKind layout,
-                                                std::initializer_list<const TensorBase*> inputs) {
+/// One formula, for the CPU and for a GPU.
+struct MapKernels {
+  std::string_view name;
+  kernels::TileKernel on_tile;
+  gpu::formulas::Trace trace;
+  AttributeType attributes;
+};
+
+template <class F>
+inline constexpr std::string_view formula_name = "map";
+template <class F>
+requires requires { F::name; }
+inline constexpr std::string_view formula_name<F> = F::name;
+
+[[gnu::noinline]] inline void map_on_gpu(const MapKernels& formula, const void* function, const Body& out,
+                                         HeldTensors inputs) {
+  if (formula.trace == nullptr) {
+    fail(formula.name,
+         {"its formula cannot run on ", device_of(out), ".\nMove its operands with to(x, Device::cpu())."});
+  }
+  gpu::View views[gpu::formulas::max_inputs];
+  int count = 0;
+  for (const TensorBase* input : inputs) views[count++] = gpu_view(body(*input));
+  gpu::table<gpu::Pointwise>().map(formula.name, {formula.trace, function}, gpu_view(out), views, count);
+}
+
+[[gnu::noinline]] inline void run_map(const MapKernels& formula, const void* function, const Body& out,
+                                      HeldTensors inputs) {
+  if (is_meta(out)) return;
+  for (const TensorBase* input : inputs) {
+    check_shape(formula.name, "input", input->shape(), out.shape);
+    check_same_device(formula.name, out, body(*input));
+  }
+  if (is_on_gpu(out)) return map_on_gpu(formula, function, out, inputs);
+  kernels::StridedData operands[kernels::max_operands] = {strided_data(out)};
+  int count = 1;
+  for (const TensorBase* input : inputs) operands[count++] = strided_data(body(*input));
+  kernels::map_tiles(out.shape, operands, count, formula.on_tile, function);
+}
+
+/// The result has no values unless all the inputs do.
+[[gnu::noinline]] inline Ref<Body> map_to_new(const MapKernels& formula, const void* function, DType dtype,
+                                              LayoutKind layout, HeldTensors inputs) {
+  if (modes.recording) {
+    if (Ref<Body> pending = modes.recorder->defer_map(formula, function, dtype, layout, inputs)) return pending;
+  }
   const TensorBase* decider = *inputs.begin();
   for (const TensorBase* input : inputs) {
     if (input->device().is_meta()) decider = input;
   }
-  return allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
+  Ref<Body> result = allocate(dtype, (*inputs.begin())->shape(), layout, decider->device());
+  run_map(formula, function, *result, inputs);
+  return result;
 }
 
-/// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors.
-template <class Out, class F, class... In>
-void map_into(const Out& out, const F& f, const In&... inputs) {
+[[gnu::noinline]] inline void map_in_place(const MapKernels& formula, const void* function, const Body& out,
+                                           HeldTensors inputs) {
+  if (modes.recorder != nullptr && modes.recorder->defer_write(&formula, function, out, inputs)) return;
+  const TracedSpan span(Activity::op, formula.name, device_of(out));
+  run_map(formula, function, out, inputs);
+}
+
+template <class F, class Out, class... In>
+struct KernelsOf {
   static_assert(sizeof...(In) < kernels::max_operands,
                 "weft: a pointwise rule takes at most 4 operands, or 3 if it has a backward.");
-  run_map(kernels::map_kernel<F, typename Out::value_type, typename In::value_type...>, &f, body(out), {&inputs...});
+  /// Its address tells a formula on these types from all others.
+  static constexpr MapKernels table{formula_name<F>, kernels::map_kernel<F, Out, In...>,
+                                    gpu::formulas::trace_of<F, Out, In...>, attribute_type<F>()};
+};
+
+/// out = f(inputs...) for tensors of one shape, where `f` takes and gives SIMD vectors, or on a GPU Traced values.
+template <class Out, class F, class... In>
+void map_into(const Out& out, const F& f, const In&... inputs) {
+  const TensorBase* const list[] = {&inputs...};
+  map_in_place(KernelsOf<F, typename Out::value_type, typename In::value_type...>::table, &f, body(out),
+               {list, sizeof...(In)});
+}
+
+/// Has the next synchronisation throw if any element of `mask`, which is on a GPU, is true.
+[[gnu::noinline]] inline void refuse_any_on_gpu(std::string_view op, std::string_view message, const TensorBase& mask) {
+  gpu::table<gpu::Pointwise>().refuse_any(op, message, gpu_view(*lying_as(mask, dense_kind(mask.layout()))));
 }
 
 }  // namespace weft::detail
@@ -2778,6 +3704,7 @@ inline std::uint64_t layout_copies() { return detail::layout_copy_count; }
 
 // ---- weft/tensor/wrapped.hpp
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -2805,13 +3732,26 @@ class Wrapped : public Counted {
   virtual Ref<Body> add(const TensorBase& a, const TensorBase* b) const = 0;
   /// Exchanges inner tensors and attributes with one of the same subclass, element type and shape.
   virtual void exchange(Wrapped& other) noexcept = 0;
+  /// The same inner tensors with the attributes that a gradient of this one has. Null if those are its own.
+  virtual Ref<Wrapped> for_gradient() const = 0;
+  /// `x`, which has this one's subclass, element type and shape, as the subclass's align leaves it. Recorded.
+  virtual Ref<Body> align(const Ref<Body>& x) const = 0;
+  /// The sum, or the `largest`, of a measure of the values here and of those that other ranks hold.
+  virtual double across_ranks(double measure, bool largest) const = 0;
+  /// The attributes, for printing.
+  virtual std::string describe() const = 0;
 
   std::string_view subclass;
   /// Equal for wrappers of one subclass.
   const void* subclass_id = nullptr;
+  /// Whether both its results and its gradient are plain.
   bool plain_results = false;
   /// Whether it has plain results and attributes, which are then part of how its value is stored.
   bool coded_by_attributes = false;
+  /// Whether the subclass has an align, and an across_ranks.
+  bool aligns = false, spread = false;
+  /// Set by a rule that had to copy where the op promises a view. A write to it would be lost.
+  bool stands_in_for_view = false;
   /// Set once from_plain has been seen to give inner tensors like these.
   bool takes_plain_values = false;
   DType dtype = DType::f32;
@@ -2819,14 +3759,19 @@ class Wrapped : public Counted {
   Array<InnerTensor> inner;
 };
 
+/// A wrapper is on the CPU only if all of its inner tensors are, and on the meta device if any is.
+inline Device device_of(const Wrapped& wrapped) {
+  Device device;
+  for (const InnerTensor& inner : wrapped.inner) {
+    if (inner.body && (device.is_cpu() || is_meta(*inner.body))) device = device_of(*inner.body);
+  }
+  return device;
+}
+
 /// A wrapper has no elements of its own. Its empty storage counts versions.
 [[gnu::noinline]] inline Ref<Body> wrapper_body(Ref<Wrapped> wrapped) {
   Ref<Body> body(new Body);
-  Device device;
-  for (const InnerTensor& inner : wrapped->inner) {
-    if (inner.body && !device.is_meta()) device = device_of(*inner.body);
-  }
-  body->storage = Ref(new Storage(nullptr, 0, device));
+  body->storage = Ref(new Storage(nullptr, 0, device_of(*wrapped)));
   body->shape = wrapped->shape;
   body->strides = dense_strides(LayoutKind::contiguous, wrapped->shape);
   body->dtype = wrapped->dtype;
@@ -2862,14 +3807,19 @@ class Wrapped : public Counted {
   return copy;
 }
 
-/// A tensor like `source` whose values all repeat the one element at `value`, and so take no memory.
-[[gnu::noinline]] inline Ref<Body> hollow(const Body& source, const void* value) {
+enum class Like : bool { tensor, gradient };
+
+/// A tensor like `source`, or like its gradient, whose values all repeat the one element at `value`, and so take no
+/// memory.
+[[gnu::noinline]] inline Ref<Body> hollow(const Body& source, const void* value, Like like = Like::gradient) {
   if (source.wrapped && !source.wrapped->plain_results) {
-    return map_inner(*source.wrapped, [&](const InnerTensor& inner) {
-      return inner.holds_values ? hollow(*inner.body, value) : inner.body;
+    const Ref<Wrapped> dual = like == Like::gradient ? source.wrapped->for_gradient() : Ref<Wrapped>();
+    return map_inner(dual ? *dual : *source.wrapped, [&](const InnerTensor& inner) {
+      return inner.holds_values ? hollow(*inner.body, value, like) : inner.body;
     });
   }
-  const Ref<Body> element = allocate(source.dtype, {}, LayoutKind::contiguous);
+  const Ref<Body> element =
+      allocate(source.dtype, {}, LayoutKind::contiguous, is_meta(source) ? Device() : device_of(source));
   fill_elements(*element, value);
   return view_of(*element, source.shape, Strides::filled(source.shape.rank(), 0), LayoutKind::strided);
 }
@@ -2887,14 +3837,46 @@ inline std::string_view subclass_name(const Body& body) {
 
 }  // namespace weft::detail
 
+// ---- weft/tensor/placement.hpp
+// Copies of a body on another device. None is recorded.
+namespace weft::detail {
+
+/// Uninitialised elements on `device` with the shape and layout of `like`, which is plain. A strided one gets no gaps.
+[[gnu::noinline]] inline Ref<Body> allocate_like(const Body& like, Device device, bool pinned = false) {
+  const Strides strides = like.layout == LayoutKind::strided ? contiguous::strides(like.shape) : like.strides;
+  Ref<Body> result = allocate(like.dtype, like.shape, like.layout, strides, pinned ? Device::meta() : device);
+  if (pinned) result->storage = Ref(new Storage(result->storage->bytes(), Storage::Pinned{}));
+  return result;
+}
+
+/// A tensor like `source` on `device`, inner tensors and all, with no tie to the graph.
+[[gnu::noinline]] inline Ref<Body> placed_on(const Body& source, Device device, bool with_values, bool pinned = false) {
+  if (source.wrapped) {
+    return map_inner(*source.wrapped,
+                     [&](const InnerTensor& inner) { return placed_on(*inner.body, device, with_values, pinned); });
+  }
+  Ref<Body> result = allocate_like(source, device, pinned);
+  if (with_values) copy_elements(*result, source);
+  return result;
+}
+
+/// How many elements lie from the first of a tensor that is not empty to its last, gaps included.
+inline Index span_of(const Body& tensor) {
+  Index last = 0;
+  for (int axis = 0; axis < tensor.shape.rank(); ++axis) last += (tensor.shape[axis] - 1) * tensor.strides[axis];
+  return last + 1;
+}
+
+}  // namespace weft::detail
+
 // ---- weft/tensor/in_place.hpp
 // In-place writes are never recorded, so each one is checked here first.
 namespace weft::detail {
 
 inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr && body.tangents; }
 
-/// Throws unless `target` may be overwritten, and marks its storage as changed.
-[[gnu::noinline]] inline void begin_write(std::string_view op, const Body& target) {
+/// begin_write(), for a write that a compiled graph may put off: one by map_into().
+[[gnu::noinline]] inline void begin_deferrable_write(std::string_view op, const Body& target) {
   const Body& base = target.base ? *target.base : target;
   if (modes.grad_enabled && (target.requires_grad || base.requires_grad)) {
     fail(op, {"cannot write in place to a tensor that requires grad, or to a view of one.\n"
@@ -2902,6 +3884,14 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   }
   if (has_live_tangent(target) || has_live_tangent(base)) {
     fail(op, {"cannot write in place to a tensor that jvp is following.\nUse the op that returns a new tensor."});
+  }
+  if (base.wrapped && base.wrapped->stands_in_for_view) {
+    fail(op, {"this view of a ", base.wrapped->subclass, " had to be made as a copy, so the write would be lost.\n",
+              "Write to the whole tensor, or to a clone() of the view."});
+  }
+  if (target.storage->stash) {
+    fail(op, {"the tensor is a passing copy of another, or a view of that, so the write would be lost.\n",
+              "Write to the whole original, or to a clone()."});
   }
   for (int axis = 0; axis < target.shape.rank(); ++axis) {
     if (target.strides[axis] == 0 && target.shape[axis] > 1 && target.shape.numel() != 0) {
@@ -2911,15 +3901,29 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   target.storage->bump_version();
 }
 
+/// Throws unless `target` may be overwritten, and marks its storage as changed.
+[[gnu::noinline]] inline void begin_write(std::string_view op, const Body& target) {
+  announce_write(op, target);
+  begin_deferrable_write(op, target);
+}
+
+/// Where two tensors start, as numbers that can be compared. Pending storages are not made to run.
+inline std::pair<std::intptr_t, std::intptr_t> starts_of(const Body& a, const Body& b) {
+  if (a.storage.get() == b.storage.get()) return {a.offset, b.offset};
+  if (!a.storage->borrowed() && !b.storage->borrowed()) return {0, INTPTR_MAX / 2};
+  return {reinterpret_cast<std::intptr_t>(a.address()), reinterpret_cast<std::intptr_t>(b.address())};
+}
+
+inline bool same_start(const Body& a, const Body& b) {
+  const auto [first, second] = starts_of(a, b);
+  return first == second;
+}
+
 /// Whether the spans of memory of two tensors meet.
 [[gnu::noinline]] inline bool may_overlap(const Body& a, const Body& b) {
-  const auto end = [](const Body& body) {
-    Index last = 0;
-    for (int axis = 0; axis < body.shape.rank(); ++axis) last += (body.shape[axis] - 1) * body.strides[axis];
-    return body.data + (last + 1) * size_of(body.dtype);
-  };
-  if (a.data == nullptr || b.data == nullptr) return false;
-  return a.shape.numel() != 0 && b.shape.numel() != 0 && a.data < end(b) && b.data < end(a);
+  if (is_meta(a) || is_meta(b) || a.shape.numel() == 0 || b.shape.numel() == 0) return false;
+  const auto [first, second] = starts_of(a, b);
+  return first < second + span_of(b) * size_of(b.dtype) && second < first + span_of(a) * size_of(a.dtype);
 }
 
 [[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
@@ -2934,7 +3938,7 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   check_source(op, source);
   if (!is_meta(target)) check_has_values(op, source, "'source'");
   const Strides strides = broadcast_strides(op, source.shape, source.strides, target.shape);
-  const bool in_step = source.data == target.data && source.dtype == target.dtype &&
+  const bool in_step = same_start(source, target) && source.dtype == target.dtype &&
                        same_addresses(target.shape, strides, target.strides);
   if (in_step || !may_overlap(target, source)) return view_of(source, target.shape, strides, LayoutKind::strided);
   return source_for_write(op, target, *dense_copy(source, source.layout));
@@ -2967,10 +3971,20 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     if (target.base) {
       fail(op, {"the write would change '", to.inner[k].name, "' of a view, expected it to stay as its base has it."});
     }
-    bodies[k] = duplicate(*given);
+    bodies[k] = placed_on(*given, device_of(*old), true);
     replaces = true;
   }
   return replaces ? to.around(bodies) : Ref<Wrapped>();
+}
+
+inline void copy_or_defer(const Body& target, const Ref<Body>& source) {
+  struct Handle : TensorBase {
+    explicit Handle(const Ref<Body>& body) : TensorBase(body) {}
+  };
+  const Handle from(source);
+  const TensorBase* const input = &from;
+  if (modes.recorder != nullptr && modes.recorder->defer_write(nullptr, nullptr, target, {&input, 1})) return;
+  copy_elements(target, *source);
 }
 
 /// Overwrites `target` with `source`, which has its element type. A wrapper takes a wrapper of its own subclass inner
@@ -2987,13 +4001,13 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
   }
   if (!target.wrapped) {
     const Ref<Body> from = source_for_write(op, target, source);
-    begin_write(op, target);
-    if (from->data != target.data) copy_elements(target, *from);
+    begin_deferrable_write(op, target);
+    if (!same_start(*from, target)) copy_or_defer(target, from);
     return;
   }
-  const Ref<Body> from =
-      source.wrapped ? detached(source) : target.wrapped->from_plain(source_for_write(op, target, source));
   Wrapped& wrapped = *target.wrapped;
+  const Ref<Body> from =
+      wrapped.align(source.wrapped ? detached(source) : wrapped.from_plain(source_for_write(op, target, source)));
   check_same_inner(op, wrapped, *from->wrapped);
   const Ref<Wrapped> next = rest_of_write(op, target, *from->wrapped);
   begin_write(op, target);
@@ -3014,7 +4028,11 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
 
 /// Sets every element to the one at `value`.
 [[gnu::noinline]] inline void fill_in_place(Body& target, const void* value) {
-  const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous);
+  if (!target.wrapped) {
+    begin_write("fill_", target);
+    return fill_elements(target, value);
+  }
+  const Ref<Body> element = allocate(target.dtype, {}, LayoutKind::contiguous, device_of(target));
   fill_elements(*element, value);
   overwrite("fill_", target, *element);
 }
@@ -3097,17 +4115,21 @@ class Hook : public Counted {
 struct Slot {
   Slot() = default;
   [[gnu::noinline]] Slot(const Body& tensor, const GradientOps* gradient_ops)
-      : shape(tensor.shape), layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout), ops(gradient_ops) {
+      : shape(tensor.shape),
+        layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout),
+        device(device_of(tensor)),
+        ops(gradient_ops) {
     constexpr std::uint64_t zero = 0;
     if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow(tensor, &zero);
   }
 
   [[gnu::noinline]] AnyTensor zeros() const {
-    return AnyTensor(wrapped_zeros ? detached(*wrapped_zeros) : allocate_zeros(ops->dtype, shape, layout));
+    return AnyTensor(wrapped_zeros ? detached(*wrapped_zeros) : allocate_zeros(ops->dtype, shape, layout, device));
   }
 
   Shape shape;
   LayoutKind layout = LayoutKind::contiguous;
+  Device device;
   /// Null for an output that has no gradient.
   const GradientOps* ops = nullptr;
   /// Set if the gradient is a wrapper.
@@ -3148,6 +4170,8 @@ class Node : public Counted {
   virtual void jvp(AnyTensor* /*result*/, const AnyTensor* /*tangents*/, const AnyTensor* /*operands*/) const {}
 
   std::string_view name;
+  /// That of the outputs, where backward puts the tensors that it makes.
+  Device device;
   bool is_leaf = false;
   bool has_jvp = false;
   /// Greater than that of every node that feeds this one, and of every node that this thread made earlier.
@@ -3157,6 +4181,11 @@ class Node : public Counted {
   Array<Slot> outputs;
   /// Backward runs at the precision that forward did.
   const AutocastKernels* autocast = nullptr;
+  /// The compiled graph that forward was part of.
+  Ref<Segment> segment;
+  /// Set if the compiler has fused the op with those before it: a node of the fused op, whose backward is the one to
+  /// call.
+  Ref<Node> delegate;
   /// Where forward ran, under DetectAnomaly.
   Ref<Counted> trace;
 
@@ -3216,10 +4245,14 @@ class Inspector {
   }
   check_shape(op, what, gradient.shape(), slot.shape);
   check_has_values(op, body(gradient), "the gradient");
+  if (gradient.device() != slot.device && !slot.device.is_meta()) {
+    fail(op, {"'", what, "' is on ", gradient.device(), ", expected ", slot.device, "."});
+  }
   if (slot.wrapped_zeros ? !same_subclass(body(gradient), *slot.wrapped_zeros) : bool{body(gradient).wrapped}) {
     fail(op, {"'", what, "' is ", subclass_name(body(gradient)), ", expected ",
               slot.wrapped_zeros ? subclass_name(*slot.wrapped_zeros) : "a plain tensor", "."});
   }
+  if (slot.wrapped_zeros) return AnyTensor(slot.wrapped_zeros->wrapped->align(handle(gradient)));
   return dense_gradient(slot, gradient);
 }
 
@@ -3282,8 +4315,9 @@ class DetectAnomaly final : detail::Inspector {
 
   void check(const detail::Node& node, Index operand, const AnyTensor& gradient) const override {
     if (detail::body(gradient).wrapped) return;  // its inner tensors were checked where they were made
+    const detail::Ref<detail::Body> rows = detail::rows_on_host(detail::body(gradient));
     const bool has_nan = detail::visit_floating(gradient.dtype(), [&]<class T>(T) {
-      const T* const values = reinterpret_cast<const T*>(detail::body(gradient).data);
+      const T* const values = reinterpret_cast<const T*>(rows->data());
       bool found = false;
       for (Index k = 0, count = gradient.numel(); k < count; ++k) found |= std::isnan(static_cast<double>(values[k]));
       return found;
@@ -3379,12 +4413,13 @@ class Lookahead {
 // ---- weft/cpu/rounding.hpp
 namespace weft::detail {
 
-/// What products need to work at bf16 precision. They reach it only through a pointer, so a program that has neither
+/// What products need to work at 16-bit precision. They reach it only through a pointer, so a program that has neither
 /// Autocast nor a bf16 product compiles none of it.
 struct AutocastKernels {
-  /// Rounds floats to bf16 where they lie, in rows that are `pitch` apart.
+  DType narrow;
+  /// Rounds floats to that type where they lie, in rows that are `pitch` apart.
   void (*round)(float* data, Index pitch, Index rows, Index columns);
-  /// The PairKernels of the instruction set with `vector_bytes`, or null if it has no bf16 dot product.
+  /// The PairKernels of the instruction set with `vector_bytes`, or null if it has no dot product of the type.
   const void* pairs;
   int vector_bytes;
 };
@@ -3508,7 +4543,7 @@ class MatrixView {
     return static_cast<Pointer<T>>(data_);
   }
 
-  /// The same elements, which are float or bf16, read at bf16 precision. Null reads them as they are.
+  /// The same elements, which are float or bf16, read at 16-bit precision. Null reads them as they are.
   MatrixView rounded(const AutocastKernels* rounding) const requires(!writable) {
     MatrixView result = *this;
     result.rounding_ = rounding;
@@ -3922,6 +4957,10 @@ void round_rows(float* data, Index pitch, Index rows, Index columns) {
   }
 }
 
+/// Rounds the operands, and then multiplies them as floats.
+template <class Narrow>
+inline constexpr AutocastKernels rounding_kernels = {dtype_of<Narrow>, round_rows<Narrow>, nullptr, vector_bytes};
+
 #if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
 
 /// The lanes of `low` and then those of `high`, in the compiler's type for bf16, which differs between versions.
@@ -4059,13 +5098,14 @@ inline constexpr PairKernels<Compute<Narrow>> pair_kernels = {
 // Its own namespace, as builds with and without the instruction share the name of their instruction set.
 inline namespace dot_product {
 template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {round_rows<Narrow>, &pair_kernels<Narrow>, vector_bytes};
+inline constexpr AutocastKernels autocast_kernels = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>,
+                                                     vector_bytes};
 }
 
 #else
 
 template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {round_rows<Narrow>, nullptr, vector_bytes};
+inline constexpr AutocastKernels autocast_kernels = rounding_kernels<Narrow>;
 
 #endif
 
@@ -4075,17 +5115,19 @@ inline constexpr AutocastKernels autocast_kernels = {round_rows<Narrow>, nullptr
 // ---- weft/tensor/autocast.hpp
 namespace weft {
 
-/// `Autocast<bf16> mixed;` makes matmul, linear, einsum, convolutions and attention of float tensors round their
-/// operands to bf16 and sum in float, on this thread, until the end of the scope. No type changes, and each op's
-/// backward works as its forward did. `Autocast<bf16> exact(false);` turns it off again for an inner scope.
+/// `Autocast<bf16> mixed;` or `Autocast<f16>` makes matmul, linear, einsum, convolutions and attention of float tensors
+/// round their operands to that type and sum in float, on this thread, until the end of the scope. No type changes, and
+/// each op's backward works as its forward did. `Autocast<bf16> exact(false);` turns it off again for an inner scope.
 template <class Narrow>
 class Autocast {
-  static_assert(std::same_as<Narrow, bf16>, "weft::Autocast rounds to bf16 only. For f16, cast the model instead.");
+  static_assert(detail::Half<Narrow>, "weft::Autocast rounds to bf16 or f16 only.");
 
  public:
   [[nodiscard]] explicit Autocast(bool enabled = true) : previous_(detail::modes.autocast) {
     if constexpr (std::same_as<Narrow, bf16>) {
       detail::modes.autocast = enabled ? &detail::kernels::autocast_kernels<Narrow> : nullptr;
+    } else if constexpr (std::same_as<Narrow, f16>) {
+      detail::modes.autocast = enabled ? &detail::kernels::rounding_kernels<Narrow> : nullptr;
     }
   }
   Autocast(const Autocast&) = delete;
@@ -4105,6 +5147,11 @@ template <class T>
 const AutocastKernels* rounding_for() {
   if constexpr (std::same_as<T, bf16>) return &kernels::autocast_kernels<T>;
   return std::same_as<T, float> ? modes.autocast : nullptr;
+}
+
+/// The type in which a GPU multiplies tensors that hold `stored`.
+inline DType factor_type(DType stored) {
+  return stored == DType::f32 && modes.autocast ? modes.autocast->narrow : stored;
 }
 
 }  // namespace detail
@@ -4133,6 +5180,10 @@ const AutocastKernels* rounding_for() {
 #include <tuple>
 #include <type_traits>
 
+// ---- weft/tensor/op_table.hpp
+#include <cstdint>
+#include <string_view>
+
 // ---- weft/tensor/op_node.hpp
 #include <tuple>
 #include <type_traits>
@@ -4160,6 +5211,75 @@ const AutocastKernels* rounding_for() {
 #include <string_view>
 #include <utility>
 #include <vector>
+
+// ---- weft/tensor/backward_scope.hpp
+#include <utility>
+
+// ---- weft/tensor/backward_scope.hpp
+namespace weft::detail {
+
+class BackwardPass;
+
+/// Something to do when the outermost backward pass ends.
+class Epilogue : public Counted {
+ public:
+  virtual void finish() = 0;
+  /// In place of finish(), or after a finish() that threw.
+  virtual void clean_up() noexcept = 0;
+
+  Ref<Epilogue> next;
+};
+
+/// Lasts for one backward pass. It is no part of the modes, which checkpoint() replaces while a pass is running.
+class BackwardScope {
+ public:
+  explicit BackwardScope(const BackwardPass& running) : pass(running) {
+    if (outermost == nullptr) outermost = this;
+  }
+  BackwardScope(const BackwardScope&) = delete;
+  BackwardScope& operator=(const BackwardScope&) = delete;
+  ~BackwardScope() {
+    if (outermost == this) outermost = nullptr;
+    for (; first_; first_ = first_->next) first_->clean_up();
+  }
+
+  void add(Ref<Epilogue> epilogue) {
+    Ref<Epilogue>* link = &first_;
+    while (*link) link = &(*link)->next;
+    *link = std::move(epilogue);
+  }
+
+  void finish() {
+    for (; first_; first_ = first_->next) first_->finish();
+  }
+
+  /// Null unless a pass is running on this thread.
+  static inline constinit thread_local BackwardScope* outermost = nullptr;
+  const BackwardPass& pass;
+
+ private:
+  Ref<Epilogue> first_;
+};
+
+/// Calls `finish()` when the outermost backward() or grad() of this thread has run its graph, in the order of these
+/// calls. What it throws comes out of that pass. If the pass throws before `finish` has returned, `clean_up()` is
+/// called, and must not throw.
+template <class Finish, class CleanUp = void (*)()>
+void at_end_of_backward(
+    Finish finish, CleanUp clean_up = [] {}) {
+  struct Callbacks final : Epilogue {
+    Callbacks(Finish&& finish, CleanUp&& clean_up) : on_end(std::move(finish)), on_throw(std::move(clean_up)) {}
+    void finish() override { on_end(); }
+    void clean_up() noexcept override { on_throw(); }
+
+    Finish on_end;
+    CleanUp on_throw;
+  };
+  if (BackwardScope::outermost == nullptr) fail("at_end_of_backward", {"no backward pass is running on this thread."});
+  BackwardScope::outermost->add(Ref<Epilogue>(new Callbacks(std::move(finish), std::move(clean_up))));
+}
+
+}  // namespace weft::detail
 
 // ---- weft/tensor/hooks.hpp
 #include <atomic>
@@ -4229,6 +5349,14 @@ class HookOf final : public Hook {
   Convert convert_;
 };
 
+inline bool has_hooks(const Node& node) {
+  const std::lock_guard lock(node.mutex);
+  for (const Slot& slot : node.outputs) {
+    if (slot.hooks) return true;
+  }
+  return false;
+}
+
 /// Passes `gradient` through the hooks of one output, oldest first. No lock is held while a hook runs.
 [[gnu::noinline]] inline void run_hooks(const Node& node, const Slot& slot, AnyTensor& gradient) {
   for (Ref<Hook> hook;;) {
@@ -4255,6 +5383,19 @@ class HookOf final : public Hook {
 // ---- weft/tensor/leaf.hpp
 namespace weft {
 namespace detail {
+
+class Leaf;
+
+/// Is told whenever backward has added to the gradient of one leaf, and follows that tensor through conversions.
+class LeafObserver : public Counted {
+ public:
+  /// No lock is held, so it may read, replace or drop the gradient.
+  virtual void accumulated(Leaf& leaf) = 0;
+
+  Ref<LeafObserver> next;
+  /// Lets observers of one kind recognise each other.
+  const void* kind = nullptr;
+};
 
 /// Where the gradients of a leaf tensor add up.
 class Leaf final : public Node {
@@ -4292,20 +5433,35 @@ class Leaf final : public Node {
   /// The tensor has been converted, and `next` is its leaf from now on.
   void hand_over(Leaf& next) noexcept {
     next.outputs[0].hooks = std::move(outputs[0].hooks);
+    next.observers_ = std::move(observers_);
     successor = Ref<Node>::share(&next);
     abandon();
   }
 
-  [[gnu::noinline]] void accumulate(const AnyTensor& term) {
+  /// Adds `term` to the gradient, and then tells the observers, oldest first.
+  [[gnu::noinline]] void accumulate(AnyTensor term) {
+    Ref<LeafObserver> observer = add(term);
+    term = {};
+    for (; observer; observer = observer_after(observer.get())) observer->accumulated(*this);
+  }
+
+  void add_observer(Ref<LeafObserver> observer) {
     const std::lock_guard lock(mutex);
-    if (released || frozen) return;
-    if (!gradient_.defined()) {
-      // Later terms are added in place, so the first is kept only if nothing else can see it.
-      gradient_ = in_own_layout(term, !is_exclusive(body(term)));
-    } else {
-      outputs[0].ops->accumulate(gradient_, term, !is_differentiating() && !gradient_.requires_grad());
-      gradient_ = in_own_layout(gradient_, false);
-    }
+    link_to(nullptr) = std::move(observer);
+  }
+
+  /// Takes `observer` off this leaf, or off the one that a conversion has put in its place.
+  void remove_observer(const LeafObserver& observer) {
+    Leaf* leaf = this;
+    while (leaf->successor) leaf = static_cast<Leaf*>(leaf->successor.get());
+    const std::lock_guard lock(leaf->mutex);
+    if (Ref<LeafObserver>& link = leaf->link_to(&observer)) link = observer.next;
+  }
+
+  /// The first one, for a null `previous`.
+  Ref<LeafObserver> observer_after(const LeafObserver* previous) const {
+    const std::lock_guard lock(mutex);
+    return previous != nullptr ? previous->next : observers_;
   }
 
   /// The tensor is gone, so nobody can ask for its gradient.
@@ -4320,12 +5476,33 @@ class Leaf final : public Node {
   std::atomic<bool> frozen{false};
 
  private:
+  /// Returns the first observer to tell.
+  Ref<LeafObserver> add(const AnyTensor& term) {
+    const std::lock_guard lock(mutex);
+    if (released || frozen) return {};
+    if (!gradient_.defined()) {
+      // Later terms are added in place, so the first is kept only if nothing else can see it.
+      gradient_ = in_own_layout(term, !is_exclusive(body(term)));
+    } else {
+      outputs[0].ops->accumulate(gradient_, term, !is_differentiating() && !gradient_.requires_grad());
+      gradient_ = in_own_layout(gradient_, false);
+    }
+    return observers_;
+  }
+
+  Ref<LeafObserver>& link_to(const LeafObserver* observer) {
+    Ref<LeafObserver>* link = &observers_;
+    while (*link && link->get() != observer) link = &(*link)->next;
+    return *link;
+  }
+
   AnyTensor in_own_layout(const AnyTensor& gradient, bool copy) const {
     return outputs[0].ops->to_layout(gradient, outputs[0].layout, strides_, copy);
   }
 
   Strides strides_;
   AnyTensor gradient_;
+  Ref<LeafObserver> observers_;
 };
 
 class LeafTie final : public LeafOwner {
@@ -4339,6 +5516,23 @@ class LeafTie final : public LeafOwner {
 
 /// Null unless the tensor is a leaf that requires grad, or once did.
 inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Leaf*>(body.edge.node.get()) : nullptr; }
+
+/// Calls `f(leaf)` whenever backward has added to the gradient of `tensor`. The result is for Leaf::remove_observer.
+template <class F>
+Ref<LeafObserver> after_accumulation(const TensorBase& tensor, F f) {
+  struct Callback final : LeafObserver {
+    explicit Callback(F&& given) : call(std::move(given)) {}
+    void accumulated(Leaf& leaf) override { call(leaf); }
+
+    F call;
+  };
+  Leaf* const leaf = leaf_of(body(tensor));
+  if (leaf == nullptr)
+    fail("after_accumulation", {"the tensor keeps no gradient, expected a leaf that requires grad."});
+  Ref<LeafObserver> observer(new Callback(std::move(f)));
+  leaf->add_observer(observer);
+  return observer;
+}
 
 [[gnu::noinline]] inline void set_requires_grad(Body& body, bool required, const GradientOps* ops) {
   if (body.requires_grad == required) return;
@@ -4419,27 +5613,29 @@ class CallTensors {
   CallTensors(const CallTensors&) = delete;
   CallTensors& operator=(const CallTensors&) = delete;
   ~CallTensors() {
-    if (items_ != local_) delete[] items_;
+    if (tensors_ != local_tensors_) delete[] tensors_;
+    if (ops_ != local_ops_) delete[] ops_;
   }
 
   [[gnu::noinline]] void add(const TensorBase& tensor, const GradientOps* ops = nullptr) {
     if (size_ == capacity_) {
-      auto* const grown = new Item[capacity_ *= 2];
-      for (Index k = 0; k < size_; ++k) grown[k] = items_[k];
-      if (items_ != local_) delete[] items_;
-      items_ = grown;
+      grow(tensors_, local_tensors_);
+      grow(ops_, local_ops_);
+      capacity_ *= 2;
     }
-    items_[size_++] = {&tensor, ops};
+    tensors_[size_] = &tensor;
+    ops_[size_++] = ops;
   }
   void end_operands() { operand_count_ = size_; }
 
   Index size() const { return size_; }
   Index operand_count() const { return operand_count_; }
-  const TensorBase& operator[](Index k) const { return *items_[k].tensor; }
+  HeldTensors list() const { return {tensors_, static_cast<int>(size_)}; }
+  const TensorBase& operator[](Index k) const { return *tensors_[k]; }
   /// Null for an undefined tensor.
-  Body* body(Index k) const { return handle(*items_[k].tensor).get(); }
+  Body* body(Index k) const { return handle(*tensors_[k]).get(); }
   /// Null for an output that has no gradient.
-  const GradientOps* ops(Index k) const { return body(k) != nullptr ? items_[k].ops : nullptr; }
+  const GradientOps* ops(Index k) const { return body(k) != nullptr ? ops_[k] : nullptr; }
 
   /// Whether the call has to be recorded, for either mode.
   [[gnu::noinline]] bool differentiated() const {
@@ -4452,14 +5648,18 @@ class CallTensors {
   }
 
  private:
-  struct Item {
-    const TensorBase* tensor;
-    const GradientOps* ops;
-  };
   static constexpr Index local_capacity = 8;
 
-  Item local_[local_capacity];
-  Item* items_ = local_;
+  template <class T>
+  void grow(T*& items, T* local) const {
+    T* const grown = new T[2 * capacity_];
+    for (Index k = 0; k < size_; ++k) grown[k] = items[k];
+    if (items != local) delete[] items;
+    items = grown;
+  }
+
+  const TensorBase *local_tensors_[local_capacity], **tensors_ = local_tensors_;
+  const GradientOps *local_ops_[local_capacity], **ops_ = local_ops_;
   Index size_ = 0, capacity_ = local_capacity, operand_count_ = 0;
 };
 
@@ -4473,14 +5673,17 @@ class ForwardLevel {
   ~ForwardLevel() = default;
 };
 
-/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded.
+/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded. New tensors go
+/// on the `device` of its operands.
 class BelowDoorway : ModeScope {
  public:
-  explicit BelowDoorway(bool autocasts) {
+  explicit BelowDoorway(bool autocasts, Device device = {}, bool defers_maps = false) {
+    modes.recording &= defers_maps;
+    modes.epilogue = nullptr;
     if (!autocasts) modes.autocast = nullptr;
     modes.grad_enabled = false;
     modes.forward = nullptr;
-    modes.device = {};
+    modes.device = device;
   }
 };
 
@@ -4488,12 +5691,13 @@ inline void save(Saved& saved, const Body& tensor) {
   saved.value = AnyTensor(detached(tensor));
   saved.version = tensor.storage->version();
   body(saved.value).tangents = tensor.tangents;
-  if (modes.stash == nullptr) {
+  Stash* const stash = tensor.storage->stash ? tensor.storage->stash.get() : modes.stash;
+  if (stash == nullptr) {
     saved.claim = tensor.storage;
     return;
   }
-  saved.ticket = modes.stash->put(saved.value);
-  saved.stash = Ref<Stash>::share(modes.stash);
+  saved.ticket = stash->put(saved.value);
+  saved.stash = Ref<Stash>::share(stash);
   saved.value = {};
 }
 
@@ -4539,9 +5743,11 @@ inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, In
     }
     Body& output = *tensors.body(k);
     node->outputs[k - operands] = {output, tensors.ops(k)};
+    node->device = device_of(output);
     output.requires_grad = edge_count > 0;
     if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
   }
+  if (modes.recording) modes.recorder->adopt(*node);
   if (modes.forward != nullptr) modes.forward->propagate(*node, tensors);
   if (edge_count > 0 && saves != Saves::nothing) save_tensors(*node, tensors, saves, edge_count);
 }
@@ -4627,14 +5833,41 @@ class BackwardPass {
     return -1;
   }
 
+  /// Whether gradients add up in the leaves: true for backward(), and false for grad().
+  bool accumulates() const { return targets_.size() == 0; }
+
+  /// Whether `node` is part of the graph that is being run.
+  bool reaches(const Node& node) const {
+    Index first = 0;
+    for (Index last = task_count_; first < last;) {
+      const Index middle = (first + last) / 2;
+      const Node* const other = tasks_[middle].node;
+      if (other->order != node.order ? other->order > node.order : other > &node) {
+        first = middle + 1;
+      } else {
+        last = middle;
+      }
+    }
+    return first < task_count_ && tasks_[first].node == &node;
+  }
+
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
-    for (Index k = 0; k < roots_.size(); ++k) {
-      if (links_[k] >= 0) deliver(tasks_[links_[k]], roots_[k].output, seeds[k]);
+    const TracedSpan span(Activity::backward_pass, "backward");
+    BackwardScope scope(*this);
+    try {
+      for (Index k = 0; k < roots_.size(); ++k) {
+        if (links_[k] >= 0) deliver(tasks_[links_[k]], roots_[k].output, seeds[k]);
+      }
+      for (Index task = 0; task < task_count_; ++task) {
+        if (tasks_[task].needed) execute(tasks_[task]);
+      }
+    } catch (...) {
+      enter(nullptr);
+      throw;
     }
-    for (Index task = 0; task < task_count_; ++task) {
-      if (tasks_[task].needed) execute(tasks_[task]);
-    }
+    enter(nullptr);
+    scope.finish();
     return std::move(results_);
   }
 
@@ -4650,6 +5883,9 @@ class BackwardPass {
     /// Whether its gradient is wanted, and whether its backward has to run.
     bool needed = false, runs = false;
     Array<AnyTensor> gradients;
+    /// For a leaf whose gradient is pending.
+    bool waits = false;
+    Task* next_waiting = nullptr;
   };
 
   struct Visit {
@@ -4723,7 +5959,7 @@ class BackwardPass {
       Task& task = tasks_[index];
       if (task.pending == 0) continue;
       for (Index k = 0; k < task.node->edges.size(); ++k) task.runs |= needed_task(task, k) != nullptr;
-      task.needed = task.runs || task.target >= 0 || targets_.size() == 0;
+      task.needed = task.runs || task.target >= 0 || accumulates();
       if (task.needed && task.node->successor) {
         fail("backward", {"the graph uses a parameter as it was before a conversion.\nRun the forward pass again, ",
                           "with the converted module."});
@@ -4747,8 +5983,26 @@ class BackwardPass {
     task.node->outputs[output].ops->accumulate(total, gradient, !is_differentiating() && is_exclusive(body(total)));
   }
 
+  /// Records what follows as the backward of a compiled graph, or with null as nothing. The previous one runs now.
+  void enter(Segment* segment) {
+    if (segment == segment_) return;
+    segment_ = nullptr;
+    Task* waiting = std::exchange(first_waiting_, nullptr);
+    const Ref<Recorder> ended = std::move(recorder_);
+    modes.recording = false;
+    modes.recorder = nullptr;
+    if (ended) ended->finish();
+    for (; waiting != nullptr; waiting = waiting->next_waiting) execute(*waiting);
+    if (segment == nullptr || is_differentiating() || modes.inspector != nullptr) return;
+    recorder_ = segment->record_backward();
+    segment_ = segment;
+    modes.recorder = recorder_.get();
+    modes.recording = true;
+  }
+
   [[gnu::noinline]] void execute(Task& task) {
     Node& node = *task.node;
+    if (segment_ != nullptr && task.gradients.size() != 0 && (node.is_leaf || has_hooks(node))) enter(nullptr);
     Array<AnyTensor> gradients = std::move(task.gradients);
     for (Index k = 0; k < gradients.size(); ++k) {
       if (gradients[k].defined()) run_hooks(node, node.outputs[k], gradients[k]);
@@ -4756,9 +6010,11 @@ class BackwardPass {
     for (Index k = task.target; k >= 0 && gradients.size() != 0; k = next_target_[k]) {
       results_[k] = gradients[targets_[k].output];
     }
-    if (node.is_leaf && targets_.size() == 0 && gradients.size() != 0)
-      static_cast<Leaf&>(node).accumulate(gradients[0]);
+    if (node.is_leaf && accumulates() && gradients.size() != 0) {
+      static_cast<Leaf&>(node).accumulate(std::move(gradients[0]));
+    }
     if (!task.runs) return;
+    enter(node.segment.get());
 
     const Array<InputGrads::Entry> entries(node.edges.size());
     for (Index k = 0; k < entries.size(); ++k) {
@@ -4773,10 +6029,17 @@ class BackwardPass {
     for (Index k = 0; k < entries.size(); ++k) {
       if (Task* next = needed_task(task, k)) deliver(*next, node.edges[k].output, std::move(entries[k].gradient));
     }
-    // A leaf does not wait for its turn: its gradient is complete, and a hook may want to send it on its way.
+    // A leaf does not wait for its turn: its gradient is complete, and a hook may want to send it on its way. In a
+    // compiled graph it waits for that to run.
     for (Index k = 0; k < entries.size(); ++k) {
-      if (Task* next = needed_task(task, k); next != nullptr && next->node->is_leaf && next->pending == 0)
+      Task* const next = needed_task(task, k);
+      if (next == nullptr || !next->node->is_leaf || next->pending != 0) continue;
+      if (segment_ == nullptr) {
         execute(*next);
+      } else if (!std::exchange(next->waits, true)) {
+        (first_waiting_ != nullptr ? last_waiting_->next_waiting : first_waiting_) = next;
+        last_waiting_ = next;
+      }
     }
   }
 
@@ -4785,12 +6048,14 @@ class BackwardPass {
       if (node.outputs[k].ops != nullptr && !gradients[k].defined()) gradients[k] = node.outputs[k].zeros();
     }
     try {
+      const TracedSpan span(Activity::backward, node.name, node.device);
       const Array<AnyTensor> tensors = unpack_saved(node, retain_);
       const ModeScope scope;
       modes.backward_of = node.name;
       modes.autocast = node.autocast;
+      modes.device = node.device;
       InputGrads result(node.name, entries);
-      node.backward(result, gradients.begin(), tensors.begin());
+      (node.delegate ? *node.delegate : node).backward(result, gradients.begin(), tensors.begin());
     } catch (...) {
       if (modes.inspector != nullptr) modes.inspector->rethrow(node);
       throw;
@@ -4810,6 +6075,9 @@ class BackwardPass {
   Array<Index> links_, next_target_;
   Index task_count_ = 0, link_count_ = 0;
   Array<AnyTensor> results_;
+  Segment* segment_ = nullptr;
+  Ref<Recorder> recorder_;
+  Task *first_waiting_ = nullptr, *last_waiting_ = nullptr;
 };
 
 [[noreturn]] inline void fail_unused(Index input) {
@@ -4820,7 +6088,10 @@ class BackwardPass {
 [[gnu::noinline]] inline Array<AnyTensor> run_graph(std::string_view op, const Array<AnyTensor>& outputs,
                                                     const Array<AnyTensor>& seeds, const Array<Edge>& targets,
                                                     const BackwardOptions& options, bool allow_unused = true) {
+  run_pending(op, "needs the values");
   const ModeScope scope;
+  modes.recorder = nullptr;
+  modes.recording = false;
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
   modes.device = {};
@@ -4961,14 +6232,14 @@ class Tensor : public TensorBase {
     return reinterpret_cast<T*>(raw_data());
   }
 
-  /// The value of a tensor with one element.
+  /// The value of a tensor with one element. Like to_vector(), it waits for a GPU.
   T item() const {
     if (numel() != 1) detail::fail("item", {"the tensor has shape ", shape(), ", expected one element."});
     detail::check_has_values("item", detail::body(*this));
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).item();
     } else {
-      return *data();
+      return *reinterpret_cast<const T*>(detail::rows_on_host(detail::raw_body(*this))->data());
     }
   }
 
@@ -4978,12 +6249,8 @@ class Tensor : public TensorBase {
     if constexpr (WrapperLayout<Layout>) {
       return to_layout<any_layout>(detach()).to_vector();
     } else {
-      const T* first = data();
-      detail::Ref<detail::Body> copy;
-      if (!detail::lies_as(detail::body(*this), LayoutKind::contiguous)) {
-        copy = detail::dense_copy(detail::body(*this), LayoutKind::contiguous);
-        first = reinterpret_cast<const T*>(copy->data);
-      }
+      const detail::Ref<detail::Body> rows = detail::rows_on_host(detail::raw_body(*this));
+      const T* const first = reinterpret_cast<const T*>(rows->data());
       return std::vector<T>(first, first + numel());
     }
   }
@@ -5053,7 +6320,7 @@ class Tensor : public TensorBase {
     const auto convert = [](const AnyTensor& gradient) {
       if constexpr (detail::UntypedHook<F>) {
         return gradient;
-      } else if constexpr (detail::WrappedResults<Layout>) {
+      } else if constexpr (WrapperLayout<detail::GradientOf<Layout>>) {
         return gradient.as<T, Layout>();
       } else if constexpr (std::invocable<F&, const DynTensor<T>&>) {
         return gradient.as<T, any_layout>();
@@ -5096,12 +6363,12 @@ LayoutKind kind(const Tensor<T, L>& x) {
 /// An uninitialised result: channels-last if `layout` is, else contiguous.
 template <class T>
 DynTensor<T> fresh(const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-  return DynTensor<T>(allocate(dtype_of<T>, shape, layout));
+  return DynTensor<T>(allocate(dtype_of<T>, shape, layout, modes.device));
 }
 
 template <class T>
 DynTensor<T> fresh_zeros(const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-  return DynTensor<T>(allocate_zeros(dtype_of<T>, shape, layout));
+  return DynTensor<T>(allocate_zeros(dtype_of<T>, shape, layout, modes.device));
 }
 
 /// For a kernel: `x`, or a copy of it, whose elements lie in the dense `layout`. Not recorded.
@@ -5113,9 +6380,9 @@ DynTensor<T> packed(const Tensor<T, L>& x, LayoutKind layout = LayoutKind::conti
 /// f(inputs...) for each element of tensors of one shape, where `f` takes and gives SIMD vectors. Not recorded.
 template <class Out, class F, class First, class... Rest>
 DynTensor<Out> map(LayoutKind layout, const F& f, const First& first, const Rest&... rest) {
-  DynTensor<Out> result(allocate_for(dtype_of<Out>, layout, {&first, &rest...}));
-  map_into(result, f, first, rest...);
-  return result;
+  const TensorBase* const list[] = {&first, &rest...};
+  return DynTensor<Out>(map_to_new(KernelsOf<F, Out, typename First::value_type, typename Rest::value_type...>::table,
+                                   &f, dtype_of<Out>, layout, {list, 1 + sizeof...(Rest)}));
 }
 
 }  // namespace detail
@@ -5279,9 +6546,39 @@ concept AuxiliaryOutputs = O::auxiliary_outputs;
 template <class O>
 concept IsPointwise = O::pointwise;
 
-/// `runs_on_meta`: forward only makes views, copies and maps, so it can do without values. So can a pointwise op.
+/// `runs_on_meta`: forward gives its results' shapes from operands that have no values. So does a pointwise op.
 template <class O>
 concept RunsOnMeta = IsPointwise<O> || O::runs_on_meta;
+
+/// `runs_on_gpu`: forward and backward take operands on a GPU. So do those of a pointwise op.
+template <class O>
+concept RunsOnGpu = IsPointwise<O> || O::runs_on_gpu;
+
+/// `recordable`: compile() may put the op off, repeat it or drop it. Unless set, one that runs on the meta device is.
+template <class O>
+concept SaysIfRecordable = requires {
+  O::recordable;
+};
+template <class O>
+concept NotRecordable = (O::recordable == false);
+template <class O>
+concept Recordable = RunsOnMeta<O> && !NotRecordable<O>;
+
+/// `communicates`: other ranks take part. It has to set `recordable`, and is then put off but never dropped or moved.
+template <class O>
+concept Communicates = O::communicates;
+
+/// `only_maps`: forward reads no elements but through map() or other ops. Nor does that of a pointwise op.
+template <class O>
+concept OnlyMaps = IsPointwise<O> || O::only_maps;
+
+/// `only_copies`: the result is a view of the one operand, or holds the same elements at other strides.
+template <class O>
+concept OnlyCopies = O::only_copies;
+
+/// `takes_epilogue`: forward offers its result to epilogue_for() before its kernel runs.
+template <class O>
+concept TakesEpilogue = O::takes_epilogue;
 
 /// `autocasts`: under Autocast, the products that forward computes may round their operands.
 template <class O>
@@ -5411,6 +6708,96 @@ class OpNode final : public Node {
 
 }  // namespace weft::detail
 
+// ---- weft/tensor/op_table.hpp
+// An op on operands of given types, as data. The doorway works from this, so ops of one signature share its code.
+namespace weft::detail {
+
+/// How the graph compiler treats an op.
+enum class Deferral : std::uint8_t {
+  /// What is pending runs first, and then the op.
+  never,
+  /// Its forward is called at once, and only the maps in it are deferred.
+  through_maps,
+  as_op,
+  as_copy,
+  /// As an op that is neither dropped nor moved.
+  collective,
+};
+
+template <class O>
+constexpr Deferral deferral_of() {
+  static_assert(!Communicates<O> || SaysIfRecordable<O>,
+                "weft: an op that communicates must say whether a graph may defer it, with 'recordable'.");
+  if (NotRecordable<O> || (Communicates<O> && !Recordable<O>)) return Deferral::never;
+  if (Communicates<O>) return Deferral::collective;
+  if (OnlyMaps<O>) return Deferral::through_maps;
+  return OnlyCopies<O> ? Deferral::as_copy : Recordable<O> ? Deferral::as_op : Deferral::never;
+}
+
+struct OpTable {
+  std::string_view name;
+  bool runs_on_meta, runs_on_gpu, autocasts, auxiliary_outputs, takes_epilogue;
+  Deferral deferral;
+  Saves saves;
+  AttributeType attributes;
+  /// The op's forward on a flat list of operands.
+  Array<AnyTensor> (*call)(const OpTable& table, const void* op, const Array<AnyTensor>& operands);
+  Node* (*make_node)(const void* op);
+};
+
+template <class Output, class... Operands>
+struct TypedOpTable : OpTable {
+  Output (*forward)(const void* op, const Operands&... operands);
+
+  [[gnu::cold]] static Array<AnyTensor> call_on_list(const OpTable& table, const void* op,
+                                                     const Array<AnyTensor>& list) {
+    Array<AnyTensor> outputs;
+    call_with<Operands...>({list.begin(), list.end()}, [&](const Operands&... operands) {
+      outputs = flatten_bundle(static_cast<const TypedOpTable&>(table).forward(op, operands...));
+    });
+    return outputs;
+  }
+};
+
+template <class O, class Output, class... Operands>
+inline constexpr bool is_recorded_by_autograd =
+    !NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...);
+
+template <class O, class Output, class... Operands>
+struct OpFunctions {
+  static Output forward(const void* op, const Operands&... operands) {
+    return static_cast<const O*>(op)->forward(operands...);
+  }
+
+  static Node* make_node([[maybe_unused]] const void* op) {
+    if constexpr (is_recorded_by_autograd<O, Output, Operands...>) {
+      return new OpNode<O, Output, Operands...>(*static_cast<const O*>(op));
+    } else {
+      return nullptr;
+    }
+  }
+};
+
+/// An op whose maps are recorded is itself never kept.
+template <class O>
+constexpr AttributeType kept_attributes() {
+  if constexpr (deferral_of<O>() == Deferral::as_op || deferral_of<O>() == Deferral::collective) {
+    return attribute_type<O>();
+  } else {
+    return {};
+  }
+}
+
+/// Its address tells an op on these types from all others.
+template <class O, class Output, class... Operands>
+inline constexpr TypedOpTable<Output, Operands...> op_table{
+    {O::name, RunsOnMeta<O>, RunsOnGpu<O>, Autocasts<O>, AuxiliaryOutputs<O>, TakesEpilogue<O>, deferral_of<O>(),
+     HasBackward<O> ? saves_of<O> : Saves::nothing, kept_attributes<O>(),
+     TypedOpTable<Output, Operands...>::call_on_list, OpFunctions<O, Output, Operands...>::make_node},
+    OpFunctions<O, Output, Operands...>::forward};
+
+}  // namespace weft::detail
+
 // ---- weft/tensor/dispatch.hpp
 namespace weft {
 namespace detail {
@@ -5429,16 +6816,31 @@ struct AddOperand {
   void operator()(const TensorBase& tensor) const { tensors.add(tensor); }
 };
 
-struct NeedValues {
-  std::string_view op;
-  [[gnu::noinline]] void operator()(const TensorBase& tensor) const {
-    if (tensor.defined()) check_has_values(op, *handle(tensor));
+/// The one device of an op's operands. The meta device goes with any other, and wins.
+[[gnu::noinline]] inline Device find_device(std::string_view op, HeldTensors operands, bool runs_on_meta,
+                                            bool runs_on_gpu) {
+  Device device;
+  bool found = false;
+  for (const TensorBase* operand : operands) {
+    if (!operand->defined()) continue;
+    const Device here = device_of(*handle(*operand));
+    if (!runs_on_meta) check_has_values(op, *handle(*operand));
+    if (here.is_cuda() && !runs_on_gpu) {
+      fail(op, {"the op cannot run on ", here, ".\nMove its operands with to(x, Device::cpu())."});
+    }
+    if (found && here != device && !here.is_meta() && !device.is_meta()) {
+      fail(op, {"got tensors on ", device, " and on ", here, ", expected one device.\nMove one with to(x, device)."});
+    }
+    if (!device.is_meta()) device = here;
+    found = true;
   }
-};
+  return device;
+}
 
-template <bool first_only>
 struct AddOutput {
   CallTensors& tensors;
+  bool first_only;
+
   template <class T, class L>
   void operator()(const Tensor<T, L>& tensor) const {
     if constexpr (Floating<T>) {
@@ -5448,18 +6850,33 @@ struct AddOutput {
   }
 };
 
-/// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the kernel below.
-template <class Output, class O, class... Operands>
-[[gnu::noinline]] Output pass_doorway(const O& op, const Operands&... operands) {
-  if constexpr (!RunsOnMeta<O>) (Bundle<Operands>::each(operands, NeedValues{O::name}), ...);
-  Output output = (BelowDoorway{Autocasts<O>}, op.forward(operands...));
-  if constexpr (!NotDifferentiable<O> && Bundle<Output>::floating && (Bundle<Operands>::floating || ...)) {
-    CallTensors tensors;
-    (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);
-    tensors.end_operands();
+template <class Output, class... Operands>
+Output run_or_defer(const TypedOpTable<Output, Operands...>& table, const void* op, const CallTensors& tensors,
+                    const Operands&... operands) {
+  const Device device = find_device(table.name, tensors.list(), table.runs_on_meta, table.runs_on_gpu);
+  if (modes.recording) {
+    Array<AnyTensor> outputs;
+    if (modes.recorder->defer(table, op, tensors, device, outputs))
+      return read_bundle<Output>(outputs.begin(), outputs.size());
+  }
+  const BelowDoorway below(table.autocasts, device, table.deferral == Deferral::through_maps);
+  const TracedSpan span(Activity::op, table.name, device, !modes.recording);
+  return table.forward(op, operands...);
+}
+
+/// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the graph compiler and
+/// the kernel below.
+template <bool differentiable, class Output, class... Operands>
+[[gnu::noinline]] Output pass_doorway(const TypedOpTable<Output, Operands...>& table, const void* op,
+                                      const std::type_identity_t<Operands>&... operands) {
+  CallTensors tensors;
+  (Bundle<Operands>::each(operands, AddOperand{tensors}), ...);
+  tensors.end_operands();
+  Output output = run_or_defer(table, op, tensors, operands...);
+  if constexpr (differentiable) {
     if (tensors.differentiated()) {
-      Bundle<Output>::each(output, AddOutput<AuxiliaryOutputs<O>>{tensors});
-      record(new OpNode<O, Output, Operands...>(op), tensors, O::name, HasBackward<O> ? saves_of<O> : Saves::nothing);
+      Bundle<Output>::each(output, AddOutput{tensors, table.auxiliary_outputs});
+      record(table.make_node(op), tensors, table.name, table.saves);
     }
   }
   return output;
@@ -5490,6 +6907,10 @@ struct Decider<First, Rest...> {
   using Later = typename Decider<Rest...>::type;
   using type = std::conditional_t<PlainResults<First> || (WrapperLayout<First> && !PlainResults<Later>), First, Later>;
 };
+
+/// Whether the rule that decides a pointwise op takes its operands before they are expanded to one shape.
+template <class... Layouts>
+concept RuleBroadcasts = Decider<Layouts...>::type::subclass::broadcasts;
 
 /// Result, as wrappers if an operand is one whose results are.
 template <class Result, class... Operands>
@@ -5528,7 +6949,9 @@ typename detail::Rewrapped<Result, Operands...>::type dispatch(const O& op, cons
   using Wrapper = typename detail::Decider<typename detail::Bundle<Operands>::Layout...>::type;
   if constexpr (std::is_void_v<Wrapper>) {
     using Output = detail::OutputOf<O, detail::Seen<O, Operands>...>;
-    return detail::retype<Returned>(detail::pass_doorway<Output>(op, detail::present<O>(operands)...));
+    return detail::retype<Returned>(
+        detail::pass_doorway<detail::is_recorded_by_autograd<O, Output, detail::Seen<O, Operands>...>>(
+            detail::op_table<O, Output, detail::Seen<O, Operands>...>, &op, detail::present<O>(operands)...));
   } else if constexpr (requires { Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...); }) {
     return detail::retype<Returned>(Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...));
   } else {
@@ -5547,6 +6970,8 @@ struct ToLayout {
   static constexpr std::string_view name = "to_layout";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_copies = true;
+  static constexpr bool runs_on_gpu = true;
 
   LayoutKind layout;
   Strides strides;
@@ -5563,7 +6988,7 @@ struct ToLayout {
   [[gnu::noinline]] Ref<Body> rearranged(Body& source) const {
     const bool in_place = same_addresses(source.shape, source.strides, strides);
     if (in_place && !always_copy) return view_of(source, source.shape, strides, layout);
-    if (!in_place && !always_copy) ++layout_copy_count;
+    if (!in_place && !always_copy) count_layout_copy(source);
     Ref<Body> result = allocate(source.dtype, source.shape, layout, strides, device_of(source));
     copy_elements(*result, source);
     return result;
@@ -5714,9 +7139,9 @@ struct Convert {
     if constexpr (std::same_as<To, bool>) {
       return x != 0;
     } else if constexpr (std::same_as<From, bool>) {
-      return kernels::convert<kernels::LaneOf<To>>(x & 1);
+      return convert<kernels::LaneOf<To>>(x & 1);
     } else {
-      return kernels::convert<kernels::LaneOf<To>>(x);
+      return convert<kernels::LaneOf<To>>(x);
     }
   }
 };
@@ -5726,6 +7151,8 @@ struct Cast {
   static constexpr std::string_view name = "cast";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
+  static constexpr bool runs_on_gpu = true;
 
   LayoutKind layout;
 
@@ -5821,6 +7248,7 @@ const GradientOps* gradient_ops() {
 // ---- weft/tensor/wrapper.hpp
 #include <concepts>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -5846,6 +7274,8 @@ struct Wrap {
   static constexpr std::string_view name = "wrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// A hollow one, for the attributes and the other inner tensors.
   Ref<Body> like;
@@ -5869,6 +7299,8 @@ struct Unwrap {
   static constexpr std::string_view name = "unwrap";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
+  static constexpr bool runs_on_gpu = true;
 
   Ref<Body> like;
 
@@ -5893,6 +7325,8 @@ struct Recode {
   static constexpr std::string_view name = "recode";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool only_maps = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// Only called by forward, so it need not outlive the call.
   FunctionRef<Ref<Body>()> recoded;
@@ -5906,20 +7340,21 @@ Ref<Body> recode(const Tensor<From, L>& x, FunctionRef<Ref<Body>()> recoded) {
   return handle(dispatch<DynTensor<To>>(Recode<To, From>{recoded}, DynTensor<From>(handle(x))));
 }
 
-inline Ref<Body> hollow_zeros(const Body& source) {
+inline Ref<Body> hollow_zeros(const Body& source, Like like) {
   constexpr std::uint64_t zero = 0;
-  return hollow(source, &zero);
+  return hollow(source, &zero, like);
 }
 
 template <class T>
 [[gnu::noinline]] Opaque<T> values_inside(const TensorBase& x) {
   const bool recorded = is_differentiating() && (x.requires_grad() || body(x).tangents);
-  return dispatch<Opaque<T>>(Unwrap{recorded ? hollow_zeros(body(x)) : Ref<Body>()}, DynTensor<T>(handle(x)));
+  return dispatch<Opaque<T>>(Unwrap{recorded ? hollow_zeros(body(x), Like::gradient) : Ref<Body>()},
+                             DynTensor<T>(handle(x)));
 }
 
 template <class T>
 [[gnu::noinline]] Ref<Body> wrap_values(const Body& like, const Opaque<T>& values) {
-  return handle(dispatch<DynTensor<T>>(Wrap{hollow_zeros(like)}, values));
+  return handle(dispatch<DynTensor<T>>(Wrap{hollow_zeros(like, Like::tensor)}, values));
 }
 
 }  // namespace weft::detail
@@ -5930,7 +7365,7 @@ template <class T>
 namespace weft {
 
 /// A subclass has a `name` and a reflected struct `Parts<T>` of inner tensors and attributes. It may add `rule`,
-/// `to_plain`, `from_plain`, `plain_results`, and `shape()` in Parts: see docs/wrappers.md.
+/// `to_plain`, `from_plain` and more: see docs/wrappers.md.
 template <class S>
 concept WrapperSubclass = Reflected<typename S::template Parts<float>> && requires {
   { S::name } -> std::convertible_to<std::string_view>;
@@ -5974,6 +7409,31 @@ concept HasFromPlain = requires(const DynTensor<T>& plain) {
   S::from_plain(plain);
 };
 
+template <class S, class T>
+concept HasAlign = requires(const PartsOf<S, T>& parts) {
+  S::align(parts, parts);
+};
+template <class S, class T>
+concept HasAcrossRanks = requires(const PartsOf<S, T>& parts) {
+  S::across_ranks(parts, 0.0, false);
+};
+
+template <class Parts, std::size_t... k>
+bool same_attributes(const Parts& a, const Parts& b, std::index_sequence<k...> /*positions*/) {
+  const auto same = []<class Field>(const Field& x, const Field& y) {
+    if constexpr (TensorLike<Field>) {
+      return true;
+    } else {
+      return x == y;
+    }
+  };
+  return (same(a.*member_pointer<Parts, k>, b.*member_pointer<Parts, k>) && ...);
+}
+
+/// The wrapper `x` with the attributes of `like`.
+template <class S, class T>
+Ref<Body> aligned_with(const PartsOf<S, T>& like, const Ref<Body>& x);
+
 /// The Parts whose tensor fields are `replace(Position<k>, field)`, with the attributes of `parts`.
 template <class To, class From, class Replace>
 To map_parts(const From& parts, const Replace& replace) {
@@ -5996,7 +7456,9 @@ class WrappedParts final : public Wrapped {
             map_parts<Parts>(given, [](auto, const auto& field) { return field.defined() ? field.detach() : field; })) {
     subclass = S::name;
     subclass_id = &detail::subclass_id<S>;
-    plain_results = PlainResults<wrapper<S>>;
+    plain_results = PlainGradient<wrapper<S>>;
+    aligns = HasAlign<S, T>;
+    spread = HasAcrossRanks<S, T>;
     dtype = dtype_of<T>;
     [&]<std::size_t... k>(std::index_sequence<k...>) {
       inner = Array<InnerTensor>((Index{TensorLike<FieldType<Parts, k>>} + ...));
@@ -6029,7 +7491,7 @@ class WrappedParts final : public Wrapped {
 
   Ref<Body> to_plain() const override {
     if constexpr (HasToPlain<S, T>) {
-      const BelowDoorway unrecorded(false);
+      const BelowDoorway unrecorded(false, device_of(*this));
       return handle(to_layout<any_layout>(S::to_plain(parts)));
     } else {
       fail(S::name, {"the subclass has no to_plain, so it has no plain value."});
@@ -6038,7 +7500,7 @@ class WrappedParts final : public Wrapped {
 
   Ref<Body> from_plain([[maybe_unused]] const Ref<Body>& plain) const override {
     if constexpr (HasFromPlain<S, T>) {
-      const BelowDoorway unrecorded(false);
+      const BelowDoorway unrecorded(false, device_of(*plain));
       return wrapper_body(Ref<Wrapped>(new WrappedParts(S::from_plain(DynTensor<T>(plain)))));
     } else {
       fail(S::name, {"the subclass has no from_plain, so it cannot take the value of a plain tensor."});
@@ -6046,7 +7508,7 @@ class WrappedParts final : public Wrapped {
   }
 
   Ref<Body> add([[maybe_unused]] const TensorBase& a, [[maybe_unused]] const TensorBase* b) const override {
-    if constexpr (Floating<T> && !PlainResults<wrapper<S>>) {
+    if constexpr (Floating<T> && !PlainGradient<wrapper<S>>) {
       Opaque<T> totals = values_inside<T>(a);
       const Opaque<T> terms = b != nullptr ? values_inside<T>(*b) : Opaque<T>();
       if (b != nullptr) check_same_inner("backward", *body(a).wrapped, *body(*b).wrapped, true);
@@ -6067,6 +7529,38 @@ class WrappedParts final : public Wrapped {
   void exchange(Wrapped& other) noexcept override {
     std::swap(parts, static_cast<WrappedParts&>(other).parts);
     std::swap(inner, other.inner);
+  }
+
+  Ref<Wrapped> for_gradient() const override {
+    if constexpr (requires { S::for_gradient(parts); }) {
+      const Parts dual = S::for_gradient(parts);
+      if (!same_attributes(dual, parts, FieldPositions<Parts>{})) return Ref<Wrapped>(new WrappedParts(dual));
+    }
+    return {};
+  }
+
+  Ref<Body> align(const Ref<Body>& x) const override {
+    if constexpr (HasAlign<S, T>) {
+      const Parts& given = static_cast<const WrappedParts&>(*x->wrapped).parts;
+      if (!same_attributes(given, parts, FieldPositions<Parts>{})) return aligned_with<S, T>(parts, x);
+    }
+    return x;
+  }
+
+  double across_ranks(double measure, [[maybe_unused]] bool largest) const override {
+    if constexpr (HasAcrossRanks<S, T>) {
+      return S::across_ranks(parts, measure, largest);
+    } else {
+      return measure;
+    }
+  }
+
+  std::string describe() const override {
+    if constexpr (requires { S::describe(parts); }) {
+      return S::describe(parts);
+    } else {
+      return {};
+    }
   }
 
   Parts parts;
@@ -6102,11 +7596,11 @@ Ref<Body> unrecorded_wrapper(const PartsOf<S, T>& parts) {
 }  // namespace detail
 
 /// The wrapper around `parts`, whose memory it shares. Gradients flow to the inner tensors of its own element type,
-/// unless the subclass has `plain_results`.
+/// unless the subclass's gradient is plain.
 template <class Subclass, template <class> class Parts, Element T>
 Tensor<T, wrapper<Subclass>> wrap(const Parts<T>& parts) {
   detail::Ref<detail::Body> result = detail::unrecorded_wrapper<Subclass, T>(parts);
-  if constexpr (Floating<T> && !detail::PlainResults<wrapper<Subclass>>) {
+  if constexpr (Floating<T> && !detail::PlainGradient<wrapper<Subclass>>) {
     detail::Opaque<T> values;
     bool followed = false;
     detail::Ref<detail::Body> viewed;
@@ -6130,7 +7624,7 @@ detail::PartsOf<Subclass, T> unwrap(const Tensor<T, wrapper<Subclass>>& x) {
   using Parts = detail::PartsOf<Subclass, T>;
   if (!x.defined()) return {};
   const Parts& parts = static_cast<const detail::WrappedParts<T, Subclass>&>(*detail::body(x).wrapped).parts;
-  constexpr bool differentiable = Floating<T> && !detail::PlainResults<wrapper<Subclass>>;
+  constexpr bool differentiable = Floating<T> && !detail::PlainGradient<wrapper<Subclass>>;
   detail::Opaque<T> values;
   if constexpr (differentiable) values = detail::values_inside<T>(x);
   auto next = values.begin();
@@ -6140,6 +7634,11 @@ detail::PartsOf<Subclass, T> unwrap(const Tensor<T, wrapper<Subclass>>& x) {
     detail::body(inner).base = detail::handle(x);  // so that a write to it counts as one to the wrapper
     return inner;
   });
+}
+
+template <class S, class T>
+detail::Ref<detail::Body> detail::aligned_with(const PartsOf<S, T>& like, const Ref<Body>& x) {
+  return handle(wrap<S>(S::align(unwrap(Tensor<T, wrapper<S>>(x)), like)));
 }
 
 }  // namespace weft
@@ -6154,7 +7653,7 @@ Tensor<T, wrapper<S>> wrap_plain(const DynTensor<T>& x) {
   static_assert(HasFromPlain<S, T>, "weft: the subclass has no from_plain, so a plain tensor cannot become one.");
   if constexpr (!HasFromPlain<S, T>) {
     return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
+  } else if constexpr (PlainGradient<wrapper<S>>) {
     return Tensor<T, wrapper<S>>(recode<T>(x, [&] { return unrecorded_wrapper<S, T>(S::from_plain(x)); }));
   } else {
     return wrap<S>(S::from_plain(x));
@@ -6166,7 +7665,7 @@ DynTensor<T> plain_value(const Tensor<T, wrapper<S>>& x) {
   static_assert(HasToPlain<S, T>, "weft: the subclass has no to_plain, so it has no plain value. Use unwrap.");
   if constexpr (!HasToPlain<S, T>) {
     return {};
-  } else if constexpr (PlainResults<wrapper<S>>) {
+  } else if constexpr (PlainGradient<wrapper<S>>) {
     return DynTensor<T>(recode<T>(x, [&] { return body(x).wrapped->to_plain(); }));
   } else {
     return to_layout<any_layout>(S::to_plain(unwrap(x)));
@@ -6195,7 +7694,7 @@ Tensor<U, wrapper<Subclass>> cast(const Tensor<T, wrapper<Subclass>>& x) {
   const auto converted = [&] { return detail::map_values<U>(x, [](const auto& field) { return cast<U>(field); }); };
   if constexpr (std::same_as<U, T>) {
     return x;
-  } else if constexpr (detail::PlainResults<wrapper<Subclass>>) {
+  } else if constexpr (detail::PlainGradient<wrapper<Subclass>>) {
     // A write to the result changes all of its inner tensors, so it shares none with `x`.
     return Tensor<U, wrapper<Subclass>>(
         detail::recode<U>(x, [&] { return detail::duplicate(detail::body(converted())); }));
@@ -6213,7 +7712,7 @@ requires detail::PlainResults<wrapper<Subclass>> && Floating<T> &&
 
 template <Element T, class Subclass>
 Tensor<T, wrapper<Subclass>> clone(const Tensor<T, wrapper<Subclass>>& x) {
-  if constexpr (detail::PlainResults<wrapper<Subclass>>) {
+  if constexpr (detail::PlainGradient<wrapper<Subclass>>) {
     return Tensor<T, wrapper<Subclass>>(detail::recode<T>(x, [&] { return detail::duplicate(detail::body(x)); }));
   } else {
     const auto copy = []<std::size_t k, class Field>(detail::Position<k>, const Field& field) -> Field {
@@ -6320,7 +7819,12 @@ class Recomputation : public Stash {
     }
     const GeneratorScope generator(generator_);
     const ModeScope scope;
-    modes = {.autocast = autocast_, .inspector = modes.inspector, .stash = this, .backward_of = {}};
+    modes = {.device = device_,
+             .autocast = autocast_,
+             .inspector = modes.inspector,
+             .stash = this,
+             .recorder = modes.recorder,
+             .backward_of = {}};
     replaying_ = true;
     next_ = 0;
     run_again();
@@ -6338,6 +7842,7 @@ class Recomputation : public Stash {
   }
 
   Generator generator_ = default_generator();
+  Device device_ = modes.device;
   const AutocastKernels* autocast_ = modes.autocast;
   std::vector<Entry> entries_;
   std::vector<Watched> watched_;
@@ -6528,6 +8033,7 @@ class JvpScope final : public ForwardLevel {
     modes.forward = outer_;
     modes.stash = nullptr;
     modes.autocast = node.autocast;
+    modes.device = node.device;
     const Array<AnyTensor> values(tensors.size());
     for (Index k = 0; k < tensors.size(); ++k) values[k] = tensors[k];
     const Array<AnyTensor> tangents = node.has_jvp ? by_own_rule(node, values) : by_transposing(node, values);
@@ -6547,7 +8053,7 @@ class JvpScope final : public ForwardLevel {
       if (const Tangent* tangent = find(operand)) {
         tangents[k] = tangent->value;
       } else if (operand != nullptr) {
-        tangents[k] = AnyTensor(allocate_zeros(operand->dtype, operand->shape, operand->layout));
+        tangents[k] = AnyTensor(allocate_zeros(operand->dtype, operand->shape, operand->layout, device_of(*operand)));
       }
     }
     Array<AnyTensor> result(node.outputs.size());
@@ -6615,6 +8121,8 @@ class JvpScope final : public ForwardLevel {
 struct Alias {
   static constexpr std::string_view name = "alias";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_gpu = true;
+  static constexpr bool only_maps = true;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x) const {
@@ -6679,7 +8187,7 @@ auto jvp(F&& f, const Primals& primals, const Tangents& tangents) {
   Index k = 0;
   detail::Bundle<Output>::each(value, [&]<class T, class L>(const Tensor<T, L>& output) {
     if constexpr (!WrapperLayout<L>) slopes[k] = to_layout_of(output, slopes[k].template as<T, any_layout>());
-    if constexpr (detail::PlainResults<L>) slopes[k] = to_layout<contiguous>(slopes[k].template as<T, any_layout>());
+    if constexpr (detail::PlainGradient<L>) slopes[k] = to_layout<contiguous>(slopes[k].template as<T, any_layout>());
     ++k;
   });
   using Slopes = typename detail::Bundle<Output>::Gradient;
@@ -6863,7 +8371,7 @@ class Printer {
     for (int walk = 0; walk < 3; ++walk) {
       if (walk == 1) width_ = 0;
       text_.clear();
-      append_axis(0, tensor_.data, indent);
+      append_axis(0, tensor_.data(), indent);
     }
     return text_;
   }
@@ -6920,12 +8428,19 @@ class Printer {
   std::string text_;
 };
 
+/// Of a tensor on a GPU, the memory that it spans is fetched, which for an expanded one is far less than its elements.
+[[gnu::cold]] inline std::string elements_text(Body& tensor, std::size_t indent) {
+  if (!is_on_gpu(tensor)) return Printer(tensor).text(indent);
+  const Ref<Body> span = rows_on_host(*view_of(tensor, {span_of(tensor)}, {1}, LayoutKind::contiguous));
+  return elements_text(*view_of(*span, tensor.shape, tensor.strides, LayoutKind::strided), indent);
+}
+
 }  // namespace detail
 
 /// "tensor([1., 2.], float [2], requires_grad)". Past 1,000 elements, only the edges are shown.
 [[gnu::cold]] inline std::string to_string(const TensorBase& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
-  const detail::Body& body = detail::body(tensor);
+  detail::Body& body = detail::body(tensor);
   std::string text = detail::concat({body.wrapped ? body.wrapped->subclass : "tensor", "("});
   if (body.wrapped) {
     for (const detail::InnerTensor& inner : body.wrapped->inner) {
@@ -6937,8 +8452,9 @@ class Printer {
       text += ',';
     }
     text += detail::concat({"\n  ", body.dtype, " ", body.shape});
+    if (const std::string attributes = body.wrapped->describe(); !attributes.empty()) text += ", " + attributes;
   } else {
-    text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::Printer(body).text(text.size());
+    text += detail::is_meta(body) ? "..." : tensor.numel() == 0 ? "[]" : detail::elements_text(body, text.size());
     text += detail::concat({", ", body.dtype, " ", body.shape});
     if (body.layout != LayoutKind::contiguous) text += detail::concat({", ", body.layout});
   }
@@ -7151,6 +8667,7 @@ inline bool is_in_graph(const Body& tensor) {
 
 /// Throws if new contents for `tensor` would leave a view or a graph behind.
 [[gnu::noinline]] inline void check_not_held(std::string_view op, std::string_view name, const Body& tensor) {
+  run_pending(op, "gives a tensor other contents");
   if (tensor.claims() > 0) {
     fail(op, {name, " is held by a live view, expected none.\nDrop the view first, or keep a clone() of it."});
   }
@@ -7163,7 +8680,7 @@ inline bool is_in_graph(const Body& tensor) {
 /// Exchanges all but the addresses, which is what handles hold.
 [[gnu::noinline]] inline void swap_contents(Body& a, Body& b) noexcept {
   std::swap(a.storage, b.storage);
-  std::swap(a.data, b.data);
+  std::swap(a.offset, b.offset);
   std::swap(a.shape, b.shape);
   std::swap(a.strides, b.strides);
   std::swap(a.layout, b.layout);
@@ -7203,35 +8720,131 @@ void swap_tensors(const Tensor<T, A>& a, const Tensor<U, B>& b) {
 }  // namespace weft
 
 // ---- weft/tensor/to_device.hpp
-namespace weft {
-namespace detail {
+#include <string_view>
 
-/// Uninitialised elements on `device` with the shape and layout of `like`, which is plain. A strided one gets no gaps.
-[[gnu::noinline]] inline Ref<Body> allocate_like(const Body& like, Device device) {
-  const Strides strides = like.layout == LayoutKind::strided ? contiguous::strides(like.shape) : like.strides;
-  return allocate(like.dtype, like.shape, like.layout, strides, device);
+// ---- weft/gpu/devices.hpp
+#include <cstddef>
+#include <cstdint>
+
+// ---- weft/gpu/devices.hpp
+namespace weft {
+
+/// 0 without weft::cuda, a driver or a GPU. Using Device::cuda() then says which is missing.
+inline int cuda_device_count() {
+  detail::gpu::Runtime* const runtime = detail::gpu::installed<detail::gpu::Runtime>;
+  return runtime != nullptr ? runtime->device_count() : 0;
+}
+inline bool cuda_is_available() { return cuda_device_count() > 0; }
+
+/// Waits for all that is queued on a GPU, and throws if a kernel found a fault. Other devices have no queue.
+inline void synchronize(Device device) {
+  if (device.is_cuda()) detail::gpu::table<detail::gpu::Runtime>().synchronize(device);
 }
 
-/// A tensor like `source` on `device`, inner tensors and all, with no tie to the graph.
-[[gnu::noinline]] inline Ref<Body> placed_on(const Body& source, Device device, bool with_values) {
-  if (source.wrapped) {
-    return map_inner(*source.wrapped,
-                     [&](const InnerTensor& inner) { return placed_on(*inner.body, device, with_values); });
+/// How many times this thread has had to wait for a GPU, as item() does.
+inline std::uint64_t gpu_waits() { return detail::gpu::wait_count; }
+
+/// The cudaStream_t of all that weft does on `device`, which becomes the thread's current one. For your own kernels.
+inline void* cuda_stream(Device device) {
+  if (!device.is_cuda()) detail::fail("cuda_stream", {"'device' is ", device, ", expected a GPU."});
+  return detail::gpu::table<detail::gpu::Runtime>().native_stream(device);
+}
+
+// The functions of core/allocator.hpp, for any device.
+
+inline MemoryStats memory_stats(Device device) {
+  if (device.is_cuda()) return detail::gpu::table<detail::gpu::Runtime>().stats(device);
+  return device.is_cpu() ? memory_stats() : MemoryStats{};
+}
+inline void reset_peak_memory(Device device) {
+  if (device.is_cuda()) detail::gpu::table<detail::gpu::Runtime>().reset_peak(device);
+  if (device.is_cpu()) reset_peak_memory();
+}
+inline void empty_cache(Device device) {
+  if (device.is_cuda()) detail::gpu::table<detail::gpu::Runtime>().empty_cache(device);
+  if (device.is_cpu()) empty_cache();
+}
+/// On a GPU, half of its memory unless set.
+inline void set_cache_limit(std::size_t bytes, Device device) {
+  if (device.is_cuda()) detail::gpu::table<detail::gpu::Runtime>().set_cache_limit(device, bytes);
+  if (device.is_cpu()) set_cache_limit(bytes);
+}
+
+}  // namespace weft
+
+// ---- weft/tensor/to_device.hpp
+namespace weft {
+
+struct ToOptions {
+  /// A copy from a GPU to the CPU goes into pinned memory, and is waited for only when it is read. Copies to a GPU
+  /// never wait.
+  bool non_blocking = false;
+};
+
+namespace detail {
+
+/// Its operand and its gradient may be wrappers, which move whole.
+struct Transfer {
+  static constexpr std::string_view name = "to";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_gpu = true;
+
+  Device from, to;
+  bool pinned = false;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    return DynTensor<T>(placed_on(body(x), to, true, pinned));
   }
-  Ref<Body> result = allocate_like(source, device);
-  if (with_values) copy_elements(*result, source);
-  return result;
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, from == to ? grad : dispatch<DynTensor<T>>(Transfer{to, from}, grad));
+  }
+};
+
+template <class T, class L>
+Tensor<T, L> transferred(const Tensor<T, L>& x, Device device, bool pinned) {
+  return Tensor<T, L>(handle(dispatch<DynTensor<T>>(Transfer{x.device(), device, pinned}, DynTensor<T>(handle(x)))));
+}
+
+inline bool is_pinned(const Body& tensor) {
+  if (!tensor.wrapped) return tensor.storage->pinned();
+  for (const InnerTensor& inner : tensor.wrapped->inner) {
+    if (inner.body && !is_pinned(*inner.body)) return false;
+  }
+  return true;
 }
 
 }  // namespace detail
 
-/// `x` on `device`: itself if it is there already. Its copy on the meta device has no values, so no gradient flows back
-/// from it, and it cannot be moved back.
+/// `x` on `device`: itself if it is there already. Its gradient comes back the same way. Its copy on the meta device
+/// has no values, so no gradient flows back from it, and it cannot be moved back.
 template <Element T, LayoutPolicy Layout>
-Tensor<T, Layout> to(const Tensor<T, Layout>& x, Device device) {
+Tensor<T, Layout> to(const Tensor<T, Layout>& x, Device device, const ToOptions& options = {}) {
   if (x.device() == device) return x;
   detail::check_has_values("to", detail::body(x), "'x'");
-  return Tensor<T, Layout>(detail::placed_on(detail::body(x), device, true));
+  if (device.is_meta()) return Tensor<T, Layout>(detail::placed_on(detail::body(x), device, false));
+  return detail::transferred(x, device, options.non_blocking && device.is_cpu());
+}
+
+inline bool is_pinned(const TensorBase& x) { return detail::is_pinned(detail::body(x)); }
+
+/// `x` in page-locked host memory, which a GPU reads and writes while the host goes on. Whatever then uses the tensor
+/// on the host waits for those copies, but a pointer from an earlier data() cannot.
+template <Element T, LayoutPolicy Layout>
+Tensor<T, Layout> pin_memory(const Tensor<T, Layout>& x) {
+  if (!x.device().is_cpu()) detail::fail("pin_memory", {"'x' is on ", x.device(), ", expected a tensor on the cpu."});
+  return is_pinned(x) ? x : detail::transferred(x, Device::cpu(), true);
+}
+
+/// data() for a tensor on a GPU, for your own kernels on cuda_stream(x.device()). The host cannot read it.
+template <Element T, LayoutPolicy Layout>
+T* device_data(const Tensor<T, Layout>& x) {
+  static_assert(!WrapperLayout<Layout>, "weft: a wrapper has no elements of its own. Use unwrap(x).");
+  if (!x.device().is_cuda()) detail::fail("device_data", {"'x' is on ", x.device(), ", expected a GPU.\nUse data()."});
+  detail::announce_write("device_data", detail::raw_body(x));
+  return reinterpret_cast<T*>(detail::body(x).address());
 }
 
 }  // namespace weft
@@ -7787,26 +9400,53 @@ Compute<T> scalar_as(std::string_view op, S value) {
   return element_from<Compute<T>>(op, value);
 }
 
+/// It is on the CPU, unless it is to stand `beside` tensors on a GPU.
 template <class T>
-[[gnu::noinline]] Tensor<T> scalar_tensor(Compute<T> value) {
-  Tensor<T> result(allocate(dtype_of<T>, {}, LayoutKind::contiguous));
-  *result.data() = static_cast<T>(value);
+[[gnu::noinline]] Tensor<T> scalar_tensor(Compute<T> value, Device beside = {}) {
+  Tensor<T> result(allocate(dtype_of<T>, {}, LayoutKind::contiguous, beside.is_cuda() ? beside : Device()));
+  const auto element = static_cast<T>(value);
+  if (beside.is_cuda()) {
+    fill_elements(body(result), &element);
+  } else {
+    *result.data() = element;
+  }
   return result;
+}
+
+/// The device of the first tensor.
+template <class First, class... Rest>
+Device device_among([[maybe_unused]] const First& first, [[maybe_unused]] const Rest&... rest) {
+  if constexpr (!TensorLike<First>) {
+    return device_among(rest...);
+  } else {
+    return first.device();
+  }
 }
 
 /// A tensor as it is, and a number as a tensor of Ts with no axes.
 template <class T, class U, class L>
-const Tensor<U, L>& as_tensor(std::string_view /*op*/, const Tensor<U, L>& x) {
+const Tensor<U, L>& as_tensor(std::string_view /*op*/, const Tensor<U, L>& x, Device /*beside*/ = {}) {
   return x;
 }
 template <class T, Scalar S>
-Tensor<T> as_tensor(std::string_view op, S value) {
-  return scalar_tensor<T>(scalar_as<T>(op, value));
+Tensor<T> as_tensor(std::string_view op, S value, Device beside = {}) {
+  return scalar_tensor<T>(scalar_as<T>(op, value), beside);
+}
+
+/// Throws if any element of `mask` is true: at once on the CPU, and on a GPU from the next synchronisation.
+template <class L>
+void refuse_any(std::string_view op, std::string_view message, const Tensor<bool, L>& mask) {
+  if (mask.device().is_cuda()) {
+    for_each_plain<bool>(mask, [&](const DynTensor<bool>& part) { refuse_any_on_gpu(op, message, part); });
+  } else if (mask.device().is_cpu() && is_set_anywhere(sum(mask))) {
+    fail(op, {message});
+  }
 }
 
 }  // namespace weft::detail
 
 // ---- weft/ops/reduction.hpp
+#include <concepts>
 #include <string_view>
 
 // ---- weft/cpu/reduce.hpp
@@ -7950,6 +9590,30 @@ inline constexpr ReduceKernels reduce_kernels{Reducer<Combine, In, Total>::run, 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/gpu/reductions.hpp
+#include <cstdint>
+
+// ---- weft/gpu/reductions.hpp
+namespace weft::detail::gpu {
+
+/// How a reduction combines elements. NaN wins a max or a min.
+enum class Fold : std::uint8_t { sum, product, max, min };
+
+/// Every view is dense.
+struct Reductions {
+  /// Reduces `x`, whose sizes in memory order are `shape`, over the axes where `kept` has a 1. A floating total is
+  /// divided by `divisor`, and any total is converted to the type of `result`.
+  virtual void reduce(Fold fold, const View& x, const Shape& shape, const Shape& kept, double divisor,
+                      const View& result) = 0;
+  /// The first position along the middle axis that holds `wanted` (outer, inner), or NaN.
+  virtual void find_first(const View& x, const AroundAxis& sizes, const View& wanted, const View& positions) = 0;
+
+ protected:
+  ~Reductions() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/ops/reduction.hpp
 // What all reductions share: the shapes that their axes give, and the way to the kernel.
 namespace weft::detail {
@@ -7982,17 +9646,25 @@ struct ReducedShape {
   return reduced;
 }
 
-[[gnu::noinline]] inline Ref<Body> reduce_elements(const kernels::ReduceKernels& reducer, DType total,
+template <class Combine>
+inline constexpr gpu::Fold fold_of = std::same_as<Combine, kernels::SumOf>       ? gpu::Fold::sum
+                                     : std::same_as<Combine, kernels::ProductOf> ? gpu::Fold::product
+                                     : std::same_as<Combine, kernels::MaxOf>     ? gpu::Fold::max
+                                                                                 : gpu::Fold::min;
+
+[[gnu::noinline]] inline Ref<Body> reduce_elements(const kernels::ReduceKernels& reducer, gpu::Fold fold, DType total,
                                                    const TensorBase& x, const ReducedShape& reduced, double divisor) {
   const LayoutKind layout = dense_kind(x.layout());
   const Ref<Body> source = lying_as(x, layout);
-  Ref<Body> result = allocate(total, reduced.kept, layout);
+  Ref<Body> result = allocate(total, reduced.kept, layout, x.device());
   Shape from, to;
   for (const Index axis : memory_order(layout, x.rank())) {
     from.push_back(x.shape()[axis]);
     to.push_back(reduced.kept[axis]);
   }
-  kernels::reduce(reducer, source->data, from, to, result->data, divisor);
+  if (x.device().is_cuda())
+    gpu::table<gpu::Reductions>().reduce(fold, gpu_view(*source), from, to, divisor, gpu_view(*result));
+  if (x.device().is_cpu()) kernels::reduce(reducer, source->data(), from, to, result->data(), divisor);
   if (!lies_as(*result, LayoutKind::contiguous)) result = dense_copy(*result, LayoutKind::contiguous);
   result->shape = reduced.result;
   result->strides = dense_strides(LayoutKind::contiguous, reduced.result);
@@ -8004,13 +9676,14 @@ struct ReducedShape {
 template <class Combine, class Out, class T>
 DynTensor<Out> reduce(const DynTensor<T>& x, const ReducedShape& reduced, double divisor = 1) {
   using Total = kernels::LaneOf<Out>;
-  constexpr DType total_type = Half<Out> ? DType::f32 : dtype_of<Out>;
-  Ref<Body> totals = reduce_elements(kernels::reduce_kernels<Combine, T, Total>, total_type, x, reduced, divisor);
+  // The CPU's kernels write only totals, which 16-bit results are then rounded from.
+  const bool widened = Half<Out> && x.device().is_cpu();
+  Ref<Body> totals = reduce_elements(kernels::reduce_kernels<Combine, T, Total>, fold_of<Combine>,
+                                     widened ? DType::f32 : dtype_of<Out>, x, reduced, divisor);
   if constexpr (Half<Out>) {
-    return map<Out>(LayoutKind::contiguous, Convert<Out, Total>{}, DynTensor<Total>(totals));
-  } else {
-    return DynTensor<Out>(std::move(totals));
+    if (widened) return map<Out>(LayoutKind::contiguous, Convert<Out, Total>{}, DynTensor<Total>(totals));
   }
+  return DynTensor<Out>(std::move(totals));
 }
 
 }  // namespace weft::detail
@@ -8031,6 +9704,7 @@ struct Expand {
   static constexpr std::string_view name = "expand";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Shape kept, shape;
 
@@ -8058,6 +9732,8 @@ struct Expand {
 struct Sum {
   static constexpr std::string_view name = "sum";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
   double divisor = 1;
@@ -8140,7 +9816,8 @@ Tensor<T, detail::ViewOf<Layout>> sum_to_size(const Tensor<T, Layout>& x, const 
 
 // ---- weft/ops/elementwise.hpp
 // A pointwise op is a rule: a struct whose `forward` and `backward` are generic formulas. They are run on SIMD vectors,
-// which fuses each into one kernel. A backward that is being differentiated is run on tensors, which records it.
+// which fuses each into one kernel, or traced for a GPU. A backward that is being differentiated is run on tensors,
+// which records it.
 namespace weft {
 
 /// Picks the operand that a rule's backward is for: `backward(Wrt<1>, grad, a, b)`. A unary rule leaves it out.
@@ -8157,22 +9834,30 @@ concept PlainBackward = Rule::plain_backward;
 template <class Rule>
 concept Predicate = Rule::predicate;
 
+// The result types are spelled out so that one can ask whether a rule takes Traced values.
 template <class Rule>
 struct ForwardFormula {
+  static constexpr std::string_view name = Rule::name;
+  static constexpr bool runs_on_gpu = !gpu::formulas::CpuOnly<Rule>;
+
   Rule rule;
-  auto operator()(const auto&... x) const { return rule.forward(x...); }
+  auto operator()(const auto&... x) const -> decltype(rule.forward(x...)) { return rule.forward(x...); }
 };
 
 /// Operand -1 stands for the only one.
 template <class Rule, int operand>
 struct BackwardFormula {
+  static constexpr std::string_view name = Rule::name;
+  static constexpr bool runs_on_gpu = !gpu::formulas::CpuOnly<Rule>;
+
   Rule rule;
-  auto operator()(const auto&... values) const {
-    if constexpr (operand < 0) {
-      return rule.backward(values...);
-    } else {
-      return rule.backward(Wrt<operand>{}, values...);
-    }
+  template <class... X>
+  requires(operand < 0) auto operator()(const X&... x) const -> decltype(rule.backward(x...)) {
+    return rule.backward(x...);
+  }
+  template <class... X>
+  requires(operand >= 0) auto operator()(const X&... x) const -> decltype(rule.backward(Wrt<operand>{}, x...)) {
+    return rule.backward(Wrt<operand>{}, x...);
   }
 };
 
@@ -8221,7 +9906,11 @@ template <class Out, class O, class First, class... Rest>
   if (((rest.shape() == first.shape()) && ...)) return dispatch<DynTensor<Out>>(op, first, rest...);
   Shape shape = first.shape();
   ((shape = broadcast_shapes(O::name, shape, rest.shape())), ...);
-  return dispatch<DynTensor<Out>>(op, broadcast(O::name, first, shape), broadcast(O::name, rest, shape)...);
+  if constexpr (IsPointwise<O> && RuleBroadcasts<typename First::layout_type, typename Rest::layout_type...>) {
+    return dispatch<DynTensor<Out>>(op, first, rest...);
+  } else {
+    return dispatch<DynTensor<Out>>(op, broadcast(O::name, first, shape), broadcast(O::name, rest, shape)...);
+  }
 }
 
 /// Calls an op that has a `layout` attribute and wants operands of one shape.
@@ -8265,8 +9954,9 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
     (lined_up(op, sources.shape(), target.shape()), ...);
     overwrite(op, body(target), body(out_of_place<T>(f, target.detach(), sources.detach()...)));
   } else {
+    (check_same_device(op, body(target), body(sources)), ...);
     [&](const DynTensor<U>&... operands) {
-      begin_write(op, body(target));
+      begin_deferrable_write(op, body(target));
       map_into(target, f, target, operands...);
     }(DynTensor<U>(source_for_write(op, body(target), body(sources)))...);
   }
@@ -8279,7 +9969,8 @@ void update(std::string_view op, const Tensor<T, Layout>& target, const F& f, co
 template <class Rule, class... X>
 requires detail::Operands<X...>
 auto elementwise(const Rule& rule, const X&... operands) {
-  return detail::apply_rule_alike(rule, detail::as_tensor<detail::ElementAmong<X...>>(Rule::name, operands)...);
+  return detail::apply_rule_alike(
+      rule, detail::as_tensor<detail::ElementAmong<X...>>(Rule::name, operands, detail::device_among(operands...))...);
 }
 
 namespace detail {
@@ -8301,7 +9992,7 @@ template <class Rule, Element T, LayoutPolicy Layout, detail::TensorOrScalar... 
 Tensor<T, Layout> elementwise_(const Rule& rule, const Tensor<T, Layout>& target, const X&... others) {
   if constexpr (detail::require_same_elements<T, detail::ElementAmong<X, Tensor<T>>...>()) {
     detail::update<T>(Rule::name, target, detail::ForwardFormula<Rule>{rule},
-                      detail::as_tensor<T>(Rule::name, others)...);
+                      detail::as_tensor<T>(Rule::name, others, target.device())...);
   }
   return target;
 }
@@ -8479,7 +10170,8 @@ namespace detail {
 /// `x[ids] += 1` writes to `x` in Python. Here it would write to a copy that nobody sees again.
 template <class T, class L>
 const Tensor<T, L>& seen_elsewhere(std::string_view op, const Tensor<T, L>& temporary) {
-  if (is_exclusive(body(temporary)) && !temporary.requires_grad()) {
+  const int graphs = body(temporary).storage->is_pending() ? 1 : 0;
+  if (is_exclusive(body(temporary), graphs) && !temporary.requires_grad()) {
     fail(op, {"got a temporary copy, such as x[ids] or x[mask], so the write would be lost.\nUse index_put_."});
   }
   return temporary;
@@ -8805,8 +10497,8 @@ template <LayoutPolicy Layout, detail::TensorOrScalar A, detail::TensorOrScalar 
 auto where(const Tensor<bool, Layout>& condition, const A& a, const B& b) {
   using T = detail::WhereElement<A, B>;
   if constexpr (detail::require_same_elements<T, detail::ElementAmong<B, Tensor<T>>>()) {
-    return detail::apply_rule<T>(detail::Where{}, condition, detail::as_tensor<T>("where", a),
-                                 detail::as_tensor<T>("where", b));
+    return detail::apply_rule<T>(detail::Where{}, condition, detail::as_tensor<T>("where", a, condition.device()),
+                                 detail::as_tensor<T>("where", b, condition.device()));
   } else {
     return Tensor<T>();
   }
@@ -8822,7 +10514,7 @@ auto masked_fill(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mas
 template <Element T, LayoutPolicy Layout, LayoutPolicy MaskLayout>
 Tensor<T, Layout> masked_fill_(const Tensor<T, Layout>& x, const Tensor<bool, MaskLayout>& mask, Scalar auto value) {
   const detail::ForwardFormula<detail::MaskedFill> fill{};
-  detail::update<T>("masked_fill_", x, fill, mask, detail::as_tensor<T>("masked_fill_", value));
+  detail::update<T>("masked_fill_", x, fill, mask, detail::as_tensor<T>("masked_fill_", value, x.device()));
   return x;
 }
 
@@ -9036,6 +10728,7 @@ struct Regroup {
   static constexpr std::string_view name = "rearrange";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Regrouping grouping;
   /// The parts' sizes, in the input's order.
@@ -9087,7 +10780,7 @@ struct Regroup {
     if (joins && layout == LayoutKind::strided) return view_of(x, shape, strides, layout);
     const Strides dense = dense_strides(layout, shape);
     if (shape.numel() == 0 || (joins && same_addresses(shape, strides, dense))) return view_of(x, shape, dense, layout);
-    ++layout_copy_count;
+    count_layout_copy(x);
     const Ref<Body> copy = dense_copy(*view_of(x, parts, steps, LayoutKind::strided), LayoutKind::contiguous);
     return view_of(*copy, shape, dense, LayoutKind::contiguous);
   }
@@ -9214,6 +10907,7 @@ struct Reshape {
   static constexpr std::string_view name = "reshape";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Shape shape;
 
@@ -9355,11 +11049,10 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   if (static_cast<Index>(values.size()) != shape.numel()) {
     fail("tensor", {"got ", values.size(), " 'values', expected ", shape.numel(), " for shape ", shape, "."});
   }
-  Tensor<T> result = empty<T>(shape);
-  if (result.device().is_meta()) return result;
+  Tensor<T> result(allocate(dtype_of<T>, shape, LayoutKind::contiguous));
   T* next = result.data();
   for (const auto value : values) *next++ = static_cast<T>(value);
-  return result;
+  return modes.device.is_cpu() ? result : Tensor<T>(placed_on(body(result), modes.device, true));
 }
 
 /// The furthest element that `strides` reach, plus one.
@@ -9384,7 +11077,6 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   if (data == nullptr && extent != 0) fail("from_blob", {"'data' is null, expected memory for shape ", shape, "."});
   Ref<Body> result(new Body);
   result->storage = Ref(new Storage(data, static_cast<std::size_t>(extent * size_of(dtype))));
-  result->data = result->storage->data();
   result->shape = shape;
   result->strides = strides;
   result->dtype = dtype;
@@ -9498,14 +11190,13 @@ struct Abs {
 };
 
 /// a - b * trunc(a / b), computed exactly. The caller has ruled out an integer b of 0.
-template <class T, int N>
-kernels::Vec<T, N> truncated_rest(kernels::Vec<T, N> a, kernels::Vec<T, N> b) {
+template <class V, class T = typename V::Lane>
+V truncated_rest(V a, V b) {
   if constexpr (std::floating_point<T>) {
     return fmod(a, b);
   } else {
     // The unused lanes of a last vector hold 0, and the least integer overflows when divided by -1: both would trap.
-    const kernels::Vec<T, N> safe =
-        where((b == 0) | (std::is_signed_v<T> ? b == -1 : b == 0), kernels::Vec<T, N>(1), b);
+    const V safe = where((b == 0) | (std::is_signed_v<T> ? b == -1 : b == 0), V(1), b);
     return a - a / safe * safe;
   }
 }
@@ -9522,9 +11213,8 @@ struct Fmod {
 struct FloorDivide : Stepwise {
   static constexpr std::string_view name = "floor_divide";
 
-  template <class T, int N>
-  static auto forward(kernels::Vec<T, N> a, kernels::Vec<T, N> b) {
-    using V = kernels::Vec<T, N>;
+  template <class V, class T = typename V::Lane>
+  static auto forward(V a, V b) {
     const V rest = truncated_rest(a, b);
     const V borrow = where((rest != 0) & ((rest < 0) ^ (b < 0)), V(1), V(0));
     if constexpr (std::floating_point<T>) {
@@ -9553,8 +11243,7 @@ auto divide_rounding(const A& a, const B& b) {
   using T = ElementAmong<A, B>;
   require_arithmetic<T>();
   if constexpr (!Floating<T>) {
-    if (is_set_anywhere(sum(as_tensor<T>(Rule::name, b) == 0)))
-      fail(Rule::name, {"'b' holds a 0, expected integers that are not."});
+    refuse_any(Rule::name, "'b' holds a 0, expected integers that are not.", as_tensor<T>(Rule::name, b) == 0);
   }
   return elementwise(Rule{}, a, b);
 }
@@ -9637,6 +11326,7 @@ struct SliceOp {
   static constexpr std::string_view name = "slice";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Window window;
 
@@ -9655,6 +11345,8 @@ struct SliceOp {
 struct Unslice {
   static constexpr std::string_view name = "slice_backward";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Window window;
   Shape shape;
@@ -9763,6 +11455,8 @@ namespace detail {
 struct Cat {
   static constexpr std::string_view name = "cat";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// Where each part goes.
   std::vector<Window> windows;
@@ -9915,6 +11609,7 @@ struct Split {
   static constexpr std::string_view name = "split";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   std::vector<Window> windows;
 
@@ -10212,33 +11907,12 @@ auto glu(const TensorLike auto& x, Index axis = -1) {
 #include <string_view>
 #include <utility>
 
-// ---- weft/cpu/gemm.hpp
-namespace weft::detail::kernels {
-inline namespace WEFT_ISA {
+// ---- weft/core/product_shape.hpp
+namespace weft::detail {
 
-/// result (rows, columns) = a (rows, depth) * b (depth, columns) + addend. Each matrix is written
-/// `{pointer, row_stride, column_stride}` and has its own element type, so bf16 operands can give float sums.
-template <class Real>
-struct Gemm {
-  Index rows, columns, depth;
-  OutputMatrix<Real> result;
-  InputMatrix<Real> a, b;
-  /// Optional. A bias is `{bias, 0, 1}`; the result's own pointer and strides accumulate into it.
-  InputMatrix<Real> addend = {};
-
-  Gemm transposed() const {
-    return {columns, rows, depth, result.transposed(), b.transposed(), a.transposed(), addend.transposed()};
-  }
-  /// At most `most_rows` by `most_columns` of the result, from (row, column).
-  Gemm part(Index row, Index column, Index most_rows, Index most_columns) const {
-    return {smaller(most_rows, rows - row),
-            smaller(most_columns, columns - column),
-            depth,
-            result.from(row, column),
-            a.from(row, 0),
-            b.from(0, column),
-            addend ? addend.from(row, column) : addend};
-  }
+/// The size of one axis of a product, and its stride in a, b and the result. The stride is 0 in a tensor that lacks it.
+struct ProductExtent {
+  Index size = 1, a = 0, b = 0, result = 0;
 };
 
 /// The leading axes of a batched product.
@@ -10258,6 +11932,46 @@ struct GemmBatch {
       at.result += item % shape[axis] * result_strides[axis];
     }
     return at;
+  }
+};
+
+/// result (rows, columns) = a (rows, depth) * b (depth, columns), for each item of the batch.
+struct ProductShape {
+  ProductExtent rows, columns, depth;
+  GemmBatch batch = {};
+};
+
+}  // namespace weft::detail
+
+// ---- weft/cpu/gemm.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// result (rows, columns) = a (rows, depth) * b (depth, columns) + addend. Each matrix is written
+/// `{pointer, row_stride, column_stride}` and has its own element type, so bf16 operands can give float sums.
+template <class Real>
+struct Gemm {
+  Index rows, columns, depth;
+  OutputMatrix<Real> result;
+  InputMatrix<Real> a, b;
+  /// Optional. A bias is `{bias, 0, 1}`; the result's own pointer and strides accumulate into it.
+  InputMatrix<Real> addend = {};
+  /// Optional.
+  const Epilogue* epilogue = nullptr;
+
+  Gemm transposed() const {
+    return {columns, rows, depth, result.transposed(), b.transposed(), a.transposed(), addend.transposed(), epilogue};
+  }
+  /// At most `most_rows` by `most_columns` of the result, from (row, column).
+  Gemm part(Index row, Index column, Index most_rows, Index most_columns) const {
+    return {smaller(most_rows, rows - row),
+            smaller(most_columns, columns - column),
+            depth,
+            result.from(row, column),
+            a.from(row, 0),
+            b.from(0, column),
+            addend ? addend.from(row, column) : addend,
+            epilogue};
   }
 };
 
@@ -10404,6 +12118,7 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
         (dots ? widest : product_tiles(pairs, tile.columns))(tile);
       }
     }
+    if (p.epilogue) p.epilogue->finish_corner(p.result.from(strip, 0), rows, p.columns);
   }
 }
 
@@ -10420,10 +12135,13 @@ void multiply_block(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspa
   const Index depth =
       dots ? block_depth * lanes<Real> : even_part(p.depth, pairs_for(p.a, p.b) ? 2 * block_depth : block_depth);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
-    const Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), {}, p.a.from(0, k), p.b.from(k, 0)};
+    Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), p.result, p.a.from(0, k), p.b.from(k, 0)};
+    if (in_place && k + depth >= p.depth) slice.epilogue = p.epilogue;
     multiply_panels(slice, dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
   }
-  if (!in_place) p.result.write(sums, pitch, p.rows, p.columns);
+  if (in_place) return;
+  p.result.write(sums, pitch, p.rows, p.columns);
+  if (p.epilogue) p.epilogue->finish_corner(p.result, p.rows, p.columns);
 }
 
 template <class Real>
@@ -10490,19 +12208,149 @@ template <class Real>
       mine.b = p.b.shifted(planned.turned ? at.a : at.b).from(slice * slice_depth, 0);
       mine.result = p.result.shifted(at.result);
       if (slices > 1) mine.result = {partial_sums + (item * slices + slice) * area, p.columns, 1};
+      if (slices > 1) mine.epilogue = nullptr;
       if (slice > 0) mine.addend = {};
       multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned.dots, workspace);
     }
   });
   for (Index item = 0; slices > 1 && item < count; ++item) {
     add_partial_sums(partial_sums + item * slices * area, area, slices, area);
-    p.result.shifted(batch.offsets(item).result)
-        .write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
+    const OutputMatrix<Real> result = p.result.shifted(batch.offsets(item).result);
+    result.write(partial_sums + item * slices * area, p.columns, p.rows, p.columns);
+    if (p.epilogue) p.epilogue->finish_corner(result, p.rows, p.columns);
   }
 }
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
+
+// ---- weft/gpu/products.hpp
+#include <cstdint>
+
+// ---- weft/core/conv_shape.hpp
+namespace weft::detail {
+
+struct ConvAxis {
+  Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
+};
+
+/// The sizes of a convolution, as depth, height and width. One with fewer axes leaves the first as they are.
+struct ConvShape {
+  Index batch, in_channels, out_channels, groups;
+  ConvAxis axes[3];
+
+  Index input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
+  Index output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
+  Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  bool depthwise() const { return groups > 1 && in_channels == groups && out_channels == groups; }
+  ConvShape with_batch(Index images) const {
+    return {images, in_channels, out_channels, groups, {axes[0], axes[1], axes[2]}};
+  }
+};
+
+/// A convolution with `rank` spatial axes.
+struct ConvSizes {
+  ConvShape shape;
+  int rank;
+
+  Shape input() const { return sizes(shape.batch, shape.in_channels, &ConvAxis::input); }
+  Shape output() const { return sizes(shape.batch, shape.out_channels, &ConvAxis::output); }
+  Shape weight() const { return sizes(shape.out_channels, shape.in_channels / shape.groups, &ConvAxis::kernel); }
+
+ private:
+  [[gnu::noinline]] Shape sizes(Index items, Index channels, Index ConvAxis::*size) const {
+    Shape result{items, channels};
+    for (int axis = 3 - rank; axis < 3; ++axis) result.push_back(shape.axes[axis].*size);
+    return result;
+  }
+};
+
+}  // namespace weft::detail
+
+// ---- weft/gpu/math_settings.hpp
+namespace weft {
+
+/// What cuBLAS and cuDNN may trade for speed, on all threads. The defaults are PyTorch's.
+struct alignas(4) CudaMath {
+  /// Whether products of floats may keep only 11 significant bits of each operand, and so use the tensor cores.
+  bool tf32_matmul = false;
+  bool tf32_convolution = true;
+  /// Keeps convolutions to the algorithms that give the same bits on every run.
+  bool deterministic_convolution = false;
+};
+
+namespace detail {
+inline constinit CudaMath cuda_math_settings;
+}
+
+inline CudaMath cuda_math() {
+  CudaMath settings;
+  __atomic_load(&detail::cuda_math_settings, &settings, __ATOMIC_RELAXED);
+  return settings;
+}
+
+/// `set_cuda_math({.tf32_convolution = false})` makes float results as exact as the CPU's.
+inline void set_cuda_math(CudaMath settings) {
+  __atomic_store(&detail::cuda_math_settings, &settings, __ATOMIC_RELAXED);
+}
+
+}  // namespace weft
+
+// ---- weft/gpu/products.hpp
+namespace weft::detail::gpu {
+
+/// Which of a convolution's three tensors is found from the other two: the output, the input or the weight.
+enum class ConvPass : std::uint8_t { forward, input_gradient, weight_gradient };
+
+/// The weights are dropped that the CPU drops, given the same `start`.
+struct AttentionDropout {
+  double probability;
+  Generator start;
+};
+
+struct AttentionProblem {
+  /// (heads..., positions, features), with the same heads.
+  View q, k, v;
+  /// Optional: numbers to add or bools, broadcast to `scores`, which is (heads..., queries, keys).
+  View mask;
+  Shape scores;
+  double scale;
+  bool causal;
+  AttentionDropout dropout;
+  DType factors;
+};
+
+/// Each is optional, contiguous and of the type that sums are made in. That of the mask has the shape of the scores.
+struct AttentionGradients {
+  View q, k, v, mask;
+};
+
+/// Operands may have any strides, and are converted to `factors` to be multiplied. Any tensor may be empty.
+struct Products {
+  /// result = a * b + bias, at the strides of `shape`. The bias is optional, and has one value or one for each column.
+  virtual void multiply(const ProductShape& shape, DType factors, const View& a, const View& b, const View& bias,
+                        const View& result) = 0;
+
+  /// The optional bias has a value for each channel of the tensor that the pass writes.
+  virtual void convolve(ConvPass pass, const ConvSizes& sizes, DType factors, const View& input, const View& weight,
+                        const View& output, const View& bias) = 0;
+
+  /// `statistics` (heads..., 2, queries) gets each query's top score and the reciprocal of its total, or 0 for no
+  /// total.
+  virtual void attend(const AttentionProblem& problem, const View& output, const View& statistics) = 0;
+  virtual void attend_backward(const AttentionProblem& problem, const View& grad, const View& statistics,
+                               const AttentionGradients& gradients) = 0;
+
+  /// Fills contiguous (queries, keys) with key <= query.
+  virtual void causal_mask(const View& mask) = 0;
+  /// Fills contiguous (heads..., queries, keys) with what dropout multiplies each weight by.
+  virtual void dropout_factors(const AttentionDropout& dropout, const View& factors) = 0;
+
+ protected:
+  ~Products() = default;
+};
+
+}  // namespace weft::detail::gpu
 
 // ---- weft/ops/contraction.hpp
 // The one op behind matmul, linear and einsum: a product of two tensors whose axes are matched by labels. It reads its
@@ -10527,20 +12375,15 @@ constexpr int axis_with(const Axes& labels, Index label) {
 }
 
 /// A contraction as a batch of matrix products, into a new tensor.
-class ContractionPlan {
+class ContractionPlan : public ProductShape {
  public:
-  /// A label's size, and its stride in a, b and the result. The stride is 0 in a tensor that lacks it.
-  struct Extent {
-    Index size = 1, a = 0, b = 0, result = 0;
-  };
-
   [[gnu::noinline]] ContractionPlan(const Labels& labels, const TensorBase& left, const TensorBase& right,
                                     LayoutKind layout)
       : a(share(left)), b(share(right)), labels_(labels) {
     Shape shape;
     for (const Index label : labels.result) shape.push_back(extent_of(label).size);
-    result = allocate(a->dtype, shape, layout);
-    if (shape.numel() == 0) return;
+    result = allocate(a->dtype, shape, layout, modes.device);
+    if (shape.numel() == 0 || is_meta(*result)) return;
 
     const Axes summed = labels_of(a->shape.numel() >= b->shape.numel() ? Operand::a : Operand::b, false, true);
     if (a->shape.numel() != 0 && !joins(summed, &Extent::a)) repack(Operand::a, summed);
@@ -10551,11 +12394,15 @@ class ContractionPlan {
     for (const Index label : labels_of(Operand::a, true, true)) add_to_batch(extent_of(label));
   }
 
+  [[gnu::noinline]] void run_on_gpu(const TensorBase& bias) const {
+    gpu::table<gpu::Products>().multiply(*this, factor_type(result->dtype), gpu_view(*a), gpu_view(*b), gpu_view(bias),
+                                         gpu_view(*result));
+  }
+
   Ref<Body> a, b, result;
-  Extent rows, columns, depth;
-  kernels::GemmBatch batch;
 
  private:
+  using Extent = ProductExtent;
   enum class Operand : std::uint8_t { a, b };
 
   static Ref<Body> share(const TensorBase& tensor) { return Ref<Body>::share(&body(tensor)); }
@@ -10620,9 +12467,9 @@ class ContractionPlan {
         step *= tensor->shape[axis];
       }
     }
-    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides);
+    Ref<Body> copy = allocate(tensor->dtype, tensor->shape, LayoutKind::strided, strides, device_of(*tensor));
     copy_elements(*copy, *tensor);
-    ++layout_copy_count;
+    count_layout_copy(*tensor);
     tensor = std::move(copy);
   }
 
@@ -10673,14 +12520,16 @@ void multiply_integers(const ContractionPlan& p, const T* a, const T* b, T* resu
   });
 }
 
-/// The product, plus a floating `bias` along the one free label of `b` if it is defined. Not recorded.
+/// The product, plus a floating `bias` along the one free label of `b` if it is defined. For an op's forward.
 template <class T>
 [[gnu::noinline]] DynTensor<T> contract(const Labels& labels, LayoutKind layout, const DynTensor<T>& a,
                                         const DynTensor<T>& b, const DynTensor<T>& bias = {}) {
   const ContractionPlan p(labels, a, b, layout);
-  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data); };
-  if (p.result->shape.numel() == 0) return DynTensor<T>(p.result);
-  if constexpr (Integer<T>) {
+  const auto elements = [](const Ref<Body>& tensor) { return reinterpret_cast<T*>(tensor->data()); };
+  if (p.result->shape.numel() == 0 || is_meta(*p.result)) return DynTensor<T>(p.result);
+  if (is_on_gpu(*p.result)) {
+    p.run_on_gpu(bias);
+  } else if constexpr (Integer<T>) {
     multiply_integers(p, elements(p.a), elements(p.b), elements(p.result));
   } else {
     kernels::Gemm<Compute<T>> product{p.rows.size,
@@ -10692,6 +12541,7 @@ template <class T>
     product.a = product.a.rounded(rounding_for<T>());
     product.b = product.b.rounded(rounding_for<T>());
     if (bias.defined()) product.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
+    product.epilogue = epilogue_for(*p.result);
     kernels::gemm(product, p.batch);
   }
   return DynTensor<T>(p.result);
@@ -10702,6 +12552,9 @@ struct Contraction {
   static constexpr std::string_view name = "matmul";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   Labels labels;
   LayoutKind layout = LayoutKind::contiguous;
@@ -10847,7 +12700,8 @@ auto add_product(std::string_view op, const Tensor<T, L>& x, const TensorLike au
   lined_up(op, x.shape(), product.shape());
   auto term = to_dense(x, LayoutKind::contiguous);
   // A beta of 0 drops NaN too.
-  if (options.beta != 1) term = options.beta == 0 ? where(scalar_tensor<bool>(false), term, 0) : term * options.beta;
+  if (options.beta != 1)
+    term = options.beta == 0 ? where(scalar_tensor<bool>(false, x.device()), term, 0) : term * options.beta;
   return (options.alpha == 1 ? product : product * options.alpha) + Tensor<T, StaticOr<contiguous, L>>(term);
 }
 
@@ -10879,19 +12733,129 @@ auto baddbmm(const TensorLike auto& x, const TensorLike auto& a, const TensorLik
 // ---- weft/cpu/random.hpp
 #include <concepts>
 #include <cstdint>
+
+// ---- weft/core/distributions.hpp
+#include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
 
-// ---- weft/cpu/random.hpp
-// Random bits come in groups of 16 Philox blocks: first word 0 of each block, then word 1, and so on. That order needs
-// no shuffling, and is the same for every vector width.
-namespace weft::detail::kernels {
-inline namespace WEFT_ISA {
+// ---- weft/core/number_maths.hpp
+#include <cmath>
+#include <concepts>
+
+// The formulas in this namespace are written once for SIMD vectors, which bring their functions with them, and for the
+// plain numbers of a GPU's threads, which find theirs here. They are constexpr, so that nvcc lets a kernel call them.
+namespace weft::detail::portable {
+
+using std::cos;
+using std::fma;
+using std::log;
+using std::sin;
+using std::sqrt;
+
+template <std::floating_point T>
+constexpr T where(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
+}  // namespace weft::detail::portable
+
+// ---- weft/core/distributions.hpp
+// From random bits to random numbers, on every device. The bits come in groups of 16 Philox blocks: first word 0 of
+// each block, then word 1, and so on. That order needs no shuffling, and is the same for every vector width.
+namespace weft::detail::portable {
 
 inline constexpr int blocks_per_group = 16;
 template <class Word>
 inline constexpr int words_per_group = blocks_per_group * 16 / static_cast<int>(sizeof(Word));
+
+/// What one random T is made from.
+template <class T>
+using WordFor = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+
+/// Sets aside the groups that hold `count` Words, and gives the state at their start.
+template <class Word>
+constexpr Generator take_words(Generator& generator, Index count) {
+  return generator.take(static_cast<std::uint64_t>(ceil_div(count, words_per_group<Word>)) * blocks_per_group);
+}
+
+/// A word without its low `spare_bits`, times `unit_step`, is uniform in [0, 1).
+template <class Real>
+inline constexpr int spare_bits = 8 * static_cast<int>(sizeof(Real)) - std::numeric_limits<Real>::digits;
+template <class Real>
+inline constexpr Real unit_step = std::numeric_limits<Real>::epsilon() / 2;
+
+/// Uniform in [low, high), also after `rounded` has taken it to the element type.
+template <class V, class Round>
+[[gnu::always_inline]] constexpr V uniform_between(V unit, V low, V high, Round rounded) {
+  const V value = rounded(fma(unit, high - low, low));
+  return where(value < high, value, low);
+}
+
+/// Two normal numbers from two uniform ones, by the Box-Muller transform. A group's first half gives the radii, and its
+/// second the angles.
+template <class V>
+class NormalPair {
+ public:
+  [[gnu::always_inline]] constexpr NormalPair(V for_radius, V for_angle, V mean, V deviation)
+      : mean_(mean),
+        radius_(sqrt(log(1 - for_radius) * -2) * deviation),
+        angle_(for_angle * static_cast<V>(2 * std::numbers::pi)) {}
+
+  [[gnu::always_inline]] constexpr V first() const { return fma(radius_, cos(angle_), mean_); }
+  [[gnu::always_inline]] constexpr V second() const { return fma(radius_, sin(angle_), mean_); }
+
+ private:
+  V mean_, radius_, angle_;
+};
+
+/// Whether a 32-bit word comes out true, which it does with the given probability.
+class Chance {
+ public:
+  constexpr explicit Chance(double probability) : threshold_(static_cast<std::uint32_t>(probability * 0x1p31)) {}
+
+  template <class Words>
+  [[gnu::always_inline]] constexpr auto operator()(Words words) const {
+    return (words >> 1) < threshold_;
+  }
+
+ private:
+  std::uint32_t threshold_;
+};
+
+/// `word` scaled down to [0, range). The bias is below range / 2^64.
+constexpr std::uint64_t below(std::uint64_t range, std::uint64_t word) {
+  return static_cast<std::uint64_t>(static_cast<__uint128_t>(word) * range >> 64);
+}
+
+/// An integer in [low, high) from a 64-bit word.
+struct IntegerBetween {
+  Index low, high;
+
+  constexpr Index operator()(std::uint64_t word) const {
+    const auto start = static_cast<std::uint64_t>(low);
+    return static_cast<Index>(start + below(static_cast<std::uint64_t>(high) - start, word));
+  }
+};
+
+/// To draw without replacement, each category arrives after an exponential wait whose rate is its weight, and the first
+/// to arrive are taken. This is the logarithm of that wait.
+template <class Real>
+constexpr Real arrival_time(Real unit, Real weight) {
+  return log(-std::log1p(-unit)) - log(weight);
+}
+
+}  // namespace weft::detail::portable
+
+// ---- weft/cpu/random.hpp
+// Runs core/distributions.hpp on SIMD vectors.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+using portable::blocks_per_group;
+using portable::WordFor;
+using portable::words_per_group;
 
 /// Writes group number `group` of the stream that begins at `start`: 256 bytes.
 [[gnu::noinline]] inline void random_group(const Generator& start, Index group, void* out) {
@@ -10910,9 +12874,8 @@ inline constexpr int words_per_group = blocks_per_group * 16 / static_cast<int>(
 template <class Word, class Use>
 void draw_words(Generator& generator, Index count, const Use& use) {
   constexpr Index size = words_per_group<Word>;
-  const Index groups = ceil_div(count, size);
-  const Generator start = generator.take(static_cast<std::uint64_t>(groups) * blocks_per_group);
-  parallel_for(groups, grain_for(4 * size), [&](Index begin, Index end) {
+  const Generator start = portable::take_words<Word>(generator, count);
+  parallel_for(ceil_div(count, size), grain_for(4 * size), [&](Index begin, Index end) {
     alignas(64) Word words[size];
     for (Index group = begin; group < end; ++group) {
       random_group(start, group, words);
@@ -10921,58 +12884,47 @@ void draw_words(Generator& generator, Index count, const Use& use) {
   });
 }
 
-template <class T>
-using WordFor = std::make_unsigned_t<SameWidthInt<Compute<T>>>;
-
 /// Multiples of the type's epsilon / 2 in [0, 1).
 template <std::floating_point Real>
 [[gnu::always_inline]] inline Vec<Real> unit_interval(const WordFor<Real>* words) {
-  constexpr int digits = std::numeric_limits<Real>::digits;
-  const auto whole = reinterpret<SameWidthInt<Real>>(load(words) >> (8 * static_cast<int>(sizeof(Real)) - digits));
-  return convert<Real>(whole) * (std::numeric_limits<Real>::epsilon() / 2);
+  return convert<Real>(reinterpret<SameWidthInt<Real>>(load(words) >> portable::spare_bits<Real>)) *
+         portable::unit_step<Real>;
 }
 
-/// Uniform in [low, high), also after rounding to T.
 template <Floating T>
 void fill_uniform(Generator& generator, T* out, Index count, Compute<T> low, Compute<T> high) {
   using Real = Compute<T>;
   draw_words<WordFor<T>>(generator, count, [=](const WordFor<T>* words, Index first, Index size) {
+    const auto rounded = [](Vec<Real> value) { return decode<T, lanes<T>>(encode<T, lanes<T>>(value)); };
     for (Index at = 0; at < size; at += lanes<T>) {
-      const Vec<Real> value = fma(unit_interval<Real>(words + at), high - low, low);
-      const Vec<Real> rounded = decode<T, lanes<T>>(encode<T, lanes<T>>(value));
-      store(out + first + at, where(rounded < high, rounded, low), size - at);
+      const Vec<Real> unit = unit_interval<Real>(words + at);
+      store(out + first + at, portable::uniform_between<Vec<Real>>(unit, low, high, rounded), size - at);
     }
   });
 }
 
-/// By the Box-Muller transform, with radii from the first half of each group and angles from the second.
 template <Floating T>
 void fill_normal(Generator& generator, T* out, Index count, Compute<T> mean, Compute<T> deviation) {
   using Real = Compute<T>;
   draw_words<WordFor<T>>(generator, count, [=](const WordFor<T>* words, Index first, Index size) {
     constexpr Index half = words_per_group<WordFor<T>> / 2;
     for (Index at = 0; at < smaller(size, half); at += lanes<T>) {
-      const Vec<Real> radius = sqrt(log(1 - unit_interval<Real>(words + at)) * -2) * deviation;
-      const Vec<Real> angle = unit_interval<Real>(words + half + at) * (2 * std::numbers::pi);
-      store(out + first + at, fma(radius, cos(angle), mean), size - at);
-      if (size > half + at) store(out + first + half + at, fma(radius, sin(angle), mean), size - half - at);
+      const portable::NormalPair<Vec<Real>> pair(unit_interval<Real>(words + at),
+                                                 unit_interval<Real>(words + half + at), mean, deviation);
+      store(out + first + at, pair.first(), size - at);
+      if (size > half + at) store(out + first + half + at, pair.second(), size - half - at);
     }
   });
 }
 
 /// True with the given probability.
 [[gnu::noinline]] inline void fill_bernoulli(Generator& generator, bool* out, Index count, double probability) {
-  const auto threshold = static_cast<std::uint32_t>(probability * 0x1p31);
+  const portable::Chance chance(probability);
   draw_words<std::uint32_t>(generator, count, [=](const std::uint32_t* words, Index first, Index size) {
     for (Index at = 0; at < size; at += lanes<std::uint32_t>) {
-      store(out + first + at, convert<std::uint8_t>(((load(words + at) >> 1) < threshold) & 1), size - at);
+      store(out + first + at, convert<std::uint8_t>(chance(load(words + at)) & 1), size - at);
     }
   });
-}
-
-/// `word` scaled down to [0, range). The bias is below range / 2^64.
-inline std::uint64_t below(std::uint64_t range, std::uint64_t word) {
-  return static_cast<std::uint64_t>(static_cast<__uint128_t>(word) * range >> 64);
 }
 
 }  // namespace WEFT_ISA
@@ -11418,16 +13370,22 @@ template <class Real>
 // ---- weft/cpu/norm/softmax.hpp
 #include <utility>
 
-// ---- weft/cpu/norm/operands.hpp
-namespace weft::detail::kernels {
-inline namespace WEFT_ISA {
-namespace norms {
+// ---- weft/core/norm_sizes.hpp
+// What the normalisation kernels of every device are told, and what they find.
+namespace weft::detail {
 
 /// A tensor seen as (samples, channels, positions).
 struct NormSizes {
   Index samples, channels, positions;
 
-  Index numel() const { return samples * channels * positions; }
+  constexpr Index numel() const { return samples * channels * positions; }
+};
+
+/// A contiguous matrix whose rows are each normalised, with a weight and a bias for every column.
+struct RowNorm {
+  Index rows, width;
+  /// False for RMS normalisation, which takes the mean to be 0.
+  bool centered;
 };
 
 /// The mean and biased variance of a set. Double, because a mean rounded to float can be off by much of the spread.
@@ -11435,14 +13393,21 @@ struct Moments {
   double mean, variance;
 
   /// From the means of d and of its square, where d = x - center.
-  static Moments around(double center, double offset, double square) {
+  static constexpr Moments around(double center, double offset, double square) {
     const double variance = square - offset * offset;
     return {center + offset, variance < 0 ? 0 : variance};
   }
   /// Whether the variance has lost digits by being measured around `center`.
-  bool is_far_from(double center) const { return (mean - center) * (mean - center) > 4 * variance; }
+  constexpr bool is_far_from(double center) const { return (mean - center) * (mean - center) > 4 * variance; }
   double inverse_deviation(double eps) const { return 1 / __builtin_sqrt(variance + eps); }
 };
+
+}  // namespace weft::detail
+
+// ---- weft/cpu/norm/operands.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace norms {
 
 /// `weight` and `bias` may be null.
 template <class T>
@@ -11626,6 +13591,75 @@ template <bool logarithmic, class T>
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/gpu/norms.hpp
+#include <string_view>
+
+// ---- weft/gpu/norms.hpp
+namespace weft::detail::gpu {
+
+/// A norm with a weight and a bias for each channel.
+struct ChannelNorm {
+  NormSizes sizes;
+  /// The groups of channels in each sample, or 0 to normalise each channel over the whole batch.
+  Index groups;
+  /// The op takes these from its operands' types.
+  bool input_is_channels_last, grad_is_channels_last;
+  /// Whether the moments are given, rather than those of the input.
+  bool fixed = false;
+};
+
+/// `weight` and `bias` may be absent. They are float if the input has 16 bits, and `moments` are pairs of doubles.
+struct NormForward {
+  View input, weight, bias;
+  double eps;
+  View output, moments;
+};
+
+/// `weight` may be absent, and so may each gradient that is not wanted.
+struct NormBackward {
+  View grad, input, weight;
+  double eps;
+  View moments, grad_input, grad_weight, grad_bias;
+};
+
+/// Norms, softmax and losses. Every view is dense, but for the running statistics.
+struct Norms {
+  virtual void channel_norm(const ChannelNorm& norm, const NormForward& job) = 0;
+  virtual void channel_norm_backward(const ChannelNorm& norm, const NormBackward& job) = 0;
+  virtual void row_norm(const RowNorm& norm, const NormForward& job) = 0;
+  virtual void row_norm_backward(const RowNorm& norm, const NormBackward& job) = 0;
+
+  /// Copies running statistics, of any floating types, into `moments`.
+  virtual void running_moments(const View& mean, const View& variance, const View& moments) = 0;
+  /// Moves them a share `momentum` of the way to the average of some rows of `measured` moments, whose variances are
+  /// multiplied by `correction`.
+  virtual void update_running(const View& mean, const View& variance, const View& measured, double correction,
+                              double momentum) = 0;
+  /// The negated mean and the inverse deviation of each of the `moments`.
+  virtual void shift_and_scale(const View& moments, double eps, const View& shift, const View& scale) = 0;
+
+  virtual void softmax(bool logarithmic, const AroundAxis& sizes, const View& x, const View& y) = 0;
+  virtual void softmax_backward(bool logarithmic, const AroundAxis& sizes, const View& grad, const View& y,
+                                const View& result) = 0;
+
+  /// Copies `target` to `ids` with 0 in place of `ignored`, and sets `counts` for the others. One that is not among the
+  /// `classes` is a fault.
+  virtual void class_targets(std::string_view op, const View& target, Index classes, Index ignored, const View& ids,
+                             const View& counts) = 0;
+  /// The log-softmax of each row of `classes` logits at its id, and two `statistics` a row for the backward.
+  virtual void class_log_probability(Index classes, const View& logits, const View& ids, const View& result,
+                                     const View& statistics) = 0;
+  virtual void class_log_probability_backward(Index classes, const View& logits, const View& ids,
+                                              const View& statistics, const View& grad, const View& result) = 0;
+  /// An element that is not from 0 to 1 is a fault.
+  virtual void check_probabilities(std::string_view op, std::string_view argument, const View& x) = 0;
+
+ protected:
+  ~Norms() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/ops/softmax.hpp
 namespace weft {
 namespace detail {
@@ -11639,6 +13673,8 @@ template <bool logarithmic>
 struct Softmax {
   static constexpr std::string_view name = logarithmic ? "log_softmax" : "softmax";
   static constexpr Saves saves = Saves::output;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   LayoutKind layout;
@@ -11646,17 +13682,24 @@ struct Softmax {
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x) const {
     DynTensor<T> y = fresh<T>(x.shape(), layout);
-    kernels::norms::softmax_forward<logarithmic>(softmax_sizes(x.shape(), layout, axis), packed(x, layout).data(),
-                                                 y.data());
+    const DynTensor<T> input = packed(x, layout);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().softmax(logarithmic, {x.shape(), axis, layout}, gpu_view(input), gpu_view(y));
+    if (x.device().is_cpu())
+      kernels::norms::softmax_forward<logarithmic>(softmax_sizes(x.shape(), layout, axis), input.data(), y.data());
     return y;
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& y) const {
     if (is_differentiating()) return result.set(0, gradient_by_ops(grad, y));
-    const DynTensor<T> gradient = fresh<T>(y.shape(), layout);
-    kernels::norms::softmax_backward<logarithmic>(softmax_sizes(y.shape(), layout, axis), packed(grad, layout).data(),
-                                                  y.data(), gradient.data());
+    const DynTensor<T> upstream = packed(grad, layout), gradient(allocate(dtype_of<T>, y.shape(), layout, y.device()));
+    if (y.device().is_cuda())
+      gpu::table<gpu::Norms>().softmax_backward(logarithmic, {y.shape(), axis, layout}, gpu_view(upstream), gpu_view(y),
+                                                gpu_view(gradient));
+    if (y.device().is_cpu())
+      kernels::norms::softmax_backward<logarithmic>(softmax_sizes(y.shape(), layout, axis), upstream.data(), y.data(),
+                                                    gradient.data());
     result.set(0, gradient);
   }
 
@@ -11717,6 +13760,8 @@ struct Attention {
   static constexpr Saves saves = Saves::inputs_and_output;
   static constexpr bool auxiliary_outputs = true;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// (heads..., queries, keys).
   Shape scores;
@@ -11733,7 +13778,11 @@ struct Attention {
     const int last = scores.rank() - 1;
     DynTensor<T> output = fresh<T>(scores.with(last, v.size(-1)));
     DynTensor<Compute<T>> statistics = fresh<Compute<T>>(scores.with(last - 1, 2).with(last, q.size(-2)));
-    kernels::attention::forward(problem(q, k, v, bias, allowed), {output.data(), v.size(-1), 1}, statistics.data());
+    if (output.device().is_cuda()) {
+      gpu::table<gpu::Products>().attend(gpu_problem(q, k, v, bias, allowed), gpu_view(output), gpu_view(statistics));
+    } else if (output.device().is_cpu()) {
+      kernels::attention::forward(problem(q, k, v, bias, allowed), {output.data(), v.size(-1), 1}, statistics.data());
+    }
     return {std::move(output), std::move(statistics)};
   }
 
@@ -11747,6 +13796,8 @@ struct Attention {
       const auto wide = [](const DynTensor<T>& x) { return x.defined() ? cast<Real>(x) : DynTensor<Real>(); };
       return backward_by_ops<T>(result, wide(grad), wide(q), wide(k), wide(v), wide(bias), allowed, statistics);
     }
+    if (!grad.device().is_cpu())
+      return backward_off_cpu<T>(result, grad, gpu_problem(q, k, v, bias, allowed), statistics);
     const auto p = problem(q, k, v, bias, allowed);
     const bool one_row = bias.defined() && (bias.rank() < 2 || bias.size(-2) == 1);
     const Shape shapes[] = {q.shape(), k.shape(), v.shape(), one_row ? scores.with(scores.rank() - 2, 1) : scores};
@@ -11794,6 +13845,33 @@ struct Attention {
             .rounding = rounding_for<T>()};
   }
 
+  [[gnu::noinline]] gpu::AttentionProblem gpu_problem(const TensorBase& q, const TensorBase& k, const TensorBase& v,
+                                                      const TensorBase& bias, const TensorBase& allowed) const {
+    gpu::View mask = gpu_view(bias.defined() ? bias : allowed);
+    if (mask.defined) {
+      mask.strides = broadcast_strides(name, mask.shape, mask.strides, scores);
+      mask.shape = scores;
+    }
+    return {gpu_view(q), gpu_view(k), gpu_view(v), mask, scores, scale, causal, gpu_dropout(), factor_type(q.dtype())};
+  }
+
+  gpu::AttentionDropout gpu_dropout() const { return {dropout.probability, dropout.start}; }
+
+  template <class T, class Real>
+  void backward_off_cpu(InputGrads& result, const TensorBase& grad, const gpu::AttentionProblem& p,
+                        const DynTensor<Real>& statistics) const {
+    DynTensor<Real> gradients[4];
+    for (int operand = 0; operand < 4; ++operand) {
+      if (result.needs(operand)) gradients[operand] = fresh<Real>(operand < 3 ? result.shape(operand) : scores);
+    }
+    if (grad.device().is_cuda()) {
+      gpu::table<gpu::Products>().attend_backward(
+          p, gpu_view(grad), gpu_view(statistics),
+          {gpu_view(gradients[0]), gpu_view(gradients[1]), gpu_view(gradients[2]), gpu_view(gradients[3])});
+    }
+    for (int operand = 0; operand < 4; ++operand) deliver<T>(result, operand, gradients[operand]);
+  }
+
   template <class T, class Real>
   static void deliver(InputGrads& result, int operand, const DynTensor<Real>& gradient) {
     if (result.needs(operand)) result.set(operand, cast<T>(sum_to_size(gradient, result.shape(operand))));
@@ -11829,6 +13907,8 @@ struct Attention {
 
   DynTensor<bool> causal_mask() const {
     DynTensor<bool> mask = fresh<bool>({queries(), scores.back()});
+    if (mask.device().is_cuda()) gpu::table<gpu::Products>().causal_mask(gpu_view(mask));
+    if (!mask.device().is_cpu()) return mask;
     bool* next = mask.data();
     for (Index query = 0; query < queries(); ++query) {
       for (Index key = 0; key < scores.back(); ++key) *next++ = key <= query;
@@ -11838,19 +13918,19 @@ struct Attention {
 
   template <class Real>
   DynTensor<bool> rows_that_see_keys(const DynTensor<Real>& statistics) const {
-    DynTensor<bool> flags = fresh<bool>(scores.with(scores.rank() - 1, 1));
-    const Real* const values = statistics.data();
-    bool* const out = flags.data();
-    for (Index row = 0, rows = flags.numel(); row < rows; ++row) {
-      out[row] = values[row + (row / queries() + 1) * queries()] != 0;
-    }
-    return flags;
+    const int last = scores.rank() - 1;
+    const Strides strides = statistics.strides().with(last - 1, 1);
+    const DynTensor<Real> plain = statistics.detach();
+    return cast<bool>(
+        DynTensor<Real>(view_of(body(plain), scores.with(last, 1), strides, LayoutKind::strided, queries())));
   }
 
   template <class Real>
   DynTensor<Real> dropout_factors() const {
     constexpr Index side = kernels::attention::block_queries;
     DynTensor<Real> all = fresh<Real>(scores);
+    if (all.device().is_cuda()) gpu::table<gpu::Products>().dropout_factors(gpu_dropout(), gpu_view(all));
+    if (!all.device().is_cpu()) return all;
     Real* const out = all.data();
     const Index keys = scores.back(), blocks = ceil_div(queries(), side);
     const Index groups = dropout.groups(scores.product(0, scores.rank() - 2), queries(), keys);
@@ -11922,7 +14002,8 @@ template <class T, class Q, class K, class V, class B, class A>
 /// softmax(query key^T * scale + mask) value: (..., L, E), (..., S, E) and (..., S, V) give (..., L, V), and the
 /// leading axes broadcast. `mask` broadcasts to (..., L, S), and holds either numbers to add or bools that are true for
 /// the keys that take part. A query that sees no key gives zeros. Views are read where they lie, and memory is linear
-/// in L and S, except for higher derivatives and for the gradient of a mask that has a row for each query.
+/// in L and S, except for higher derivatives, for the gradient of a mask that has a row for each query, and on a GPU,
+/// which holds all the scores while a pass runs.
 template <Element T, LayoutPolicy Layout, TensorLike Key, TensorLike Value, TensorLike Mask>
 detail::ResultOf<T, detail::WrapperOr<contiguous, Layout>, Key, Value, Mask> scaled_dot_product_attention(
     const Tensor<T, Layout>& query, const Key& key, const Value& value, const Mask& mask,
@@ -12678,6 +14759,7 @@ void batch_norm_backward(const TileKernels<T>& kernels, const NormSizes& sizes, 
 
 // ---- weft/ops/norm_operands.hpp
 #include <concepts>
+#include <initializer_list>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -12714,9 +14796,14 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
   if (!(eps >= 0)) fail(op, {"'eps' is ", eps, ", expected 0 or more."});
 }
 
-[[gnu::noinline]] inline norms::NormSizes channel_sizes(std::string_view op, const Shape& shape) {
+[[gnu::noinline]] inline NormSizes channel_sizes(std::string_view op, const Shape& shape) {
   if (shape.rank() < 2) fail(op, {"'x' has shape ", shape, ", expected 2 axes or more: (batch, channels, ...)."});
   return {shape[0], shape[1], shape.product(2, shape.rank())};
+}
+
+/// What the doorway would check, for tensors that go to a kernel without passing it.
+[[gnu::noinline]] inline void check_one_device(std::string_view op, std::initializer_list<const TensorBase*> tensors) {
+  find_device(op, {tensors.begin(), static_cast<int>(tensors.size())}, false, true);
 }
 
 inline bool is_differentiated(const TensorBase& x) {
@@ -12727,9 +14814,7 @@ inline bool is_differentiated(const TensorBase& x) {
 template <class T, class Layout>
 using Normalised = std::tuple<Tensor<T, Layout>, DynTensor<double>>;
 
-inline norms::Moments* moments_data(const TensorBase& moments) {
-  return reinterpret_cast<norms::Moments*>(body(moments).data);
-}
+inline Moments* moments_data(const TensorBase& moments) { return reinterpret_cast<Moments*>(body(moments).data()); }
 
 /// An optional tensor's elements in row-major order, or null.
 class OptionalElements {
@@ -12739,8 +14824,9 @@ class OptionalElements {
   }
   template <class T>
   T* as() const {
-    return packed_ ? reinterpret_cast<T*>(packed_->data) : nullptr;
+    return packed_ ? reinterpret_cast<T*>(packed_->data()) : nullptr;
   }
+  gpu::View view() const { return packed_ ? gpu_view(*packed_) : gpu::View(); }
 
  private:
   Ref<Body> packed_;
@@ -12751,24 +14837,44 @@ template <class T>
 struct ForwardCall {
   [[gnu::noinline]] ForwardCall(const TensorBase& x, const TensorBase& given_weight, const TensorBase& given_bias,
                                 double eps, const Shape& moments_shape)
-      : weight(given_weight),
+      : input(x),
+        weight(given_weight),
         bias(given_bias),
-        output(allocate(dtype_of<T>, x.shape(), x.layout())),
-        moments(x.numel() == 0 ? allocate_zeros(DType::f64, moments_shape, LayoutKind::contiguous)
-                               : allocate(DType::f64, moments_shape, LayoutKind::contiguous)),
-        job{reinterpret_cast<const T*>(body(x).data), weight.as<Compute<T>>(), bias.as<Compute<T>>(), eps,
-            reinterpret_cast<T*>(output->data),       moments_data(moments)} {}
+        eps(eps),
+        output(fresh<T>(x.shape(), x.layout())),
+        moments(x.numel() == 0 ? fresh_zeros<double>(moments_shape) : fresh<double>(moments_shape)) {}
+
+  Device device() const { return output.device(); }
+
+  [[gnu::noinline]] norms::NormForward<T> job() const {
+    return {reinterpret_cast<const T*>(body(input).data()),
+            weight.as<Compute<T>>(),
+            bias.as<Compute<T>>(),
+            eps,
+            output.data(),
+            moments_data(moments)};
+  }
+  [[gnu::noinline]] gpu::NormForward gpu_job() const {
+    return {gpu_view(input), weight.view(), bias.view(), eps, gpu_view(output), gpu_view(moments)};
+  }
 
   template <class Layout>
   Normalised<T, Layout> result() const {
-    return {Tensor<T, Layout>(output), moments};
+    return {Tensor<T, Layout>(handle(output)), moments};
   }
 
+  const TensorBase& input;
   OptionalElements weight, bias;
-  Ref<Body> output;
+  double eps;
+  DynTensor<T> output;
   DynTensor<double> moments;
-  norms::NormForward<T> job;
 };
+
+/// The pair of layouts is the one that `kernels` were compiled for.
+template <class Kernels>
+gpu::ChannelNorm channel_norm_like(const Kernels& kernels, const NormSizes& sizes, Index groups, bool fixed = false) {
+  return {sizes, groups, kernels.input_is_channels_last, kernels.grad_is_channels_last, fixed};
+}
 
 }  // namespace weft::detail
 
@@ -12807,26 +14913,45 @@ struct BackwardCall {
   [[gnu::noinline]] BackwardCall(const TensorBase& grad, const TensorBase& x, const TensorBase& given_weight,
                                  double eps, const TensorBase& moments, const Shape& parameter_shape,
                                  NormGradientMask mask)
-      : weight(given_weight),
-        job{reinterpret_cast<const T*>(body(grad).data),
-            reinterpret_cast<const T*>(body(x).data),
+      : grad(grad), input(x), moments(moments), weight(given_weight), eps(eps) {
+    if (mask.input) gradients.input = DynTensor<T>(allocate(dtype_of<T>, x.shape(), x.layout(), device()));
+    if (mask.weight)
+      gradients.weight = Tensor<C>(allocate(dtype_of<C>, parameter_shape, LayoutKind::contiguous, device()));
+    if (mask.bias) gradients.bias = Tensor<C>(allocate(dtype_of<C>, parameter_shape, LayoutKind::contiguous, device()));
+  }
+
+  Device device() const { return input.device(); }
+
+  [[gnu::noinline]] norms::NormBackward<T> job() const {
+    return {elements<T>(grad),
+            elements<T>(input),
             weight.as<C>(),
             eps,
             moments_data(moments),
-            make(mask.input, gradients.input, x.shape(), x.layout()),
-            make(mask.weight, gradients.weight, parameter_shape),
-            make(mask.bias, gradients.bias, parameter_shape)} {}
+            elements<T>(gradients.input),
+            elements<C>(gradients.weight),
+            elements<C>(gradients.bias)};
+  }
+  [[gnu::noinline]] gpu::NormBackward gpu_job() const {
+    return {gpu_view(grad),
+            gpu_view(input),
+            weight.view(),
+            eps,
+            gpu_view(moments),
+            gpu_view(gradients.input),
+            gpu_view(gradients.weight),
+            gpu_view(gradients.bias)};
+  }
 
+  const TensorBase &grad, &input, &moments;
   OptionalElements weight;
+  double eps;
   NormGradients<T, any_layout> gradients;
-  norms::NormBackward<T> job;
 
  private:
-  template <class U, class L>
-  static U* make(bool wanted, Tensor<U, L>& gradient, const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
-    if (!wanted) return nullptr;
-    gradient = Tensor<U, L>(allocate(dtype_of<U>, shape, layout));
-    return gradient.data();
+  template <class U>
+  static U* elements(const TensorBase& tensor) {
+    return tensor.defined() ? reinterpret_cast<U*>(body(tensor).data()) : nullptr;
   }
 };
 
@@ -12981,7 +15106,7 @@ struct RunningStatistic : AnyTensor {
  private:
   template <class T>
   T& element(Index channel) const {
-    return reinterpret_cast<T*>(body(*this).data)[channel * strides()[0]];
+    return reinterpret_cast<T*>(body(*this).data())[channel * strides()[0]];
   }
 };
 
@@ -13004,14 +15129,18 @@ struct RunningStatistics {
     if (!mean.defined()) return;
     check_one(op, "running_mean", mean, shape[1]);
     check_one(op, "running_var", variance, shape[1]);
+    if (!mean.device().is_meta()) check_one_device(op, {&mean, &variance});
     if (measuring && !__builtin_isfinite(momentum))
       fail(op, {"'momentum' is ", momentum, ", expected a finite number."});
   }
 
   /// (C, 2). It is a copy, so the statistics can be updated before backward runs.
   [[gnu::noinline]] DynTensor<double> moments() const {
-    DynTensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous));
-    for (Index channel = 0; channel < mean.size(0); ++channel)
+    const Device device = mean.device();
+    DynTensor<double> result(allocate(DType::f64, {mean.size(0), 2}, LayoutKind::contiguous, device));
+    if (device.is_cuda())
+      gpu::table<gpu::Norms>().running_moments(gpu_view(mean), gpu_view(variance), gpu_view(result));
+    for (Index channel = 0; device.is_cpu() && channel < mean.size(0); ++channel)
       moments_data(result)[channel] = {mean.get(channel), variance.get(channel)};
     return result;
   }
@@ -13019,14 +15148,19 @@ struct RunningStatistics {
   /// Blends in the average of some rows of C `measured` moments, each of `count` elements. The variance is unbiased.
   [[gnu::noinline]] void update(std::string_view op, const TensorBase& measured, Index count, double momentum) const {
     if (!mean.defined() || count == 0 || measured.numel() == 0) return;
+    if (mean.device().is_meta() || measured.device().is_meta()) return;
+    check_one_device(op, {&mean, &measured});
     begin_write(op, body(mean));
     begin_write(op, body(variance));
     const Index channels = mean.size(0), rows = measured.numel() / 2 / channels;
     const double share = 1 / static_cast<double>(rows),
                  correction = static_cast<double>(count) / static_cast<double>(count - 1);
-    const norms::Moments* const moments = moments_data(measured);
+    if (mean.device().is_cuda())
+      return gpu::table<gpu::Norms>().update_running(gpu_view(mean), gpu_view(variance), gpu_view(measured), correction,
+                                                     momentum);
+    const Moments* const moments = moments_data(measured);
     for (Index channel = 0; channel < channels; ++channel) {
-      norms::Moments total{};
+      Moments total{};
       for (Index row = 0; row < rows; ++row) {
         total.mean += moments[row * channels + channel].mean;
         total.variance += moments[row * channels + channel].variance;
@@ -13039,17 +15173,19 @@ struct RunningStatistics {
  private:
   static void check_one(std::string_view op, std::string_view argument, const TensorBase& statistic, Index channels) {
     check_shape(op, argument, statistic.shape(), {channels}, "Pass one value per channel of 'x'.");
-    check_has_values(op, body(statistic));
     if (is_differentiated(statistic))
       fail(op, {"'", argument, "' is being differentiated, expected a constant.\ndetach() it."});
   }
 };
 
-// Wrappers have no elements to read and write, so for them those two steps are ops, which their rule is given.
+// Wrappers have no elements to read and write, so for them those two steps are ops, which their rule is given. A
+// compiled graph records the same ops.
 
 struct RunningMoments {
   static constexpr std::string_view name = "running_moments";
   static constexpr bool differentiable = false;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   template <class T, class U>
   DynTensor<double> forward(const DynTensor<T>& mean, const DynTensor<U>& variance) const {
@@ -13060,6 +15196,8 @@ struct RunningMoments {
 struct UpdatedStatistics {
   static constexpr std::string_view name = "update_running_statistics";
   static constexpr bool differentiable = false;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Index count;
   double momentum;
@@ -13074,25 +15212,20 @@ struct UpdatedStatistics {
 
 template <class T, class M, class U, class V>
 DynOf<double, M, V> running_moments(const Tensor<T, M>& mean, const Tensor<U, V>& variance) {
-  if constexpr (WrapperLayout<M> || WrapperLayout<V>) {
-    return dispatch<DynTensor<double>>(RunningMoments{}, mean, variance);
-  } else {
-    return RunningStatistics{mean, variance}.moments();
-  }
+  return dispatch<DynTensor<double>>(RunningMoments{}, mean, variance);
 }
 
 template <class T, class M, class U, class V, class L>
 void update_running(std::string_view op, const Tensor<T, M>& mean, const Tensor<U, V>& variance,
                     const Tensor<double, L>& measured, Index count, double momentum) {
-  if constexpr (WrapperLayout<M> || WrapperLayout<V> || WrapperLayout<L>) {
-    if (!mean.defined() || count == 0 || measured.numel() == 0) return;
-    const auto updated =
-        dispatch<std::tuple<DynTensor<T>, DynTensor<U>>>(UpdatedStatistics{count, momentum}, mean, variance, measured);
-    overwrite(op, body(mean), body(std::get<0>(updated)));
-    overwrite(op, body(variance), body(std::get<1>(updated)));
-  } else {
-    RunningStatistics{mean, variance}.update(op, measured, count, momentum);
+  if constexpr (!WrapperLayout<M> && !WrapperLayout<V> && !WrapperLayout<L>) {
+    if (!modes.recording) return RunningStatistics{mean, variance}.update(op, measured, count, momentum);
   }
+  if (!mean.defined() || count == 0 || measured.numel() == 0) return;
+  const auto updated =
+      dispatch<std::tuple<DynTensor<T>, DynTensor<U>>>(UpdatedStatistics{count, momentum}, mean, variance, measured);
+  overwrite(op, body(mean), body(std::get<0>(updated)));
+  overwrite(op, body(variance), body(std::get<1>(updated)));
 }
 
 }  // namespace weft::detail
@@ -13116,16 +15249,21 @@ struct BatchNorm {
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   double eps;
 
   template <class T, DenseLayout Layout>
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias, const DynTensor<double>& fixed) const {
-    const norms::NormSizes sizes = channel_sizes(name, x.shape());
+    const NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
-    norms::batch_norm_forward(kernels_for<T, Layout, norms::no_gradient>(sizes), sizes, fixed.defined(), call.job);
+    const auto& kernels = kernels_for<T, Layout, norms::no_gradient>(sizes);
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, 0, fixed.defined()), call.gpu_job());
+    if (call.device().is_cpu()) norms::batch_norm_forward(kernels, sizes, fixed.defined(), call.job());
     return call.template result<Layout>();
   }
 
@@ -13135,16 +15273,20 @@ struct BatchNorm {
                 const DynTensor<double>& fixed, const Normalised<T, Layout>& output) const {
     const NormGradientMask mask = needed_gradients(result);
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
-    const norms::NormSizes sizes = channel_sizes(name, x.shape());
+    const NormSizes sizes = channel_sizes(name, x.shape());
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), {sizes.channels}, mask);
-    norms::batch_norm_backward(kernels_for<T, Layout, GradLayout>(sizes), sizes, fixed.defined(), call.job);
+    const auto& pair = kernels_for<T, Layout, GradLayout>(sizes);
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, 0, fixed.defined()),
+                                                     call.gpu_job());
+    if (call.device().is_cpu()) norms::batch_norm_backward(pair, sizes, fixed.defined(), call.job());
     set_gradients(result, call.gradients);
   }
 
  private:
   /// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
   template <class T, class Layout, class GradLayout>
-  static const norms::TileKernels<T>& kernels_for(const norms::NormSizes& sizes) {
+  static const norms::TileKernels<T>& kernels_for(const NormSizes& sizes) {
     using Agreeing = std::conditional_t<norms::has_gradient<GradLayout>, channels_last, GradLayout>;
     return sizes.positions == 1 ? norms::tile_kernels<T, channels_last, Agreeing>
                                 : norms::tile_kernels<T, Layout, GradLayout>;
@@ -13159,9 +15301,12 @@ struct BatchNorm {
     const Shape pooled = with_ones(x.shape(), 2, x.rank()).with(0, 1);
     const NormSets sets{pooled, pooled, {x.size(1)}};
     if (!fixed.defined()) return norm_gradients_by_ops(sets, grad, x, weight, eps, mask);
+    const OnDevice beside(x.device());
     const DynTensor<C> shift = fresh<C>(pooled), scale = fresh<C>(pooled);
     const DynTensor<double> moments = packed(fixed);
-    for (Index channel = 0; channel < pooled[1]; ++channel) {
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().shift_and_scale(gpu_view(moments), eps, gpu_view(shift), gpu_view(scale));
+    for (Index channel = 0; x.device().is_cpu() && channel < pooled[1]; ++channel) {
       shift.data()[channel] = static_cast<C>(-moments_data(moments)[channel].mean);
       scale.data()[channel] = static_cast<C>(moments_data(moments)[channel].inverse_deviation(eps));
     }
@@ -13412,12 +15557,13 @@ struct BinaryCrossEntropyWithLogits {
   }
 };
 
-/// Throws unless every element is from 0 to 1.
+/// Throws unless every element is from 0 to 1: on a GPU, at the next synchronisation.
 template <class T>
 void check_elements_are_probabilities(std::string_view op, std::string_view argument, const DynTensor<T>& x) {
-  check_has_values(op, body(x));
+  if (x.device().is_meta()) return;
   const Ref<Body> dense = lying_as(x, dense_kind(x.layout()));
-  const T* const values = reinterpret_cast<const T*>(dense->data);
+  if (x.device().is_cuda()) return gpu::table<gpu::Norms>().check_probabilities(op, argument, gpu_view(*dense));
+  const T* const values = reinterpret_cast<const T*>(dense->data());
   for (Index at = 0, count = x.numel(); at < count; at += kernels::lanes<T>) {
     const auto some = kernels::load(values + at, count - at);
     const auto strays = ~((some >= 0) & (some <= 1));
@@ -13476,7 +15622,7 @@ detail::LossOf<T, Layout, TargetLayout, WeightLayout> binary_cross_entropy_with_
   using Rule = detail::BinaryCrossEntropyWithLogits;
   if constexpr (detail::require_floating<T>() && detail::require_same_elements<T, U>()) {
     detail::check_target(Rule::name, input, target);
-    auto boost = to_layout<detail::WrapperOr<any_layout, WeightLayout>>(detail::scalar_tensor<T>(1));
+    auto boost = to_layout<detail::WrapperOr<any_layout, WeightLayout>>(detail::scalar_tensor<T>(1, input.device()));
     if (options.pos_weight.defined())
       boost = detail::loss_factor(Rule::name, "pos_weight", detail::erased(options.pos_weight), input.shape());
     return detail::weighted_loss(Rule::name, detail::erased(elementwise(Rule{}, input, target, boost)), options.weight,
@@ -13524,6 +15670,7 @@ class PerAxis {
 
 // ---- weft/ops/conv_passes.hpp
 #include <string_view>
+#include <tuple>
 
 // ---- weft/cpu/conv.hpp
 #include <vector>
@@ -13532,27 +15679,7 @@ class PerAxis {
 #include <vector>
 
 // ---- weft/cpu/conv_geometry.hpp
-namespace weft::detail {
-
-struct ConvAxis {
-  Index input = 1, output = 1, kernel = 1, stride = 1, padding = 0, dilation = 1;
-};
-
-/// The sizes of a convolution, as depth, height and width. One with fewer axes leaves the first as they are.
-struct ConvShape {
-  Index batch, in_channels, out_channels, groups;
-  ConvAxis axes[3];
-
-  Index input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
-  Index output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
-  Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
-  bool depthwise() const { return groups > 1 && in_channels == groups && out_channels == groups; }
-  ConvShape with_batch(Index images) const {
-    return {images, in_channels, out_channels, groups, {axes[0], axes[1], axes[2]}};
-  }
-};
-
-namespace kernels {
+namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
 /// Pixels [first, first + size) along batch, depth, height and width.
@@ -13815,8 +15942,7 @@ class PixelWalk {
 };
 
 }  // namespace WEFT_ISA
-}  // namespace kernels
-}  // namespace weft::detail
+}  // namespace weft::detail::kernels
 
 // ---- weft/cpu/conv_operand.hpp
 namespace weft::detail::kernels {
@@ -13918,6 +16044,13 @@ class ConvImages {
     });
   }
 
+  /// Hands some channels of a box, which have their final values, to `epilogue`.
+  void finish(const Epilogue& epilogue, const PixelBox& box, Index channel, Index channels) const requires writable {
+    for_each_run(box, [&](const auto& run, Index /*at*/, Index pixels) {
+      epilogue.finish_corner(run.from(0, channel), pixels, channels);
+    });
+  }
+
   /// Where some channels of a box lie in the tensor, or nothing if they are too scattered to be worth fetching.
   /// Unless `half` is 0, it takes in the images that open_image_pairs would pair with them.
   [[gnu::noinline]] Lookahead::Range memory(const PixelBox& box, Index channel, Index channels, Index half = 0) const {
@@ -13995,7 +16128,8 @@ class Correlation {
         targets_(target, stencil_.targets(), target_channels_),
         packed_(groups_ * panels_ * panel_size()) {}
 
-  [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias) {
+  [[gnu::noinline]] void run(const ConvInput<Real>& weight, const ConvInput<Real>& bias, const Epilogue* epilogue) {
+    epilogue_ = epilogue;
     pack(weight, bias);
     const Index pixels = stencil_.targets().pixels(), panels = groups_ * panels_;
     const Index work = pixels * panels * round_up(width_, lanes<Real>) * (taps_ * steps_ + lanes<Real>);
@@ -14145,6 +16279,7 @@ class Correlation {
       }
     }
     targets_.close(targets, box, column, columns);
+    if (epilogue_) targets_.finish(*epilogue_, box, column, columns);
   }
 
   /// Steps [k, k + depth) of each tap. Taps that are neighbours in memory make one segment.
@@ -14195,23 +16330,25 @@ class Correlation {
   ConvImages<Real, false> sources_;
   ConvImages<Real, true> targets_;
   Scratch<Real> packed_;
+  const Epilogue* epilogue_ = nullptr;
 };
 
 /// output (batch, out_channels, ...) from input (batch, in_channels, ...), weight (out_channels, in_channels / groups,
 /// kernel...) and bias (out_channels), which may be `{}`.
 template <class Real>
 void conv_forward(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& weight,
-                  const ConvInput<Real>& bias, const ConvOutput<Real>& output) {
+                  const ConvInput<Real>& bias, const ConvOutput<Real>& output, const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.out_channels * shape.output_pixels() == 0) return;
-  Correlation<Real>(shape, false, input, output).run(weight, bias);
+  Correlation<Real>(shape, false, input, output).run(weight, bias, epilogue);
 }
 
 /// With a bias (in_channels), this is a transposed convolution.
 template <class Real>
 void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_output, const ConvInput<Real>& weight,
-                         const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input) {
+                         const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input,
+                         const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.in_channels * shape.input_pixels() == 0) return;
-  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias);
+  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias, epilogue);
 }
 
 }  // namespace WEFT_ISA
@@ -14460,23 +16597,6 @@ void conv_weight_gradient(const ConvShape& shape, const ConvInput<Real>& input, 
 // So each one's gradients are the other two ops. The kernels take every mix of dense layouts as run-time values.
 namespace weft::detail {
 
-/// A convolution with `rank` spatial axes.
-struct ConvSizes {
-  ConvShape shape;
-  int rank;
-
-  Shape input() const { return sizes(shape.batch, shape.in_channels, &ConvAxis::input); }
-  Shape output() const { return sizes(shape.batch, shape.out_channels, &ConvAxis::output); }
-  Shape weight() const { return sizes(shape.out_channels, shape.in_channels / shape.groups, &ConvAxis::kernel); }
-
- private:
-  [[gnu::noinline]] Shape sizes(Index items, Index channels, Index ConvAxis::*size) const {
-    Shape result{items, channels};
-    for (int axis = 3 - rank; axis < 3; ++axis) result.push_back(shape.axes[axis].*size);
-    return result;
-  }
-};
-
 /// Holds a tensor for a kernel to read, copied only if it lies as neither dense layout. It may be undefined.
 template <class T>
 class DenseOperand {
@@ -14488,7 +16608,7 @@ class DenseOperand {
   }
 
   operator kernels::ConvInput<Compute<T>>() const {
-    return {body_ ? reinterpret_cast<const T*>(body_->data) : nullptr, layout_};
+    return {body_ ? reinterpret_cast<const T*>(body_->data()) : nullptr, layout_};
   }
   /// As a factor of the products, which Autocast rounds.
   kernels::ConvInput<Compute<T>> factor() const {
@@ -14500,7 +16620,21 @@ class DenseOperand {
   LayoutKind layout_ = LayoutKind::contiguous;
 };
 
+[[gnu::noinline]] inline void convolve_on_gpu(gpu::ConvPass pass, const ConvSizes& sizes, const TensorBase& input,
+                                              const TensorBase& weight, const TensorBase& output,
+                                              const TensorBase& bias) {
+  gpu::table<gpu::Products>().convolve(pass, sizes, factor_type(input.dtype()), gpu_view(input), gpu_view(weight),
+                                       gpu_view(output), gpu_view(bias));
+}
+
 struct ConvWeightGradient;
+struct ConvParameterGradients;
+
+/// The three ops on one element type. The compiler calls them through this, so that it need not instantiate them in
+/// programs that have no convolution.
+struct ConvPasses {
+  const OpTable *forward, *transposed, *weight_gradient;
+};
 
 /// The input gives the output, or when `transposed` the output gives the input.
 template <bool transposed>
@@ -14508,30 +16642,41 @@ struct Convolution {
   static constexpr std::string_view name = transposed ? "conv_transpose" : "conv";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   ConvSizes sizes;
   LayoutKind layout;
+  /// Null in a backward.
+  const ConvPasses* passes = nullptr;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     DynTensor<T> result = fresh<T>(transposed ? sizes.input() : sizes.output(), layout);
-    const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
-    kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
-           {result.data(), layout});
+    if (result.device().is_cuda()) {
+      constexpr auto pass = transposed ? gpu::ConvPass::input_gradient : gpu::ConvPass::forward;
+      convolve_on_gpu(pass, sizes, transposed ? result : x, weight, transposed ? x : result, bias);
+    } else if (result.device().is_cpu()) {
+      const auto kernel = transposed ? kernels::conv_input_gradient<Compute<T>> : kernels::conv_forward<Compute<T>>;
+      kernel(sizes.shape, DenseOperand(x).factor(), DenseOperand(weight).factor(), DenseOperand(bias),
+             {result.data(), layout}, epilogue_for(body(result)));
+    }
     return result;
   }
 
-  template <class T, class WeightGradient = ConvWeightGradient>
+  template <class T, class WeightGradient = ConvWeightGradient, class BothGradients = ConvParameterGradients>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<T>& weight,
                 const DynTensor<T>& /*bias*/) const {
     using X = DynTensor<T>;
     if (result.needs(0))
       result.set(0, dispatch<X>(Convolution<!transposed>{sizes, result.layout(0)}, grad, weight, X()));
-    const bool together = !transposed && result.needs(1) && result.needs(2) && !is_differentiating();
+    const bool together =
+        !transposed && result.needs(1) && result.needs(2) && !is_differentiating() && grad.device().is_cpu();
     if (together) {
-      const X grad_bias = fresh<T>(result.shape(2));
-      result.set(1, WeightGradient{sizes, result.layout(1)}.forward(x, grad, grad_bias.data()));
-      return result.set(2, grad_bias);
+      const auto both = dispatch<std::tuple<X, X>>(BothGradients{{sizes, result.layout(1)}}, x, grad);
+      result.set(1, std::get<0>(both));
+      return result.set(2, std::get<1>(both));
     }
     if (result.needs(1)) {
       result.set(1, dispatch<X>(WeightGradient{sizes, result.layout(1)}, transposed ? grad : x, transposed ? x : grad));
@@ -14545,16 +16690,22 @@ struct ConvWeightGradient {
   static constexpr std::string_view name = "conv_weight_gradient";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ConvSizes sizes;
   LayoutKind layout;
 
-  /// The kernel can also sum the output over all but its channels, into `grad_bias`.
+  /// The CPU's kernel can also sum the output over all but its channels, into `grad_bias`.
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& input, const DynTensor<T>& output, T* grad_bias = nullptr) const {
     DynTensor<T> result = fresh<T>(sizes.weight(), layout);
-    kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input).factor(), DenseOperand(output).factor(),
-                                              {result.data(), layout}, grad_bias);
+    if (result.device().is_cuda()) {
+      convolve_on_gpu(gpu::ConvPass::weight_gradient, sizes, input, result, output, DynTensor<T>());
+    } else if (result.device().is_cpu()) {
+      kernels::conv_weight_gradient<Compute<T>>(sizes.shape, DenseOperand(input).factor(),
+                                                DenseOperand(output).factor(), {result.data(), layout}, grad_bias);
+    }
     return result;
   }
 
@@ -14564,6 +16715,27 @@ struct ConvWeightGradient {
     using X = DynTensor<T>;
     if (result.needs(0)) result.set(0, dispatch<X>(Convolution<true>{sizes, result.layout(0)}, output, grad, X()));
     if (result.needs(1)) result.set(1, dispatch<X>(Convolution<false>{sizes, result.layout(1)}, input, grad, X()));
+  }
+};
+
+template <class X>
+inline constexpr ConvPasses conv_passes{&op_table<Convolution<false>, X, X, X, X>,
+                                        &op_table<Convolution<true>, X, X, X, X>,
+                                        &op_table<ConvWeightGradient, X, X, X>};
+
+/// The weight's gradient and the bias's in one pass, on the CPU.
+struct ConvParameterGradients {
+  static constexpr std::string_view name = "conv_weight_and_bias_gradient";
+  static constexpr bool differentiable = false;
+  static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+
+  ConvWeightGradient weight;
+
+  template <class T>
+  std::tuple<DynTensor<T>, DynTensor<T>> forward(const DynTensor<T>& input, const DynTensor<T>& output) const {
+    const DynTensor<T> bias = fresh<T>({weight.sizes.shape.out_channels});
+    return {weight.forward(input, output, bias.device().is_cpu() ? bias.data() : nullptr), bias};
   }
 };
 
@@ -14721,7 +16893,7 @@ ConvCall conv_call(std::string_view op, const ConvTransposeOptions<rank>& option
 template <bool transposed, class T, class L, class W, class B>
 [[gnu::noinline]] DynOf<T, L, W, B> convolve_any(const ConvCall& call, LayoutKind layout, const Tensor<T, L>& x,
                                                  const Tensor<T, W>& weight, const Tensor<T, B>& bias) {
-  const Convolution<transposed> op{call.checked(x.shape(), weight.shape(), bias), layout};
+  const Convolution<transposed> op{call.checked(x.shape(), weight.shape(), bias), layout, &conv_passes<DynTensor<T>>};
   if (x.rank() == op.sizes.rank + 2) return dispatch<DynTensor<T>>(op, x, weight, bias);
   const auto batch = dispatch<DynTensor<T>>(op, reshape(x, x.shape().inserted(0, 1)), weight, bias);
   return to_dense(reshape(batch, batch.shape().erased(0)), layout);
@@ -14868,36 +17040,63 @@ template <class T, class Real = Compute<T>>
 // ---- weft/ops/gather.hpp
 #include <string_view>
 
+// ---- weft/core/picking.hpp
+#include <cstdint>
+
+// ---- weft/core/picking.hpp
+// Which elements an indexing op picks. The CPU's kernels and a GPU's share this arithmetic.
+namespace weft {
+
+enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
+
+namespace detail {
+
+/// Where each position on some axes lies in a table.
+struct TableAxes {
+  Shape sizes = {};
+  Strides strides = {};
+
+  constexpr Index offset(Index position) const {
+    const Index *const size = sizes.begin(), *const stride = strides.begin();
+    Index result = 0;
+    for (int axis = sizes.rank() - 1; axis > 0; position /= size[axis--])
+      result += position % size[axis] * stride[axis];
+    return sizes.empty() ? 0 : result + position * stride[0];
+  }
+};
+
+/// Ids and values are dense (outer, length, inner). Id number (o, l, i) is below `choices`, and names the table's
+/// element at `outer.offset(o) + id * stride + inner.offset(i)`.
+struct Picking {
+  TableAxes outer = {}, inner = {};
+  Index length = 1, stride = 0, choices = 1;
+};
+
+/// For each position of a padded axis, the position of the original that it repeats.
+struct PaddedPosition {
+  PadMode mode;
+  Index size, before;
+
+  constexpr Index operator()(Index k) const {
+    const Index at = k - before;
+    if (mode == PadMode::replicate) return smaller(larger(at, 0), size - 1);
+    if (mode == PadMode::circular) return (at + size) % size;
+    return at < 0 ? -at : at < size ? at : 2 * (size - 1) - at;
+  }
+};
+
+}  // namespace detail
+}  // namespace weft
+
 // ---- weft/cpu/gather.hpp
 // Single elements of a table, each picked by an id of its own.
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-/// Where each position on some axes lies in the table.
-struct TableAxes {
-  Shape sizes = {};
-  Strides strides = {};
-
-  Index offset(Index position) const {
-    Index result = 0;
-    for (int axis = sizes.rank() - 1; axis > 0; position /= sizes[axis--])
-      result += position % sizes[axis] * strides[axis];
-    return sizes.empty() ? 0 : result + position * strides[0];
-  }
-};
-
-/// Ids and values are dense (outer, length, inner). Id number (o, l, i) names the table's element at
-/// `outer.offset(o) + id * stride + inner.offset(i)`.
-struct Picking {
-  const i64* ids;
-  TableAxes outer = {}, inner = {};
-  Index length = 1, stride = 0;
-};
-
 /// Calls `visit(place among the values, place in the table)` for each id. With `in_order`, the ids that can name one
 /// element are visited by one thread, first to last.
 template <class Visit>
-void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
+void for_each_pick(const Picking& p, const i64* all_ids, bool in_order, const Visit& visit) {
   constexpr Index band = 64;
   const Index outer = p.outer.sizes.numel(), inner = p.inner.sizes.numel();
   if (outer * p.length * inner == 0) return;
@@ -14907,7 +17106,7 @@ void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
   const Index runs = ceil_div(p.length, run), bands = ceil_div(inner, band);
   parallel_for(outer * runs * bands, grain_for(4 * run * smaller(inner, band) + 32), [&](Index begin, Index end) {
     const Visit local = visit;
-    const i64* const ids = p.ids;
+    const i64* const ids = all_ids;
     const Index* const offset = offsets.data();
     const Index stride = p.stride, width = inner;
     for (Index task = begin; task < end; ++task) {
@@ -14922,18 +17121,18 @@ void for_each_pick(const Picking& p, bool in_order, const Visit& visit) {
 }
 
 template <class T>
-[[gnu::noinline]] void gather(const Picking& picking, const T* table, T* values) {
-  for_each_pick(picking, false, [=](Index value, Index place) { values[value] = table[place]; });
+[[gnu::noinline]] void gather(const Picking& picking, const i64* ids, const T* table, T* values) {
+  for_each_pick(picking, ids, false, [=](Index value, Index place) { values[value] = table[place]; });
 }
 
 template <class T>
-[[gnu::noinline]] void scatter(const Picking& picking, const T* values, T* table) {
-  for_each_pick(picking, true, [=](Index value, Index place) { table[place] = values[value]; });
+[[gnu::noinline]] void scatter(const Picking& picking, const i64* ids, const T* values, T* table) {
+  for_each_pick(picking, ids, true, [=](Index value, Index place) { table[place] = values[value]; });
 }
 
 template <class T>
-[[gnu::noinline]] void scatter_add(const Picking& picking, const T* values, T* table) {
-  for_each_pick(picking, true, [=](Index value, Index place) { table[place] += values[value]; });
+[[gnu::noinline]] void scatter_add(const Picking& picking, const i64* ids, const T* values, T* table) {
+  for_each_pick(picking, ids, true, [=](Index value, Index place) { table[place] += values[value]; });
 }
 
 }  // namespace WEFT_ISA
@@ -15079,6 +17278,47 @@ class TrueFlags {
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/gpu/indexing.hpp
+#include <string_view>
+
+// ---- weft/gpu/indexing.hpp
+namespace weft::detail::gpu {
+
+/// Views are dense, but for the table of `gather`. An id that is out of range reads a zero and writes nothing; it is
+/// `check_ids` that reports it.
+struct Indexing {
+  /// Reports a fault unless all of `ids` lie in [first, end), where `first` is 0 or `-end`.
+  virtual void check_ids(std::string_view op, std::string_view argument, const View& ids, Index first, Index end) = 0;
+  /// Of one id or more. It waits for the device.
+  virtual Index largest_id(const View& ids) = 0;
+
+  virtual void gather(const Picking& picking, const View& ids, const View& table, const View& values) = 0;
+  /// Where ids repeat, the last value stays.
+  virtual void scatter(const Picking& picking, const View& ids, const View& values, const View& table) = 0;
+  virtual void scatter_add(const Picking& picking, const View& ids, const View& values, const View& table) = 0;
+
+  /// `table` has `sizes`, and `picked` has a slice for each id. The id `skipped` counts as out of range.
+  virtual void select_slices(const AroundAxis& sizes, Index skipped, const View& ids, const View& table,
+                             const View& picked) = 0;
+  virtual void add_slices(const AroundAxis& sizes, Index skipped, const View& ids, const View& picked,
+                          const View& table) = 0;
+
+  /// `rows` has one for each id, which gets the element at `one`, on the host, in that column and zeros in the others.
+  virtual void one_hot(const View& ids, const void* one, const View& rows) = 0;
+  /// Row-major `positions` within `shape`, as a row of coordinates each.
+  virtual void coordinates(const View& positions, const Shape& shape, const View& rows) = 0;
+
+  /// positions[k] = rule(k).
+  virtual void list_padded(const PaddedPosition& rule, const View& positions) = 0;
+  /// positions[k] = axes.offset(k).
+  virtual void list_offsets(const TableAxes& axes, const View& positions) = 0;
+
+ protected:
+  ~Indexing() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/ops/index_select.hpp
 // Picking slices along an axis and adding them back, which are each other's derivative.
 namespace weft {
@@ -15092,15 +17332,61 @@ constexpr bool require_index() {
   return std::same_as<I, i64> && !WrapperLayout<Layout>;
 }
 
-/// Throws unless all of a dense tensor of ids lie in [first, end).
+/// Throws unless all of a dense tensor of ids lie in [first, end). For ids on a GPU, the next synchronisation does.
 [[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
                                         Index end) {
-  check_has_values(op, ids);
-  if (ids.shape.numel() == 0) return;
-  const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data), ids.shape.numel());
+  if (ids.shape.numel() == 0 || is_meta(ids)) return;
+  if (is_on_gpu(ids)) return gpu::table<gpu::Indexing>().check_ids(op, argument, gpu_view(ids), first, end);
+  const kernels::IdRange range(reinterpret_cast<const i64*>(ids.data()), ids.shape.numel());
   if (range.least >= first && range.most < end) return;
   fail(op, {"'", argument, "' holds ", range.least < first ? range.least : range.most, ", expected values from ", first,
             " up to but not including ", end, "."});
+}
+
+/// Whether a compiled graph has yet to compute `ids`, and can check them when it has. Under a checkpoint it cannot, as
+/// the second run is not recorded and has to save the same tensors.
+inline bool check_can_wait(const TensorBase& ids) {
+  return modes.recording && modes.stash == nullptr && body(ids).storage->is_pending();
+}
+
+/// check_ids() in a graph. It gives a copy, so that ids which it refused reach no kernel, in backward either.
+struct CheckIds {
+  static constexpr std::string_view name = "check_ids";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  std::string_view op, argument;
+  Index first, end;
+
+  template <class I>
+  DynTensor<I> forward(const DynTensor<I>& ids) const {
+    DynTensor<I> copy(dense_copy(body(ids), ids.layout()));
+    check_ids(op, argument, body(copy), first, end);
+    return copy;
+  }
+};
+
+/// What to give a kernel for `ids`, which must lie in [first, end).
+template <class I>
+[[gnu::noinline]] DynTensor<I> checked_ids(std::string_view op, std::string_view argument, const DynTensor<I>& ids,
+                                           Index first, Index end) {
+  if (check_can_wait(ids)) return dispatch<DynTensor<I>>(CheckIds{op, argument, first, end}, ids);
+  check_ids(op, argument, *lying_as(ids, dense_kind(ids.layout())), first, end);
+  return ids;
+}
+
+/// The same for positions along an axis of `shape`.
+template <class I>
+DynTensor<I> checked_index(std::string_view op, const DynTensor<I>& index, const Shape& shape, int axis) {
+  return checked_ids(op, "index", index, 0, shape.empty() ? 1 : shape[axis]);
+}
+
+/// A result to write into, which starts as `x`, or as zeros if that is undefined.
+[[gnu::noinline]] inline Ref<Body> copy_or_zeros(const TensorBase& x, DType dtype, const Shape& shape,
+                                                 LayoutKind layout) {
+  if (!x.defined()) return allocate_zeros(dtype, shape, layout, modes.device);
+  Ref<Body> result = allocate(dtype, shape, layout, modes.device);
+  copy_elements(*result, body(x));
+  return result;
 }
 
 /// Slices along `axis` of a tensor of shape `table`. Ids of several axes need the contiguous layout.
@@ -15110,8 +17396,9 @@ struct Slices {
   LayoutKind layout = LayoutKind::contiguous;
   Index skipped = -1;
 
+  AroundAxis around() const { return {table, axis, layout}; }
   kernels::Selection selection(const DynTensor<i64>& ids) const {
-    const AroundAxis sizes(table, axis, layout);
+    const AroundAxis sizes = around();
     return {sizes.outer, sizes.length, sizes.inner, ids.data(), ids.numel(), skipped};
   }
   /// The shape of `table` with those of the ids in place of `axis`.
@@ -15128,13 +17415,22 @@ struct IndexAdd;
 struct IndexSelect {
   static constexpr std::string_view name = "index_select";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Slices slices;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
     DynTensor<T> result = fresh<T>(slices.picked, slices.layout);
-    kernels::select_slices(slices.selection(packed(ids)), packed(x, slices.layout).data(), result.data());
+    const DynTensor<i64> list = packed(ids);
+    const DynTensor<T> table = packed(x, slices.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().select_slices(slices.around(), slices.skipped, gpu_view(list), gpu_view(table),
+                                                gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::select_slices(slices.selection(list), table.data(), result.data());
+    }
     return result;
   }
 
@@ -15148,14 +17444,25 @@ struct IndexSelect {
 struct IndexAdd {
   static constexpr std::string_view name = "index_add";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Slices slices;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
+    const DynTensor<i64> list = packed(ids);
+    const DynTensor<T> terms = packed(source, slices.layout);
+    if (modes.device.is_cuda()) {
+      DynTensor<T> sums(copy_or_zeros(x, dtype_of<T>, slices.table, slices.layout));
+      gpu::table<gpu::Indexing>().add_slices(slices.around(), slices.skipped, gpu_view(list), gpu_view(terms),
+                                             gpu_view(sums));
+      return sums;
+    }
     DynTensor<T> result = fresh<T>(slices.table, slices.layout);
-    kernels::add_slices<T>(slices.selection(packed(ids)), x.defined() ? packed(x, slices.layout).data() : nullptr,
-                           packed(source, slices.layout).data(), result.data());
+    if (result.device().is_meta()) return result;
+    kernels::add_slices<T>(slices.selection(list), x.defined() ? packed(x, slices.layout).data() : nullptr,
+                           terms.data(), result.data());
     return result;
   }
 
@@ -15174,7 +17481,6 @@ struct IndexAdd {
   if (shape.empty() && index.numel() != 1) {
     fail(op, {"'index' has shape ", index.shape(), ", expected one element, as 'x' is a scalar."});
   }
-  check_ids(op, "index", *lying_as(index, LayoutKind::contiguous), 0, shape.empty() ? 1 : shape[along]);
   return {shape, shape.empty() ? shape : shape.with(along, index.numel()), along, dense_kind(layout)};
 }
 
@@ -15190,13 +17496,15 @@ Tensor<T, detail::DenseOf<Layout>> index_select(const Tensor<T, Layout>& x, Inde
                                                 const Tensor<I, IndexLayout>& index) {
   if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::IndexSelect op{detail::checked_slices("index_select", x.shape(), detail::kind(x), axis, index)};
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+    const auto ids = detail::checked_index<I>("index_select", index, x.shape(), op.slices.axis);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids);
   } else {
     return {};
   }
 }
 
-/// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in order.
+/// `x` with `alpha` times slice k of `source` added to slice `index[k]`, along `axis`. Repeats are added in an order
+/// that is the same in every run.
 template <Numeric T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout, Element U, LayoutPolicy SourceLayout>
 detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(const Tensor<T, Layout>& x, Index axis,
                                                                                 const Tensor<I, IndexLayout>& index,
@@ -15204,6 +17512,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(
                                                                                 const IndexAddOptions& options = {}) {
   if constexpr (detail::require_index<I, IndexLayout>() && detail::require_same_elements<T, U>()) {
     const detail::IndexAdd op{detail::checked_slices("index_add", x.shape(), detail::kind(x), axis, index)};
+    const auto ids = detail::checked_index<I>("index_add", index, x.shape(), op.slices.axis);
     detail::check_shape("index_add", "source", source.shape(), op.slices.picked);
     auto terms = detail::erased(source);
     if (options.alpha != 1) {
@@ -15213,7 +17522,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Tensor<U, SourceLayout>> index_add(
       using Number = std::conditional_t<Integer<T>, i64, double>;
       terms = detail::affine(terms, detail::scalar_as<T>("index_add", static_cast<Number>(options.alpha)));
     }
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index, terms);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids, terms);
   } else {
     return {};
   }
@@ -15232,17 +17541,18 @@ struct Picks {
   LayoutKind layout;
   int axis, axes = 1;
 
-  /// `ids` lie in `layout`, and so does the table unless `axes` is 1.
-  [[gnu::noinline]] kernels::Picking picking(const DynTensor<i64>& ids, const Strides& strides) const {
-    kernels::Picking p{ids.data()};
-    kernels::TableAxes* side = &p.outer;
+  /// The ids lie in `layout`, and so does the table unless `axes` is 1.
+  [[gnu::noinline]] Picking picking(const Shape& ids, const Strides& strides) const {
+    Picking p;
+    TableAxes* side = &p.outer;
     for (const Index next : memory_order(layout, table.rank())) {
       if (next >= axis && next < axis + axes) {
-        p.length *= ids.shape()[next];
+        p.length *= ids[next];
+        p.choices *= table[next];
         p.stride = strides[next];
         side = &p.inner;
       } else {
-        side->sizes.push_back(ids.shape()[next]);
+        side->sizes.push_back(ids[next]);
         side->strides.push_back(strides[next]);
       }
     }
@@ -15255,6 +17565,8 @@ struct ScatterAdd;
 struct Gather {
   static constexpr std::string_view name = "gather";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
@@ -15263,7 +17575,13 @@ struct Gather {
     const DynTensor<T> table = picks.axes == 1 ? x : packed(x, picks.layout);
     DynTensor<T> result = fresh<T>(ids.shape(), picks.layout);
     const Strides strides = picks.axes == 1 ? x.strides() : dense_strides(picks.layout, picks.table);
-    kernels::gather<T>(picks.picking(packed(ids, picks.layout), strides), table.data(), result.data());
+    const Picking picking = picks.picking(ids.shape(), strides);
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().gather(picking, gpu_view(list), gpu_view(table), gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::gather<T>(picking, list.data(), table.data(), result.data());
+    }
     return result;
   }
 
@@ -15277,20 +17595,27 @@ struct Gather {
 struct ScatterAdd {
   static constexpr std::string_view name = "scatter_add";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
     if constexpr (Half<T>) {
-      return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
-    } else {
-      DynTensor<T> result(x.defined() ? dense_copy(body(x), picks.layout)
-                                      : allocate_zeros(dtype_of<T>, picks.table, picks.layout));
-      kernels::scatter_add<T>(picks.picking(packed(ids, picks.layout), result.strides()),
-                              packed(source, picks.layout).data(), result.data());
-      return result;
+      if (modes.device.is_cpu())
+        return cast<T>(forward(x.defined() ? cast<float>(x) : DynTensor<float>(), ids, cast<float>(source)));
     }
+    DynTensor<T> result(copy_or_zeros(x, dtype_of<T>, picks.table, picks.layout));
+    const Picking picking = picks.picking(ids.shape(), result.strides());
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    const DynTensor<T> values = packed(source, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().scatter_add(picking, gpu_view(list), gpu_view(values), gpu_view(result));
+    } else if constexpr (!Half<T>) {
+      if (!result.device().is_meta()) kernels::scatter_add<T>(picking, list.data(), values.data(), result.data());
+    }
+    return result;
   }
 
   template <class T>
@@ -15304,22 +17629,32 @@ struct ScatterAdd {
 struct Scatter {
   static constexpr std::string_view name = "scatter";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids, const DynTensor<T>& source) const {
-    DynTensor<T> result(dense_copy(body(x), picks.layout));
-    kernels::scatter<T>(picks.picking(packed(ids, picks.layout), result.strides()), packed(source, picks.layout).data(),
-                        result.data());
+    DynTensor<T> result(copy_or_zeros(x, dtype_of<T>, picks.table, picks.layout));
+    const Picking picking = picks.picking(ids.shape(), result.strides());
+    const DynTensor<i64> list = packed(ids, picks.layout);
+    const DynTensor<T> values = packed(source, picks.layout);
+    if (result.device().is_cuda()) {
+      gpu::table<gpu::Indexing>().scatter(picking, gpu_view(list), gpu_view(values), gpu_view(result));
+    } else if (!result.device().is_meta()) {
+      kernels::scatter<T>(picking, list.data(), values.data(), result.data());
+    }
     return result;
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const auto& /*x*/, const DynTensor<i64>& ids,
                 const auto& /*source*/) const {
-    if (result.needs(0))
-      result.set(0, dispatch<DynTensor<T>>(*this, grad, ids, fresh_zeros<T>(ids.shape(), picks.layout)));
+    if (result.needs(0)) {
+      const DynTensor<T> nothing(allocate_zeros(dtype_of<T>, ids.shape(), picks.layout, grad.device()));
+      result.set(0, dispatch<DynTensor<T>>(*this, grad, ids, nothing));
+    }
     if (result.needs(2)) result.set(2, dispatch<DynTensor<T>>(Gather{picks}, grad, ids));
   }
 };
@@ -15338,7 +17673,6 @@ struct Scatter {
                                              const TensorBase& index) {
   const int along = wrap_axis(op, axis, shape.rank());
   check_index_fits(op, index.shape(), "x", shape, along);
-  check_ids(op, "index", *lying_as(index, dense_kind(index.layout())), 0, shape.empty() ? 1 : shape[along]);
   return {shape, dense_kind(layout), along};
 }
 
@@ -15346,13 +17680,14 @@ template <class O, class T, class L, class I, class IndexLayout, class Source>
 auto call_scatter(const Tensor<T, L>& x, Index axis, const Tensor<I, IndexLayout>& index, const Source& source) {
   if constexpr (require_index<I, IndexLayout>() && require_same_elements<T, ElementAmong<Source, Tensor<T>>>()) {
     const O op{checked_picks(O::name, x.shape(), kind(x), axis, index)};
-    auto values = erased(as_tensor<T>(O::name, source));
+    const auto ids = checked_index<I>(O::name, index, x.shape(), op.picks.axis);
+    auto values = erased(as_tensor<T>(O::name, source, x.device()));
     if constexpr (Scalar<Source>) values = broadcast(O::name, values, index.shape());
     check_index_fits(O::name, index.shape(), "source", values.shape(), -1);
     for (int next = 0; next < index.rank(); ++next) {
       if (values.size(next) != index.size(next)) values = narrow(values, next, 0, index.size(next));
     }
-    return dispatch<Tensor<T, DenseOf<L>>>(op, x, index, values);
+    return dispatch<Tensor<T, DenseOf<L>>>(op, x, ids, values);
   } else {
     return Tensor<T>();
   }
@@ -15373,7 +17708,8 @@ template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy IndexLayout>
 Tensor<T, detail::DenseOf<Layout>> gather(const Tensor<T, Layout>& x, Index axis, const Tensor<I, IndexLayout>& index) {
   if constexpr (detail::require_index<I, IndexLayout>()) {
     const detail::Gather op{detail::checked_picks("gather", x.shape(), detail::kind(x), axis, index)};
-    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, index);
+    const auto ids = detail::checked_index<I>("gather", index, x.shape(), op.picks.axis);
+    return dispatch<Tensor<T, detail::DenseOf<Layout>>>(op, x, ids);
   } else {
     return {};
   }
@@ -15398,7 +17734,7 @@ auto scatter(const TensorLike auto& x, Index axis, const TensorLike auto& index,
   return detail::call_scatter<detail::Scatter>(x, axis, index, source);
 }
 
-/// scatter() that adds. Repeats are added in order.
+/// scatter() that adds. Repeats are added in an order that is the same in every run.
 template <Numeric T, LayoutPolicy Layout>
 auto scatter_add(const Tensor<T, Layout>& x, Index axis, const TensorLike auto& index, const TensorLike auto& source) {
   return detail::call_scatter<detail::ScatterAdd>(x, axis, index, source);
@@ -15444,17 +17780,25 @@ namespace detail {
 struct ClassTargets {
   DynTensor<i64> ids;
   DynTensor<bool> counts;
-  Index count = 0;
+  /// How many do. It is -1 where asking would mean waiting: for a GPU, or for a compiled graph that is to make them.
+  Index count = -1;
+  bool in_graph = false;
 
+  ClassTargets() = default;
   [[gnu::noinline]] ClassTargets(std::string_view op, const Shape& input, int axis, const DynTensor<i64>& target,
                                  Index ignored) {
     check_shape(op, "target", target.shape(), input.erased(axis),
                 "Pass one class for each position off the class axis.");
-    check_has_values(op, body(target));
+    const OnDevice beside(target.device());
     const DynTensor<i64> given = packed(target);
     ids = fresh<i64>(target.shape());
     counts = fresh<bool>(target.shape());
-    const i64* const from = given.data();
+    if (target.device().is_cuda())
+      gpu::table<gpu::Norms>().class_targets(op, gpu_view(given), input[axis], ignored, gpu_view(ids),
+                                             gpu_view(counts));
+    if (!target.device().is_cpu()) return;
+    count = 0;
+    const auto* const from = reinterpret_cast<const i64*>(body(given).data());
     i64* const id = ids.data();
     bool* const flag = counts.data();
     for (Index k = 0, size = ids.numel(); k < size; ++k) {
@@ -15464,7 +17808,44 @@ struct ClassTargets {
     }
     check_ids(op, "target", body(ids), 0, input[axis]);
   }
+
+  /// `count` as a tensor of no axes, on a device other than the CPU.
+  [[gnu::noinline]] Ref<Body> count_as(DType dtype) const {
+    Ref<Body> result = allocate(dtype, {}, LayoutKind::contiguous, counts.device());
+    if (is_on_gpu(*result))
+      gpu::table<gpu::Reductions>().reduce(gpu::Fold::sum, gpu_view(counts), {counts.numel()}, {1}, 1,
+                                           gpu_view(*result));
+    return result;
+  }
 };
+
+/// ClassTargets, for a graph that computes the target.
+struct FindClassTargets {
+  static constexpr std::string_view name = "class_targets";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  std::string_view op;
+  Shape input;
+  int axis;
+  Index ignored;
+
+  template <class I>
+  std::tuple<DynTensor<I>, DynTensor<bool>> forward(const DynTensor<I>& target) const {
+    const ClassTargets found(op, input, axis, target, ignored);
+    return {found.ids, found.counts};
+  }
+};
+
+template <class I>
+[[gnu::noinline]] ClassTargets class_targets(std::string_view op, const Shape& input, int axis,
+                                             const DynTensor<I>& target, Index ignored) {
+  if (!check_can_wait(target)) return {op, input, axis, target, ignored};
+  ClassTargets result;
+  std::tie(result.ids, result.counts) =
+      dispatch<std::tuple<DynTensor<I>, DynTensor<bool>>>(FindClassTargets{op, input, axis, ignored}, target);
+  result.in_graph = true;
+  return result;
+}
 
 /// The sum over the class axis of `x` times each class's weight, if there are any.
 template <class T, class L, class W>
@@ -15478,6 +17859,8 @@ struct ClassLogProbability {
   static constexpr std::string_view name = "cross_entropy";
   static constexpr Saves saves = Saves::inputs_and_output;
   static constexpr bool auxiliary_outputs = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Picks picks;
 
@@ -15492,7 +17875,11 @@ struct ClassLogProbability {
   template <class T>
   Outputs<T> forward(const DynTensor<T>& x, const DynTensor<i64>& ids) const {
     DynTensor<Compute<T>> picked = fresh<Compute<T>>(ids.shape()), statistics = fresh<Compute<T>>({ids.numel(), 2});
-    kernels::class_log_probability(rows(packed(x, picks.layout), ids), picked.data(), statistics.data());
+    const DynTensor<T> logits = packed(x, picks.layout);
+    if (picked.device().is_cuda())
+      gpu::table<gpu::Norms>().class_log_probability(x.size(picks.axis), gpu_view(logits), gpu_view(ids),
+                                                     gpu_view(picked), gpu_view(statistics));
+    if (picked.device().is_cpu()) kernels::class_log_probability(rows(logits, ids), picked.data(), statistics.data());
     return {std::move(picked), std::move(statistics)};
   }
 
@@ -15503,9 +17890,15 @@ struct ClassLogProbability {
       const auto hits = dispatch<DynTensor<T>>(ScatterAdd{picks}, DynTensor<T>(), ids, cast<T>(grad));
       return result.set(0, hits + softmax(x, picks.axis) * -cast<T>(grad));
     }
-    const DynTensor<T> gradient = fresh<T>(x.shape(), picks.layout);
-    kernels::class_log_probability_backward(rows(packed(x, picks.layout), ids), std::get<1>(outputs).data(),
-                                            packed(grad).data(), gradient.data());
+    const DynTensor<T> logits = packed(x, picks.layout),
+                       gradient(allocate(dtype_of<T>, x.shape(), picks.layout, x.device()));
+    const DynTensor<Compute<T>> upstream = packed(grad), &statistics = std::get<1>(outputs);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Norms>().class_log_probability_backward(x.size(picks.axis), gpu_view(logits), gpu_view(ids),
+                                                              gpu_view(statistics), gpu_view(upstream),
+                                                              gpu_view(gradient));
+    if (x.device().is_cpu())
+      kernels::class_log_probability_backward(rows(logits, ids), statistics.data(), upstream.data(), gradient.data());
     result.set(0, gradient);
   }
 
@@ -15547,8 +17940,10 @@ template <bool logits, class T, class L, class W>
   if (targets.count != terms.numel()) terms = where(targets.counts, terms, 0);
   if (options.reduction != Reduction::mean) return cast<T>(reduce_loss(terms, options.reduction));
   const auto total = sum(terms);
-  if (!weight.defined()) return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
-  return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  if (weight.defined()) return LossOf<T, L, W>(cast<T>(total / sum(where(targets.counts, shares, 0))));
+  if (targets.in_graph) return LossOf<T, L, W>(cast<T>(total / sum(cast<Real>(targets.counts))));
+  if (targets.count < 0) return LossOf<T, L, W>(cast<T>(total / Tensor<Real>(targets.count_as(dtype_of<Real>))));
+  return LossOf<T, L, W>(cast<T>(total * (1 / static_cast<double>(targets.count))));
 }
 
 template <class T, class L, class M, class W>
@@ -15574,7 +17969,7 @@ detail::LossOf<T, Layout, WeightLayout> nll_loss(const Tensor<T, Layout>& input,
                                                  const NllLossOptions<T, WeightLayout>& options = {}) {
   if constexpr (detail::require_floating<T>() && detail::require_index<I, TargetLayout>()) {
     const int axis = detail::class_axis("nll_loss", input.shape(), options.weight);
-    const detail::ClassTargets targets("nll_loss", input.shape(), axis, target, options.ignore_index);
+    const auto targets = detail::class_targets<I>("nll_loss", input.shape(), axis, target, options.ignore_index);
     const CrossEntropyOptions<T, WeightLayout> unsmoothed{options.weight, options.ignore_index, options.reduction};
     return detail::loss_of_classes<false>(detail::erased(input), axis, targets, unsmoothed);
   } else {
@@ -15596,7 +17991,7 @@ detail::LossOf<T, Layout, TargetLayout, WeightLayout> cross_entropy(
     if constexpr (detail::require_same_elements<T, U>())
       return detail::loss_of_probabilities(detail::erased(input), axis, detail::erased(target), options);
   } else if constexpr (detail::require_index<U, TargetLayout>()) {
-    const detail::ClassTargets targets("cross_entropy", input.shape(), axis, target, options.ignore_index);
+    const auto targets = detail::class_targets<U>("cross_entropy", input.shape(), axis, target, options.ignore_index);
     return detail::loss_of_classes<true>(detail::erased(input), axis, targets, options);
   }
   return {};  // spares the caller a second error
@@ -15647,6 +18042,7 @@ struct DiagonalView {
   static constexpr std::string_view name = "diagonal";
   static constexpr Saves saves = Saves::nothing;
   static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   DiagonalLine line;
 
@@ -15664,6 +18060,8 @@ struct DiagonalView {
 struct DiagEmbed {
   static constexpr std::string_view name = "diag_embed";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   DiagonalLine line;
   Shape shape;
@@ -15725,21 +18123,46 @@ auto diag_embed(const Tensor<T, Layout>& x, Index offset = 0, Index first = -2, 
 #include <string_view>
 #include <type_traits>
 
+// ---- weft/gpu/random.hpp
+namespace weft::detail::gpu {
+
+/// Each overwrites the contiguous `out` with the numbers that the CPU would, and advances the generator as far.
+struct Random {
+  virtual void uniform(Generator& generator, const View& out, double low, double high) = 0;
+  virtual void normal(Generator& generator, const View& out, double mean, double deviation) = 0;
+  virtual void bernoulli(Generator& generator, const View& out, double probability) = 0;
+  virtual void integers(Generator& generator, const View& out, Index low, Index high) = 0;
+  virtual void permutation(Generator& generator, const View& out) = 0;
+
+  /// Picks from each row of the contiguous `weights`, by `uniform` doubles: one for each pick with replacement, and
+  /// else one for each weight.
+  virtual void multinomial(const View& weights, const View& uniform, const View& out, bool replacement) = 0;
+
+ protected:
+  ~Random() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/ops/random.hpp
 // Random tensors. Numbers are dealt out in row-major order, so a seed gives the same values in every layout.
 namespace weft {
 namespace detail {
 
-/// Overwrites `x` with what `fill(T*)` writes in row-major order.
-template <class T, class Fill>
-void fill_in_order(std::string_view op, const TensorBase& x, const Fill& fill) {
+/// Overwrites `x` with what `on_cpu(T*)`, or `on_gpu(table, view)`, writes in row-major order.
+template <class T, class OnCpu, class OnGpu>
+void fill_in_order(std::string_view op, const TensorBase& x, const OnCpu& on_cpu, const OnGpu& on_gpu) {
   begin_write(op, body(x));
   if (x.device().is_meta()) return;
   const OnDevice beside(x.device());
-  if (lies_as(body(x), LayoutKind::contiguous)) return fill(reinterpret_cast<T*>(body(x).data));
-  const DynTensor<T> ordered = fresh<T>(x.shape());
-  fill(ordered.data());
-  overwrite(op, body(x), body(ordered));
+  const bool in_order = lies_as(body(x), LayoutKind::contiguous);
+  const Ref<Body> ordered = in_order ? handle(x) : handle(fresh<T>(x.shape()));
+  if (is_on_gpu(*ordered)) {
+    on_gpu(gpu::table<gpu::Random>(), gpu_view(*ordered));
+  } else {
+    on_cpu(reinterpret_cast<T*>(ordered->data()));
+  }
+  if (!in_order) overwrite(op, body(x), *ordered);
 }
 
 [[gnu::noinline]] inline void check_probability(std::string_view op, double p) {
@@ -15757,9 +18180,12 @@ Tensor<T, Layout> uniform_(const Tensor<T, Layout>& x, double low = 0, double hi
     detail::fail("uniform_",
                  {"'low' is ", low, " and 'high' is ", high, ", expected a finite range with low <= high."});
   }
-  detail::fill_in_order<T>("uniform_", x, [&](T* out) {
-    detail::kernels::fill_uniform(generator, out, x.numel(), static_cast<Real>(low), static_cast<Real>(high));
-  });
+  detail::fill_in_order<T>(
+      "uniform_", x,
+      [&](T* out) {
+        detail::kernels::fill_uniform(generator, out, x.numel(), static_cast<Real>(low), static_cast<Real>(high));
+      },
+      [&](auto& table, const auto& out) { table.uniform(generator, out, low, high); });
   return x;
 }
 
@@ -15769,9 +18195,12 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
                           Generator& generator = default_generator()) {
   using Real = detail::Compute<T>;
   if (!(deviation >= 0)) detail::fail("normal_", {"'deviation' is ", deviation, ", expected 0 or more."});
-  detail::fill_in_order<T>("normal_", x, [&](T* out) {
-    detail::kernels::fill_normal(generator, out, x.numel(), static_cast<Real>(mean), static_cast<Real>(deviation));
-  });
+  detail::fill_in_order<T>(
+      "normal_", x,
+      [&](T* out) {
+        detail::kernels::fill_normal(generator, out, x.numel(), static_cast<Real>(mean), static_cast<Real>(deviation));
+      },
+      [&](auto& table, const auto& out) { table.normal(generator, out, mean, deviation); });
   return x;
 }
 
@@ -15779,14 +18208,20 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generator& generator = default_generator()) {
   detail::check_probability("bernoulli_", p);
-  detail::fill_in_order<T>("bernoulli_", x, [&](T* out) {
-    if constexpr (std::same_as<T, bool>) {
-      detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
-    } else {
-      detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
-                       bernoulli_(empty<bool>(x.shape()), p, generator));
-    }
-  });
+  detail::fill_in_order<T>(
+      "bernoulli_", x,
+      [&](T* out) {
+        if constexpr (std::same_as<T, bool>) {
+          detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
+        } else {
+          const detail::ModeScope scope;  // a compiled graph has been told of this write already
+          detail::modes.recorder = nullptr;
+          detail::modes.recording = false;
+          detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
+                           bernoulli_(empty<bool>(x.shape()), p, generator));
+        }
+      },
+      [&](auto& table, const auto& out) { table.bernoulli(generator, out, p); });
   return x;
 }
 
@@ -15817,12 +18252,14 @@ Tensor<T> randint(Index low, Index high, const Shape& shape, Generator& generato
   detail::scalar_as<T>("randint", high - 1);
   Tensor<T> result = empty<T>(shape);
   if (result.device().is_meta()) return result;
-  const auto start = static_cast<std::uint64_t>(low), range = static_cast<std::uint64_t>(high) - start;
+  if (result.device().is_cuda()) {
+    detail::gpu::table<detail::gpu::Random>().integers(generator, detail::gpu_view(result), low, high);
+    return result;
+  }
+  const detail::portable::IntegerBetween integer{low, high};
   detail::kernels::draw_words<std::uint64_t>(
       generator, result.numel(), [=, out = result.data()](const std::uint64_t* words, Index first, Index size) {
-        for (Index k = 0; k < size; ++k) {
-          out[first + k] = static_cast<T>(static_cast<Index>(start + detail::kernels::below(range, words[k])));
-        }
+        for (Index k = 0; k < size; ++k) out[first + k] = static_cast<T>(integer(words[k]));
       });
   return result;
 }
@@ -15846,11 +18283,15 @@ Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
   detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
   Tensor<T> result = empty<T>({count});
   if (result.device().is_meta()) return result;
+  if (result.device().is_cuda()) {
+    detail::gpu::table<detail::gpu::Random>().permutation(generator, detail::gpu_view(result));
+    return result;
+  }
   T* const out = result.data();
   detail::kernels::draw_words<std::uint64_t>(
       generator, count, [=](const std::uint64_t* words, Index first, Index size) {
         for (Index k = 0; k < size; ++k)
-          out[first + k] = static_cast<T>(detail::kernels::below(first + k + 1, words[k]));
+          out[first + k] = static_cast<T>(detail::portable::below(first + k + 1, words[k]));
       });
   // Fisher and Yates, inside out: each place holds the earlier place to trade with.
   for (Index k = 0; k < count; ++k) {
@@ -15889,6 +18330,7 @@ Tensor<T, DenseOf<L>> drop(std::string_view op, const Tensor<T, L>& x, const Sha
                            bool training) {
   check_probability(op, p);
   if (!training || p == 0) return Tensor<T, DenseOf<L>>(to_dense(x, kind(x)));
+  const OnDevice beside(x.device());
   const DynTensor<bool> kept = bernoulli_(fresh<bool>(mask_shape, kind(x)), 1 - p);
   return Tensor<T, DenseOf<L>>(apply_rule<T>(Dropout{p == 1 ? 0 : 1 / (1 - p)}, x, kept));
 }
@@ -16200,8 +18642,23 @@ struct Embedding : IndexSelect {
     }
     slices.skipped = row < 0 ? row + weight[0] : row;
   }
-  check_ids("embedding", "ids", *lying_as(ids, LayoutKind::contiguous), 0, weight[0]);
   return {{slices}};
+}
+
+/// How many classes one_hot gives `ids`, which are dense.
+[[gnu::noinline]] inline Index checked_class_count(const Body& ids, Index num_classes) {
+  const Index count = ids.shape.numel();
+  if (num_classes < -1 || (num_classes == -1 && count == 0)) {
+    fail("one_hot", {"'num_classes' is ", num_classes, ", expected a count, or -1 if there are any 'ids'."});
+  }
+  if (num_classes == -1) {
+    check_has_values("one_hot", ids);
+    const Index most = is_on_gpu(ids) ? gpu::table<gpu::Indexing>().largest_id(gpu_view(ids))
+                                      : kernels::IdRange(reinterpret_cast<const i64*>(ids.data()), count).most;
+    num_classes = larger(smaller(most, INT64_MAX - 1) + 1, 0);
+  }
+  check_ids("one_hot", "ids", ids, 0, num_classes);
+  return num_classes;
 }
 
 }  // namespace detail
@@ -16212,29 +18669,33 @@ Tensor<T, detail::WrapperOr<contiguous, Layout>> embedding(const Tensor<I, IdLay
                                                            const Tensor<T, Layout>& weight,
                                                            const EmbeddingOptions& options = {}) {
   if constexpr (detail::require_index<I, IdLayout>()) {
-    return dispatch<Tensor<T>>(detail::checked_embedding(ids, weight.shape(), options), weight, ids);
+    const detail::Embedding op = detail::checked_embedding(ids, weight.shape(), options);
+    return dispatch<Tensor<T>>(op, weight, detail::checked_ids<I>("embedding", "ids", ids, 0, weight.size(0)));
   } else {
     return {};
   }
 }
 
-/// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class.
+/// Ids of shape (...) give (..., num_classes), with a 1 at each id. With -1, the largest id is the last class, and the
+/// host waits for a GPU to find it.
 template <Element T = i64, Element I, LayoutPolicy Layout>
 Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
   detail::require_index<I, Layout>();
-  detail::check_has_values("one_hot", detail::body(ids));
   const DynTensor<I> list = detail::packed(ids);
+  num_classes = detail::checked_class_count(detail::body(list), num_classes);
+  const OnDevice beside(ids.device());
+  const Shape shape = ids.shape().inserted(ids.rank(), num_classes);
+  const T one = static_cast<T>(1);
+  if (ids.device().is_cuda()) {
+    Tensor<T> rows(detail::fresh<T>(shape));
+    detail::gpu::table<detail::gpu::Indexing>().one_hot(detail::gpu_view(list), &one, detail::gpu_view(rows));
+    return rows;
+  }
+  Tensor<T> result(detail::fresh_zeros<T>(shape));
+  if (ids.device().is_meta()) return result;
   const auto* const id = reinterpret_cast<const i64*>(list.data());
-  if (num_classes < -1 || (num_classes == -1 && ids.numel() == 0)) {
-    detail::fail("one_hot", {"'num_classes' is ", num_classes, ", expected a count, or -1 if there are any 'ids'."});
-  }
-  if (num_classes == -1) {
-    num_classes = detail::smaller(detail::kernels::IdRange(id, ids.numel()).most, INT64_MAX - 1) + 1;
-  }
-  detail::check_ids("one_hot", "ids", detail::body(list), 0, num_classes);
-  Tensor<T> result(detail::fresh_zeros<T>(ids.shape().inserted(ids.rank(), num_classes)));
   T* const rows = result.data();
-  for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = static_cast<T>(1);
+  for (Index k = 0, count = ids.numel(); k < count; ++k) rows[k * num_classes + id[k]] = one;
   return result;
 }
 
@@ -16247,6 +18708,44 @@ Tensor<T> one_hot(const Tensor<I, Layout>& ids, Index num_classes = -1) {
 #include <algorithm>
 #include <cstdint>
 #include <type_traits>
+
+// ---- weft/core/order.hpp
+#include <cstdint>
+
+// ---- weft/core/order.hpp
+// The order of elements, on every device.
+namespace weft::detail {
+
+/// An integer that sorts as `value` does, with NaN above everything.
+template <class T>
+constexpr i64 sort_key(T value) {
+  if constexpr (Floating<T>) {
+    const double wide = static_cast<double>(value) + 0.0;  // -0 becomes 0
+    const auto bits = __builtin_bit_cast(i64, wide);
+    return wide != wide ? INT64_MAX : bits < 0 ? bits ^ INT64_MAX : bits;
+  } else {
+    return static_cast<i64>(value);
+  }
+}
+
+/// Where `value` goes in an ascending `row`: before the elements that equal it, or with `right` after them. NaN goes
+/// after everything.
+template <class T>
+constexpr Index insertion_place(const T* row, Index length, Compute<T> value, bool right) {
+  Index low = 0, high = length;
+  while (low < high) {
+    const Index middle = (low + high) / 2;
+    const Compute<T> found = row[middle];
+    if (right ? found > value : found >= value) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace weft::detail
 
 // ---- weft/cpu/search.hpp
 // Kernels that give positions: of a value along an axis, and of a row's elements in order.
@@ -16282,18 +18781,6 @@ void find_first(const T* x, const T* wanted, i64* out, Index outer, Index length
       store(out + place, found, count);
     }
   });
-}
-
-/// An integer that sorts as `value` does, with NaN above everything.
-template <class T>
-i64 sort_key(T value) {
-  if constexpr (Floating<T>) {
-    const double wide = static_cast<double>(value) + 0.0;  // -0 becomes 0
-    const auto bits = __builtin_bit_cast(i64, wide);
-    return wide != wide ? INT64_MAX : bits < 0 ? bits ^ INT64_MAX : bits;
-  } else {
-    return static_cast<i64>(value);
-  }
 }
 
 struct Ranked {
@@ -16343,6 +18830,8 @@ template <class Combine>
 struct Extremum {
   static constexpr std::string_view name = std::same_as<Combine, kernels::MaxOf> ? "amax" : "amin";
   static constexpr Saves saves = Saves::inputs_and_output;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
 
@@ -16372,6 +18861,8 @@ Tensor<T, StaticOr<contiguous, L>> extremum(std::string_view op, const Tensor<T,
 template <class Combine>
 struct ArgExtremum {
   static constexpr std::string_view name = std::same_as<Combine, kernels::MaxOf> ? "argmax" : "argmin";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   bool keepdim;
@@ -16381,7 +18872,10 @@ struct ArgExtremum {
     const DynTensor<T> values = packed(x), best = extremum<Combine>(name, values, {axis}, keepdim);
     DynTensor<i64> result = fresh<i64>(best.shape());
     const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
-    kernels::find_first(values.data(), best.data(), result.data(), sizes.outer, sizes.length, sizes.inner);
+    if (is_on_gpu(body(x)))
+      gpu::table<gpu::Reductions>().find_first(gpu_view(values), sizes, gpu_view(best), gpu_view(result));
+    if (x.device().is_cpu())
+      kernels::find_first(values.data(), best.data(), result.data(), sizes.outer, sizes.length, sizes.inner);
     return result;
   }
 };
@@ -16511,20 +19005,22 @@ class JacobianCheck {
   }
 
   /// The element that comes `position`th in row-major order.
-  static T& element_of(const DynTensor<T>& tensor, Index position) {
+  static DynTensor<T> element_of(const DynTensor<T>& tensor, Index position) {
     Index offset = 0;
     for (int axis = tensor.rank() - 1; axis >= 0; position /= tensor.size(axis--)) {
       offset += position % tensor.size(axis) * tensor.stride(axis);
     }
-    return tensor.data()[offset];
+    return DynTensor<T>(view_of(body(tensor), {}, {}, LayoutKind::contiguous, offset));
   }
+
+  static void set(const DynTensor<T>& element, T value) { fill_elements(body(element), &value); }
 
   std::vector<std::vector<T>> reverse_jacobian() const {
     std::vector<std::vector<T>> rows;
     for (const DynTensor<T>& output : f_(inputs_)) {
       for (Index element = 0; element < output.numel(); ++element) {
         const DynTensor<T> seed = zeros_like(output);
-        element_of(seed, element) = 1;
+        set(element_of(seed, element), 1);
         rows.push_back(joined(output.requires_grad()
                                   ? grad(output, inputs_, seed, {.retain_graph = true, .materialize_grads = true})
                                   : zero_inputs()));
@@ -16540,13 +19036,13 @@ class JacobianCheck {
   }
 
   std::vector<T> difference(std::size_t input, Index element) const {
-    T& value = element_of(inputs_[input], element);
-    const T centre = value;
-    value = centre + options_.eps;
+    const DynTensor<T> value = element_of(inputs_[input], element);
+    const T centre = value.item();
+    set(value, centre + options_.eps);
     std::vector<T> slopes = joined(f_(inputs_));
-    value = centre - options_.eps;
+    set(value, centre - options_.eps);
     const std::vector<T> below = joined(f_(inputs_));
-    value = centre;
+    set(value, centre);
     if (below.size() != slopes.size()) return {};
     for (std::size_t k = 0; k < slopes.size(); ++k) slopes[k] = (slopes[k] - below[k]) / (2 * options_.eps);
     return slopes;
@@ -16554,7 +19050,7 @@ class JacobianCheck {
 
   std::vector<T> tangent(std::size_t input, Index element) const {
     const List direction = zero_inputs();
-    element_of(direction[input], element) = 1;
+    set(element_of(direction[input], element), 1);
     return joined(jvp(f_, inputs_, direction).second);
   }
 
@@ -16648,10 +19144,11 @@ inline namespace WEFT_ISA {
 namespace norms {
 
 /// Normalises each of `groups` groups of channels in each sample, and writes (samples, groups) moments. `kernels` is
-/// tile_kernels<T, InputLayout, no_gradient>.
+/// tile_kernels<T, InputLayout, no_gradient>. Each sample's weight and bias lie `parameter_stride` after the last
+/// one's.
 template <class T>
 [[gnu::noinline]] void group_norm_forward(const TileKernels<T>& kernels, const NormSizes& sizes, Index groups,
-                                          const NormForward<T>& job) {
+                                          const NormForward<T>& job, Index parameter_stride = 0) {
   if (sizes.numel() == 0) return;
   const SlabPlan plan(sizes, 1, sizes.channels / groups, kernels.input_is_channels_last);
   const Index across = plan.slabs_across(), count = sizes.samples * across;
@@ -16661,9 +19158,10 @@ template <class T>
       slab.move_to(index / across, index % across);
       slab.measure();
       Moments* moments = job.moments + index / across * groups + slab.first_channel() / plan.group_size;
+      const Index own = index / across * parameter_stride;
       for (Index first = 0; first < slab.channels(); first += plan.group_size, ++moments) {
         *moments = slab.moments(first);
-        slab.set_forward(first, *moments, job.eps, job.weight, job.bias);
+        slab.set_forward(first, *moments, job.eps, job.weight + own, job.bias + own);
       }
       slab.write_tiles();
     }
@@ -16720,6 +19218,8 @@ struct GroupNorm {
   static constexpr bool layout_sensitive = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Index groups;
   double eps;
@@ -16728,8 +19228,11 @@ struct GroupNorm {
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias) const {
     const ForwardCall<T> call(x, weight, bias, eps, {x.size(0), groups, 2});
-    norms::group_norm_forward(norms::tile_kernels<T, Layout, norms::no_gradient>, channel_sizes(name, x.shape()),
-                              groups, call.job);
+    const auto& kernels = norms::tile_kernels<T, Layout, norms::no_gradient>;
+    const NormSizes sizes = channel_sizes(name, x.shape());
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, groups), call.gpu_job());
+    if (call.device().is_cpu()) norms::group_norm_forward(kernels, sizes, groups, call.job());
     return call.template result<Layout>();
   }
 
@@ -16751,7 +19254,10 @@ struct GroupNorm {
       return norm_gradients_by_ops(sets(x.shape()), DynTensor<T>(handle(grad)), DynTensor<T>(handle(x)), weight, eps,
                                    mask);
     const BackwardCall<T> call(grad, x, weight, eps, moments, {x.size(1)}, mask);
-    norms::group_norm_backward(pair, channel_sizes(name, x.shape()), groups, call.job);
+    const NormSizes sizes = channel_sizes(name, x.shape());
+    if (call.device().is_cuda())
+      gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, groups), call.gpu_job());
+    if (call.device().is_cpu()) norms::group_norm_backward(pair, sizes, groups, call.job());
     return call.gradients;
   }
 
@@ -16842,6 +19348,7 @@ namespace detail {
               ", groups, 2].\nPass what group_norm_forward gave for this 'x'."});
   }
   check_shape(op, "grad", grad.shape(), x.shape());
+  check_one_device(op, {&grad, &x, &stats.moments, &weight});
   const GroupNorm norm{shape[1], stats.eps};
   norm.check(op, x, weight, AnyTensor());
   return norm;
@@ -16938,17 +19445,17 @@ struct PowNumber {
 
   double exponent;
 
-  template <class T, int N>
-  kernels::Vec<T, N> forward(kernels::Vec<T, N> x) const {
+  template <class V, class T = typename V::Lane>
+  V forward(V x) const {
     if constexpr (std::floating_point<T>) {
       if (exponent == 0.5) return sqrt(x);
       if (exponent == -0.5) return 1 / sqrt(x);
       if (!(exponent >= -4 && exponent <= 4) || exponent != static_cast<int>(exponent)) {
-        return pow(x, kernels::Vec<T, N>(exponent));
+        return pow(x, V(exponent));
       }
       if (exponent < 0) x = 1 / x;
     }
-    kernels::Vec<T, N> result = 1;
+    V result = 1;
     for (auto bits = static_cast<Index>(exponent < 0 ? -exponent : exponent); bits != 0; bits >>= 1, x *= x) {
       if ((bits & 1) != 0) result *= x;
     }
@@ -17153,8 +19660,54 @@ auto addcdiv_(const TensorLike auto& x, const TensorLike auto& a, const TensorLi
 // ---- weft/ops/index.hpp
 #include <concepts>
 
+// ---- weft/gpu/ordering.hpp
+namespace weft::detail::gpu {
+
+/// Sorting, searching and scans, on dense views.
+struct Ordering {
+  /// For each row of `x`, the positions of its first elements in order, as many as a row of `order` holds.
+  virtual void rank_rows(const View& x, const View& order, bool descending) = 0;
+  /// Where each of `values` goes in its row of `sorted`, or in the only one.
+  virtual void search_sorted(const View& sorted, const View& values, const View& places, bool right) = 0;
+  /// Each position k, ends[k] - ends[k - 1] times over.
+  virtual void repeat_positions(const View& ends, const View& positions) = 0;
+
+  /// y[k] = link * y[k - 1] + x[k] along the middle of `sizes`, or from the far end. `links` is one shorter there; left
+  /// out, it stands for ones. `y` is floating or int64_t, and `x` may have another type.
+  virtual void scan(const AroundAxis& sizes, const View& x, const View& links, const View& y, bool reverse) = 0;
+  /// The position of the largest, or smallest, element so far. NaN wins, and so does the last of equals.
+  virtual void running_best(const AroundAxis& sizes, const View& x, const View& positions, bool largest) = 0;
+
+ protected:
+  ~Ordering() = default;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/ops/counted_positions.hpp
+namespace weft::detail {
+
+/// Each row-major position of `counts`, which are dense integers or flags on a GPU, as often as its count says. The
+/// host waits for their sum, which is the result's size.
+[[gnu::noinline]] inline Ref<Body> positions_counted_on_gpu(const Body& counts) {
+  constexpr LayoutKind layout = LayoutKind::contiguous;
+  const Device device = device_of(counts);
+  const Index size = counts.shape.numel();
+  if (size == 0) return allocate(DType::i64, {0}, layout, device);
+  gpu::Ordering& ordering = gpu::table<gpu::Ordering>();
+  const Ref<Body> ends = allocate(DType::i64, {size}, layout, device);
+  ordering.scan({ends->shape, 0, layout}, gpu_view(counts), {}, gpu_view(*ends), false);
+  const Ref<Body> total = rows_on_host(*view_of(*ends, {}, {}, layout, size - 1));
+  Ref<Body> positions = allocate(DType::i64, {*reinterpret_cast<const i64*>(total->data())}, layout, device);
+  ordering.repeat_positions(gpu_view(*ends), gpu_view(*positions));
+  return positions;
+}
+
+}  // namespace weft::detail
+
 // ---- weft/ops/index.hpp
-// Indexing by a tensor of ids or a mask. Unlike integers and slices, these copy.
+// Indexing by a tensor of ids or a mask. Unlike integers and slices, these copy. The size of what a mask picks depends
+// on its values, so the host waits for a mask on a GPU, and one on the meta device is refused.
 namespace weft {
 namespace detail {
 
@@ -17163,6 +19716,8 @@ template <std::same_as<bool> Flag>
 [[gnu::noinline]] DynTensor<i64> true_positions(const DynTensor<Flag>& mask) {
   check_has_values("nonzero", body(mask));
   const DynTensor<Flag> flags = packed(mask);
+  if (mask.device().is_cuda()) return DynTensor<i64>(positions_counted_on_gpu(body(flags)));
+  const OnDevice beside(mask.device());
   const kernels::TrueFlags<Flag> found(flags.data(), flags.numel());
   DynTensor<i64> positions = fresh<i64>({found.total()});
   found.list(positions.data());
@@ -17171,7 +19726,12 @@ template <std::same_as<bool> Flag>
 
 /// Row-major positions within `shape`, as a row of coordinates each.
 [[gnu::noinline]] inline Tensor<i64> coordinates(const DynTensor<i64>& positions, const Shape& shape) {
-  Tensor<i64> result(fresh<i64>({positions.numel(), shape.rank()}));
+  Tensor<i64> result(
+      allocate(DType::i64, {positions.numel(), shape.rank()}, LayoutKind::contiguous, positions.device()));
+  if (result.device().is_cuda()) {
+    gpu::table<gpu::Indexing>().coordinates(gpu_view(positions), shape, gpu_view(result));
+    return result;
+  }
   const i64* const from = positions.data();
   i64* const to = result.data();
   parallel_for(shape.empty() ? 0 : positions.numel(), grain_for(16 * shape.rank()), [&](Index begin, Index end) {
@@ -17192,7 +19752,7 @@ Tensor<T, WrapperOr<contiguous, L>> take_rows(const Tensor<T, L>& x, const DynTe
 
 }  // namespace detail
 
-/// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`).
+/// The coordinates of the elements that are not 0, in row-major order: (count, axes of `x`). It waits for a GPU.
 template <Element T, LayoutPolicy Layout>
 Tensor<i64> nonzero(const Tensor<T, Layout>& x) {
   if constexpr (detail::require_one_size<Layout>()) {
@@ -17221,8 +19781,7 @@ template <Element T, LayoutPolicy Layout, Numeric I, LayoutPolicy IdLayout>
 Tensor<T, detail::WrapperOr<contiguous, Layout>> index(const Tensor<T, Layout>& x, const Tensor<I, IdLayout>& ids) {
   if constexpr (detail::require_index<I, IdLayout>()) {
     const Index rows = x.shape()[detail::existing_axis("index", x.shape(), 0)];
-    const DynTensor<I> list = detail::packed(ids);
-    detail::check_ids("index", "ids", detail::body(list), -rows, rows);
+    const DynTensor<I> list = detail::checked_ids<I>("index", "ids", ids, -rows, rows);
     const auto from_front = [rows](auto id) { return where(id < 0, id + rows, id); };
     return detail::take_rows(detail::as_operand(x), detail::map<i64>(LayoutKind::contiguous, from_front, list));
   } else {
@@ -17261,6 +19820,15 @@ Tensor<T> tabulate(Index count, const F& value_at) {
   return result;
 }
 
+/// tabulate(), on a GPU too.
+template <class T, class Progression>
+Tensor<T> tabulate_progression(Index count, const Progression& progression) {
+  if (!modes.device.is_cuda()) return tabulate<T>(count, progression);
+  Tensor<T> result = empty<T>({count});
+  gpu::table<gpu::Pointwise>().tabulate(gpu_view(result), progression);
+  return result;
+}
+
 /// T, or if that is left out, int64_t for integers and else float.
 template <class T, class... Numbers>
 using RangeElement =
@@ -17285,13 +19853,13 @@ auto arange(Start start, Stop stop, Step step = 1) {
   if constexpr (std::same_as<Number, double>) {
     static_assert(Floating<Result>, "weft::arange: an integer tensor needs integer bounds and step.");
     const auto count = static_cast<Index>(std::ceil(span / stride));
-    return detail::tabulate<Result>(count, [=](Index k) { return first + static_cast<double>(k) * stride; });
+    return detail::tabulate_progression<Result>(count, detail::RealProgression{first, stride});
   } else {
     const auto count = static_cast<Index>(span / stride + (span % stride != 0 ? 1 : 0));
-    const auto value_at = [=](Index k) { return static_cast<Index>(first + k * stride); };
+    const detail::WholeProgression value_at{static_cast<Index>(first), static_cast<Index>(stride)};
     detail::scalar_as<Result>("arange", value_at(0));
     detail::scalar_as<Result>("arange", value_at(detail::larger(count - 1, 0)));
-    return detail::tabulate<Result>(count, value_at);
+    return detail::tabulate_progression<Result>(count, value_at);
   }
 }
 
@@ -17309,18 +19877,17 @@ Tensor<T> linspace(double start, double stop, Index count) {
   detail::element_from<T>("linspace", stop);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
   // Measuring from the nearer end makes both ends exact.
-  return detail::tabulate<T>(count, [=](Index k) {
-    return 2 * k < count ? start + static_cast<double>(k) * step : stop - static_cast<double>(count - 1 - k) * step;
-  });
+  return detail::tabulate_progression<T>(count, detail::RealProgression{start, step, (count + 1) / 2, count - 1, stop});
 }
 
 /// Ones on the diagonal and zeros elsewhere.
 template <Element T = float>
 Tensor<T> eye(Index rows, Index columns) {
   Tensor<T> result = zeros<T>({rows, columns});
-  if (result.device().is_meta()) return result;
-  T* const out = result.data();
-  for (Index k = 0; k < detail::smaller(rows, columns); ++k) out[k * columns + k] = static_cast<T>(1);
+  const auto one = static_cast<T>(1);
+  const Shape diagonal{detail::smaller(rows, columns)};
+  detail::fill_elements(
+      *detail::view_of(detail::body(result), diagonal, {rows > 1 ? columns + 1 : 1}, LayoutKind::strided), &one);
   return result;
 }
 template <Element T = float>
@@ -17352,14 +19919,16 @@ auto meshgrid(const Tensor<T, Layouts>&... axes) {
 namespace weft {
 
 /// A copy of `x` after Python's `x[at] = values`, or with `accumulate`, in which every one of `values` is added, also
-/// where ids repeat. `at` holds ids or is a mask, and `values` is a number or broadcasts to the shape of `x[at]`.
+/// where ids repeat. `at` holds ids or is a mask, and `values` is a number or broadcasts to the shape of `x[at]`. As
+/// there, the host waits for a mask on a GPU.
 template <Numeric T, LayoutPolicy Layout>
 auto index_put(const Tensor<T, Layout>& x, const TensorLike auto& at, const detail::TensorOrScalar auto& values,
                bool accumulate = false) {
+  const OnDevice beside(x.device());
   // Indexing the elements' own positions tells where each value goes.
   const auto places = index(reshape(arange(x.numel()), x.shape()), at);
-  const auto source = flatten(
-      detail::broadcast("index_put", detail::erased(detail::as_tensor<T>("index_put", values)), places.shape()));
+  const auto source = flatten(detail::broadcast(
+      "index_put", detail::erased(detail::as_tensor<T>("index_put", values, x.device())), places.shape()));
   const auto flat = flatten(x);
   return reshape(accumulate ? scatter_add(flat, 0, flatten(places), source) : scatter(flat, 0, flatten(places), source),
                  x.shape());
@@ -17405,7 +19974,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias, Mean, Variance> insta
     const Tensor<T, Layout>& x, const Mean& running_mean = {}, const Variance& running_var = {},
     const Weight& weight = {}, const Bias& bias = {}, const InstanceNormOptions& options = {}) {
   constexpr std::string_view op = "instance_norm";
-  const detail::norms::NormSizes sizes = detail::channel_sizes(op, x.shape());
+  const detail::NormSizes sizes = detail::channel_sizes(op, x.shape());
   const detail::RunningStatistics running{running_mean, running_var};
   running.check(op, x.shape(), options.use_input_stats, sizes.positions, options.momentum);
   const detail::GroupNorm group_per_channel{detail::larger(sizes.channels, 1), options.eps};
@@ -17437,19 +20006,45 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias, Mean, Variance> insta
 // ---- weft/cpu/max_pool.hpp
 #include <limits>
 
+// ---- weft/core/window_axis.hpp
+namespace weft::detail {
+
+/// Positions first, first + step... below `end`, along one axis.
+struct WindowSpan {
+  Index first, end, step = 1;
+};
+
+/// Where the windows of a pool lie along one axis. With a `kernel` of 0 they are adaptive, and cover the inputs evenly:
+/// 5 into 3 gives [0, 2), [1, 4) and [3, 5).
+struct WindowAxis {
+  Index inputs = 1, outputs = 1, kernel = 0, stride = 1, padding = 0, dilation = 1;
+
+  /// The part of window `output` that lies inside the input.
+  constexpr WindowSpan span(Index output) const {
+    if (kernel == 0) return {output * inputs / outputs, ceil_div((output + 1) * inputs, outputs)};
+    const Index start = output * stride - padding;
+    return {start < 0 ? start + round_up(-start, dilation) : start,
+            smaller(start + (kernel - 1) * dilation + 1, inputs), dilation};
+  }
+};
+
+/// Data of (images, depth, height, width, channels). A contiguous tensor has an image for each plane, and one channel.
+/// With fewer spatial axes, the first are left as they are.
+struct PoolShape {
+  Index images, channels;
+  WindowAxis axes[3] = {};
+};
+
+}  // namespace weft::detail
+
 // ---- weft/cpu/max_pool.hpp
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-/// Positions first, first + step... below `end`, along one axis.
-struct Span {
-  Index first, end, step = 1;
-};
-
 /// The window of each output position along one axis. None is empty.
 struct Windows {
   Index inputs = 1, outputs = 1;
-  const Span* spans = nullptr;
+  const WindowSpan* spans = nullptr;
 };
 
 /// Data of (images, three spatial axes, channels). A contiguous tensor has an image for each plane, and one channel.
@@ -17484,7 +20079,7 @@ template <class T>
   Index x = begin % width.outputs, y = begin / width.outputs % height.outputs,
         z = begin / width.outputs / height.outputs;
   for (Index out = 0; out < (end - begin) * channels; out += channels) {
-    const Span slabs = depth.spans[z], rows = height.spans[y], columns = width.spans[x];
+    const WindowSpan slabs = depth.spans[z], rows = height.spans[y], columns = width.spans[x];
     for (Index channel = 0; channel < channels; channel += lanes<T>) {
       const Index count = channels - channel;
       Vec<Real> best = -std::numeric_limits<Real>::infinity();
@@ -17821,6 +20416,31 @@ template <class T>
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/gpu/windows.hpp
+namespace weft::detail::gpu {
+
+/// Lists the map along axis `slot` of a PoolShape, by calling `sink(output, input, weight)` for each entry.
+using TapLister = FunctionRef<void(int slot, FunctionRef<void(Index, Index, double)> sink)>;
+
+/// Tensors are dense, as the PoolShape says, and results are not empty. A `transposed` map reads the shape's outputs
+/// and writes its inputs, which is its gradient.
+struct Windows {
+  /// `positions` is optional.
+  virtual void max_pool(const PoolShape& shape, const View& x, const View& values, const View& positions) = 0;
+
+  /// Does nothing and gives false if the windows are not ones that cuDNN takes.
+  virtual bool average_pool(const PoolShape& shape, bool count_padding, bool transposed, const View& x,
+                            const View& result) = 0;
+
+  /// Applies a sparse map along each axis. Only the sizes of the shape count, not its windows.
+  virtual void resample(const PoolShape& shape, TapLister taps, bool transposed, const View& x, const View& result) = 0;
+
+ protected:
+  ~Windows() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/ops/resample.hpp
 // The op behind interpolation and average pooling. Its derivative is itself, with each axis's map transposed.
 namespace weft::detail {
@@ -17835,6 +20455,13 @@ struct Images {
       : layout(shape.rank() == spatial + 2 ? dense_kind(given) : LayoutKind::contiguous),
         count(layout == LayoutKind::channels_last ? shape[0] : shape.product(0, shape.rank() - spatial)),
         channels(layout == LayoutKind::channels_last ? shape[1] : 1) {}
+
+  /// With adaptive windows from one list of spatial sizes to another.
+  [[gnu::noinline]] PoolShape pooled(const Shape& from, const Shape& to) const {
+    PoolShape pool{count, channels};
+    for (int axis = 0; axis < to.rank(); ++axis) pool.axes[3 - to.rank() + axis] = {from[axis], to[axis]};
+    return pool;
+  }
 };
 
 /// Throws unless each of the values is `least` or more, and too small to overflow a position.
@@ -17848,10 +20475,13 @@ struct Images {
 }
 
 /// A Rule has a `name`, and `taps<Real>(axis, inputs, outputs, sink)`, which lists the map along one spatial axis.
+/// It may have a `pool_on_gpu`, which is tried first there.
 template <class Rule>
 struct Resample {
   static constexpr std::string_view name = Rule::name;
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Rule rule;
   /// The spatial sizes before and after the map that the rule lists.
@@ -17865,16 +20495,23 @@ struct Resample {
     for (const Index size : transposed ? from : to) shape.push_back(size);
     const Images images(shape, from.rank(), layout);
     const DynTensor<T> result = fresh<T>(shape, images.layout);
-    if (result.numel() != 0) {
+    if (result.numel() == 0 || result.device().is_meta()) return to_dense(result, layout);
+    const DynTensor<T> source = packed(x, images.layout);
+    const PoolShape sizes = images.pooled(from, to);
+    const auto list = [&](int slot, kernels::TapSink sink) {
+      const int axis = slot - 3 + from.rank();
+      if (axis < 0) return sink(0, 0, 1);
+      rule.template taps<Compute<T>>(axis, from[axis], to[axis], sink);
+    };
+    if (result.device().is_cpu()) {
       kernels::Resampling<Compute<T>> resampling{images.count, images.channels, {}};
-      for (int slot = 0, axis = from.rank() - 3; slot < 3; ++slot, ++axis) {
-        const Index inputs = axis < 0 ? 1 : from[axis], outputs = axis < 0 ? 1 : to[axis];
-        resampling.axes[slot].build(inputs, outputs, transposed, [&](kernels::TapSink sink) {
-          if (axis < 0) return sink(0, 0, 1);
-          rule.template taps<Compute<T>>(axis, inputs, outputs, sink);
-        });
+      for (int slot = 0; slot < 3; ++slot) {
+        resampling.axes[slot].build(sizes.axes[slot].inputs, sizes.axes[slot].outputs, transposed,
+                                    [&](kernels::TapSink sink) { list(slot, sink); });
       }
-      kernels::resample<T>(resampling, packed(x, images.layout).data(), result.data());
+      kernels::resample<T>(resampling, source.data(), result.data());
+    } else if (!ran_as_pool(sizes, source, result)) {
+      gpu::table<gpu::Windows>().resample(sizes, list, transposed, gpu_view(source), gpu_view(result));
     }
     return to_dense(result, layout);
   }
@@ -17882,6 +20519,15 @@ struct Resample {
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad) const {
     result.set(0, dispatch<DynTensor<T>>(Resample{rule, from, to, grad.layout(), !transposed}, grad));
+  }
+
+  bool ran_as_pool([[maybe_unused]] const PoolShape& sizes, [[maybe_unused]] const TensorBase& x,
+                   [[maybe_unused]] const TensorBase& result) const {
+    if constexpr (requires { &Rule::pool_on_gpu; }) {
+      return rule.pool_on_gpu(sizes, transposed, x, result);
+    } else {
+      return false;
+    }
   }
 };
 
@@ -17895,14 +20541,9 @@ Tensor<T, DenseOf<L>> resample(const Rule& rule, const Tensor<T, L>& x, const Sh
   }
 }
 
-/// Window `output` of `outputs` that cover `inputs` positions evenly: 5 into 3 gives [0, 2), [1, 4) and [3, 5).
-inline kernels::Span adaptive_span(Index output, Index inputs, Index outputs) {
-  return {output * inputs / outputs, ceil_div((output + 1) * inputs, outputs)};
-}
-
 inline void list_adaptive_means(Index inputs, Index outputs, kernels::TapSink sink) {
   for (Index output = 0; output < outputs; ++output) {
-    const kernels::Span span = adaptive_span(output, inputs, outputs);
+    const WindowSpan span = WindowAxis{inputs, outputs}.span(output);
     for (Index at = span.first; at < span.end; ++at) sink(output, at, 1 / static_cast<double>(span.end - span.first));
   }
 }
@@ -18059,13 +20700,6 @@ namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 namespace norms {
 
-/// A contiguous matrix whose rows are each normalised, with a weight and a bias for every column.
-struct RowNorm {
-  Index rows, width;
-  /// False for RMS normalisation, which takes the mean to be 0.
-  bool centered;
-};
-
 struct RowMeans {
   double first, second;
 };
@@ -18210,6 +20844,8 @@ struct LayerNorm {
   static constexpr bool contiguous_operands = true;
   static constexpr bool auxiliary_outputs = true;
   static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axes;
   double eps;
@@ -18217,9 +20853,10 @@ struct LayerNorm {
   template <class T>
   Normalised<T, contiguous> forward(const Tensor<T>& x, const Tensor<Compute<T>>& weight,
                                     const Tensor<Compute<T>>& bias) const {
-    const norms::RowNorm norm = rows(x.shape());
+    const RowNorm norm = rows(x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {norm.rows, 2});
-    norms::layer_norm_forward(norm, call.job);
+    if (call.device().is_cuda()) gpu::table<gpu::Norms>().row_norm(norm, call.gpu_job());
+    if (call.device().is_cpu()) norms::layer_norm_forward(norm, call.job());
     return call.template result<contiguous>();
   }
 
@@ -18230,11 +20867,12 @@ struct LayerNorm {
     const NormGradientMask mask = needed_gradients(result);
     if (is_differentiating()) return set_gradients(result, norm_gradients_by_ops<T>(sets, grad, x, weight, eps, mask));
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), sets.parameter, mask);
-    norms::layer_norm_backward(rows(x.shape()), call.job);
+    if (call.device().is_cuda()) gpu::table<gpu::Norms>().row_norm_backward(rows(x.shape()), call.gpu_job());
+    if (call.device().is_cpu()) norms::layer_norm_backward(rows(x.shape()), call.job());
     set_gradients(result, call.gradients);
   }
 
-  norms::RowNorm rows(const Shape& shape) const {
+  RowNorm rows(const Shape& shape) const {
     const int first = shape.rank() - axes;
     return {shape.product(0, first), shape.product(first, shape.rank()), centered};
   }
@@ -18312,6 +20950,9 @@ struct Linear {
   static constexpr std::string_view name = "linear";
   static constexpr Saves saves = Saves::other_inputs;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
+  static constexpr bool takes_epilogue = true;
 
   Labels labels;
 
@@ -18414,8 +21055,6 @@ auto nan_to_num(const Tensor<T, Layout>& x, const NanToNumOptions& options = {})
 // ---- weft/ops/pad.hpp
 namespace weft {
 
-enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
-
 struct PadOptions {
   PadMode mode = PadMode::constant;
   /// For the constant mode.
@@ -18468,6 +21107,8 @@ template <class T>
 struct ConstantPad {
   static constexpr std::string_view name = "pad";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   Margins margins;
   T value;
@@ -18488,7 +21129,8 @@ struct ConstantPad {
   }
 };
 
-/// For each position of a padded axis, the position of the original that it repeats.
+/// For each position of a padded axis, the position of the original that it repeats. Like any new tensor, it is on the
+/// current device.
 template <class I = i64>
 Tensor<I> padded_positions(PadMode mode, Index size, Index before, Index after) {
   const Index most = mode == PadMode::reflect ? size - 1 : mode == PadMode::circular || size == 0 ? size : INT64_MAX;
@@ -18496,12 +21138,11 @@ Tensor<I> padded_positions(PadMode mode, Index size, Index before, Index after) 
     fail("pad", {"'padding' has ", larger(before, after), " for an axis of size ", size, ", expected at most ", most,
                  " in this mode."});
   }
-  return tabulate<I>(before + size + after, [=](Index k) {
-    const Index at = k - before;
-    if (mode == PadMode::replicate) return smaller(larger(at, 0), size - 1);
-    if (mode == PadMode::circular) return (at + size) % size;
-    return at < 0 ? -at : at < size ? at : 2 * (size - 1) - at;
-  });
+  const PaddedPosition rule{mode, size, before};
+  if (!modes.device.is_cuda()) return tabulate<I>(before + size + after, rule);
+  Tensor<I> positions = empty<I>({before + size + after});
+  gpu::table<gpu::Indexing>().list_padded(rule, gpu_view(positions));
+  return positions;
 }
 
 }  // namespace detail
@@ -18519,6 +21160,7 @@ Tensor<T, detail::DenseOf<Layout>> pad(const Tensor<T, Layout>& x, const Shape& 
   }
   if (options.value != 0)
     detail::fail("pad", {"'value' is ", options.value, ", expected none unless the mode is constant."});
+  const OnDevice beside(x.device());
   auto result = detail::to_dense(x, detail::kind(x));
   for (int axis = x.rank() - padding.rank() / 2; axis < x.rank(); ++axis) {
     result = index_select(
@@ -18602,6 +21244,21 @@ Tensor<T, DenseOf<L>> shuffled(const Tensor<T, L>& x, const Shuffle& shuffle) {
   return counts;
 }
 
+/// For each tap of the kernel and each patch, its place in the last two axes of `padded`, flattened, on `device`.
+template <class I = i64>
+Tensor<I> patch_positions(Device device, const Shape& padded, PerAxis<2> kernel, const Shape& counts,
+                          const UnfoldOptions& options) {
+  // A step beyond the image is never taken, and might overflow.
+  const auto rows = [&](Index count) { return smaller(count, padded[-2]) * padded[-1]; };
+  const TableAxes axes{{kernel[0], kernel[1], counts[0], counts[1]},
+                       {rows(options.dilation[0]), options.dilation[1], rows(options.stride[0]), options.stride[1]}};
+  const OnDevice beside(device);
+  if (!device.is_cuda()) return tabulate<I>(axes.sizes.numel(), [&](Index k) { return axes.offset(k); });
+  Tensor<I> positions = empty<I>({axes.sizes.numel()});
+  gpu::table<gpu::Indexing>().list_offsets(axes, gpu_view(positions));
+  return positions;
+}
+
 }  // namespace detail
 
 /// (..., C r r, H, W) -> (..., C, H r, W r), for a `factor` of r. Channels-last stays so.
@@ -18617,12 +21274,8 @@ auto pixel_unshuffle(const TensorLike auto& x, Index factor) {
 auto unfold(const TensorLike auto& x, PerAxis<2> kernel_size, const UnfoldOptions& options = {}) {
   const Shape counts = detail::patch_counts(x.shape(), kernel_size, options);
   const auto padded = pad(x, {options.padding[1], options.padding[1], options.padding[0], options.padding[0]});
-  const Index taps = kernel_size[0] * kernel_size[1], patches = counts.numel(), width = padded.size(-1);
-  const auto positions = detail::tabulate<i64>(taps * patches, [&](Index k) {
-    const Index tap = k / patches, patch = k % patches;
-    const Index row = tap / kernel_size[1] * options.dilation[0] + patch / counts[1] * options.stride[0];
-    return row * width + tap % kernel_size[1] * options.dilation[1] + patch % counts[1] * options.stride[1];
-  });
+  const Index taps = kernel_size[0] * kernel_size[1], patches = counts.numel();
+  const auto positions = detail::patch_positions(x.device(), padded.shape(), kernel_size, counts, options);
   const Shape shape = x.shape().slice(0, x.rank() - 1).with(-2, x.size(-3) * taps).with(-1, patches);
   return reshape(index_select(flatten(padded, -2), -1, positions), shape);
 }
@@ -18647,12 +21300,18 @@ namespace weft::detail {
 struct PoolWindows {
   Shape kernel = {}, stride = {}, padding = {}, dilation = {};
 
-  /// The part of window `output` that lies inside the input.
-  kernels::Span span(int axis, Index output, Index inputs, Index outputs) const {
-    if (kernel.empty()) return adaptive_span(output, inputs, outputs);
-    const Index start = output * stride[axis] - padding[axis], step = dilation[axis];
-    return {start < 0 ? start + round_up(-start, step) : start, smaller(start + (kernel[axis] - 1) * step + 1, inputs),
-            step};
+  [[gnu::noinline]] WindowAxis along(int axis, Index inputs, Index outputs) const {
+    if (kernel.empty()) return {inputs, outputs};
+    return {inputs, outputs, kernel[axis], stride[axis], padding[axis], dilation[axis]};
+  }
+
+  /// The same sizes, with these windows.
+  [[gnu::noinline]] PoolShape over(PoolShape pool) const {
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      WindowAxis& line = pool.axes[3 - kernel.rank() + axis];
+      line = along(axis, line.inputs, line.outputs);
+    }
+    return pool;
   }
 };
 
@@ -18685,7 +21344,7 @@ struct PoolWindows {
     if (ceil_mode && (outputs - 1) * stride >= inputs + padding) --outputs;
     bool all_reach = outputs > 0;
     for (Index output = 0; all_reach && output < outputs && output * stride < padding; ++output) {
-      all_reach = w.span(axis, output, inputs, outputs).first < inputs;
+      all_reach = w.along(axis, inputs, outputs).span(output).first < inputs;
     }
     if (!all_reach) {
       fail(op, {"'x' has shape ", shape, ", expected one large enough for 'kernel_size' ", w.kernel, " with 'padding' ",
@@ -18713,8 +21372,9 @@ struct AvgPool {
 
   template <class Real>
   void taps(int axis, Index inputs, Index outputs, kernels::TapSink sink) const {
+    const WindowAxis line = windows.along(axis, inputs, outputs);
     for (Index output = 0; output < outputs; ++output) {
-      const kernels::Span span = windows.span(axis, output, inputs, outputs);
+      const WindowSpan span = line.span(output);
       Index count = span.end - span.first;
       if (count_include_pad) {
         count = smaller(windows.kernel[axis], inputs + 2 * windows.padding[axis] - output * windows.stride[axis]);
@@ -18723,12 +21383,20 @@ struct AvgPool {
       for (Index at = span.first; at < span.end; ++at) sink(output, at, 1 / static_cast<double>(count));
     }
   }
+
+  /// False if it is left to the taps.
+  bool pool_on_gpu(const PoolShape& sizes, bool transposed, const TensorBase& x, const TensorBase& result) const {
+    return divisor == 0 && gpu::table<gpu::Windows>().average_pool(windows.over(sizes), count_include_pad, transposed,
+                                                                   gpu_view(x), gpu_view(result));
+  }
 };
 
 struct MaxPool {
   static constexpr std::string_view name = "max_pool";
   static constexpr Saves saves = Saves::output;
   static constexpr bool auxiliary_outputs = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   PoolWindows windows;
   Shape sizes;
@@ -18750,9 +21418,13 @@ struct MaxPool {
     const Images images(shape, spatial, layout);
     const DynTensor<T> values = fresh<T>(shape, images.layout);
     const DynTensor<i64> positions = fresh<i64>(with_positions ? shape : Shape{0}, images.layout);
-    if (values.numel() != 0) {
-      kernels::MaxPooling pooling{images.count, images.channels, {}};
-      const Array<kernels::Span> spans = list_windows(x.shape(), pooling);
+    const PoolShape pool = windows.over(images.pooled(x.shape().slice(leading, x.rank()), sizes));
+    if (values.numel() != 0 && values.device().is_cuda()) {
+      gpu::table<gpu::Windows>().max_pool(pool, gpu_view(packed(x, images.layout)), gpu_view(values),
+                                          with_positions ? gpu_view(positions) : gpu::View());
+    } else if (values.numel() != 0 && values.device().is_cpu()) {
+      kernels::MaxPooling pooling{pool.images, pool.channels, {}};
+      const Array<WindowSpan> spans = list_windows(pool, pooling);
       kernels::max_pool<T>(pooling, packed(x, images.layout).data(), values.data(),
                            with_positions ? positions.data() : nullptr);
     }
@@ -18767,18 +21439,13 @@ struct MaxPool {
   }
 
   /// Points the axes of `pooling` into the list that it returns.
-  [[gnu::noinline]] Array<kernels::Span> list_windows(const Shape& shape, kernels::MaxPooling& pooling) const {
-    Index total = 1;
-    for (const Index size : sizes) total += size;
-    Array<kernels::Span> spans(total);
-    kernels::Span* next = spans.begin();
-    *next++ = {0, 1};
-    for (int slot = 0, axis = sizes.rank() - 3; slot < 3; ++slot, ++axis) {
-      pooling.axes[slot] = {1, 1, spans.begin()};
-      if (axis < 0) continue;
-      const Index inputs = shape[shape.rank() - sizes.rank() + axis];
-      pooling.axes[slot] = {inputs, sizes[axis], next};
-      for (Index output = 0; output < sizes[axis]; ++output) *next++ = windows.span(axis, output, inputs, sizes[axis]);
+  [[gnu::noinline]] static Array<WindowSpan> list_windows(const PoolShape& pool, kernels::MaxPooling& pooling) {
+    Array<WindowSpan> spans(pool.axes[0].outputs + pool.axes[1].outputs + pool.axes[2].outputs);
+    WindowSpan* next = spans.begin();
+    for (int slot = 0; slot < 3; ++slot) {
+      const WindowAxis& axis = pool.axes[slot];
+      pooling.axes[slot] = {axis.inputs, axis.outputs, next};
+      for (Index output = 0; output < axis.outputs; ++output) *next++ = axis.span(output);
     }
     return spans;
   }
@@ -19124,6 +21791,8 @@ namespace detail {
 struct Flip {
   static constexpr std::string_view name = "flip";
   static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   /// The input's shape, with a 1 for each axis that is reversed.
   Shape unflipped;
@@ -19167,17 +21836,18 @@ template <class I>
 DynTensor<I> repeated_positions(const DynTensor<I>& counts, Index size) {
   constexpr std::string_view op = "repeat_interleave";
   if (counts.rank() > 1 || counts.numel() != 1) check_shape(op, "counts", counts.shape(), {size});
-  const DynTensor<I> dense = packed(counts);
-  check_ids(op, "counts", body(dense), 0, (Index{1} << 59) / larger(size, 1));
-  const auto count_of = [values = dense.data(), step = counts.numel() == 1 ? 0 : 1](Index k) {
-    return values[k * step];
-  };
+  check_has_values(op, body(counts));
+  const DynTensor<I> dense = packed(broadcast(op, counts, {size}));
+  check_ids(op, "counts", body(packed(counts)), 0, (Index{1} << 59) / larger(size, 1));
+  if (counts.device().is_cuda()) return DynTensor<I>(positions_counted_on_gpu(body(dense)));
+  const I* const count = dense.data();
   Index total = 0;
-  for (Index k = 0; k < size; ++k) total += count_of(k);
+  for (Index k = 0; k < size; ++k) total += count[k];
+  const OnDevice beside(counts.device());
   DynTensor<I> positions = fresh<I>({total});
   I* next = positions.data();
   for (Index k = 0; k < size; ++k) {
-    for (Index left = count_of(k); left > 0; --left) *next++ = k;
+    for (Index left = count[k]; left > 0; --left) *next++ = k;
   }
   return positions;
 }
@@ -19240,7 +21910,7 @@ auto repeat_interleave(const Tensor<T, Layout>& x, Index count, Index axis) {
       detail::repeated("repeat_interleave", detail::erased(x), along, count, true));
 }
 
-/// The same with position k `counts[k]` times. Channels-last stays so.
+/// The same with position k `counts[k]` times. Channels-last stays so. The host waits for `counts` on a GPU.
 template <Element T, LayoutPolicy Layout, Element I, LayoutPolicy CountLayout>
 Tensor<T, detail::DenseOf<Layout>> repeat_interleave(const Tensor<T, Layout>& x, const Tensor<I, CountLayout>& counts,
                                                      Index axis) {
@@ -19294,13 +21964,12 @@ void draw_with_replacement(const T* weights, Index categories, const double* uni
     out[k] = std::upper_bound(bounds.begin(), last, uniform[k] * total) - bounds.begin();
 }
 
-/// Each category arrives after an exponential wait whose rate is its weight, and the first to arrive are taken.
 template <class T>
 void draw_without_replacement(const T* weights, Index categories, const double* uniform, i64* out, Index count) {
   std::vector<std::pair<double, i64>> arrivals;
   for (Index k = 0; k < categories; ++k) {
     const auto weight = static_cast<double>(weights[k]);
-    if (weight > 0) arrivals.emplace_back(std::log(-std::log1p(-uniform[k])) - std::log(weight), k);
+    if (weight > 0) arrivals.emplace_back(portable::arrival_time(uniform[k], weight), k);
   }
   std::partial_sort(arrivals.begin(), arrivals.begin() + count, arrivals.end());
   for (Index k = 0; k < count; ++k) out[k] = arrivals[k].second;
@@ -19312,9 +21981,8 @@ void draw_without_replacement(const T* weights, Index categories, const double* 
 template <Floating T, LayoutPolicy Layout>
 auto bernoulli(const Tensor<T, Layout>& p, Generator& generator = default_generator()) {
   const auto chances = cast<detail::Compute<T>>(p.detach());
-  if (detail::is_set_anywhere(sum(~((chances >= 0) & (chances <= 1))))) {
-    detail::fail("bernoulli", {"'p' holds a number that is no probability, expected all from 0 to 1."});
-  }
+  detail::refuse_any("bernoulli", "'p' holds a number that is no probability, expected all from 0 to 1.",
+                     ~((chances >= 0) & (chances <= 1)));
   return cast<T>(rand_like(chances, generator) < chances);
 }
 
@@ -19330,11 +21998,24 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
   detail::check_has_values("multinomial", detail::body(weights));
   const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;
-  detail::check_weights(table.data(), rows, categories, replacement ? 1 : count);
+  const Index fewest = replacement ? 1 : count;
+  if (table.device().is_cpu()) {
+    detail::check_weights(table.data(), rows, categories, fewest);
+  } else if (categories < fewest && rows > 0) {
+    detail::fail("multinomial",
+                 {"'weights' has shape ", weights.shape(), ", expected at least ", fewest, " in a row."});
+  }
 
+  const OnDevice beside(table.device());
   Tensor<i64> result = empty<i64>(weights.shape().with(weights.rank() - 1, count));
   const Index draws = replacement ? count : categories;
   const Tensor<double> uniform = rand<double>({rows, draws}, generator);
+  if (table.device().is_cuda()) {
+    using detail::gpu_view;
+    detail::gpu::table<detail::gpu::Random>().multinomial(gpu_view(table), gpu_view(uniform), gpu_view(result),
+                                                          replacement);
+    return result;
+  }
   const auto draw = replacement ? detail::draw_with_replacement<T> : detail::draw_without_replacement<T>;
   parallel_for(rows, detail::grain_for(16 * (categories + count)), [&](Index begin, Index end) {
     for (Index row = begin; row < end; ++row) {
@@ -19400,6 +22081,8 @@ namespace detail {
 
 struct Recurrence {
   static constexpr std::string_view name = "cumsum";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   bool reverse;
@@ -19410,9 +22093,14 @@ struct Recurrence {
   DynTensor<T> run(const DynTensor<T>& x, const DynTensor<T>& links) const {
     DynTensor<T> y = fresh<T>(x.shape(), layout);
     const AroundAxis sizes(x.shape(), axis, dense_kind(layout));
-    kernels::scan<T>(packed(x, dense_kind(layout)).data(),
-                     links.defined() ? packed(links, dense_kind(layout)).data() : nullptr, y.data(), sizes.outer,
-                     sizes.length, sizes.inner, reverse);
+    const DynTensor<T> terms = packed(x, dense_kind(layout)),
+                       factors = links.defined() ? packed(links, dense_kind(layout)) : links;
+    if (y.device().is_cuda()) {
+      gpu::table<gpu::Ordering>().scan(sizes, gpu_view(terms), gpu_view(factors), gpu_view(y), reverse);
+    } else if (!y.device().is_meta()) {
+      kernels::scan<T>(terms.data(), links.defined() ? factors.data() : nullptr, y.data(), sizes.outer, sizes.length,
+                       sizes.inner, reverse);
+    }
     return y;
   }
 };
@@ -19461,6 +22149,8 @@ Tensor<T, L> running_product(const Tensor<T, L>& first, const Tensor<T, L>& link
 
 struct Product {
   static constexpr std::string_view name = "prod";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   ReducedShape reduced;
@@ -19538,6 +22228,8 @@ namespace detail {
 
 struct SearchSorted {
   static constexpr std::string_view name = "searchsorted";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   bool right;
 
@@ -19545,28 +22237,16 @@ struct SearchSorted {
   DynTensor<i64> forward(const DynTensor<T>& sorted, const DynTensor<T>& values) const {
     const DynTensor<T> rows = packed(sorted), wanted = packed(values);
     DynTensor<i64> result = fresh<i64>(values.shape());
+    if (result.device().is_cuda())
+      gpu::table<gpu::Ordering>().search_sorted(gpu_view(rows), gpu_view(wanted), gpu_view(result), right);
+    if (!result.device().is_cpu()) return result;
     const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
     parallel_for(values.numel(), grain_for(64),
                  [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {
-                   for (Index k = begin; k < end; ++k) out[k] = place<T>(all + k / per_row * length, length, in[k]);
+                   for (Index k = begin; k < end; ++k)
+                     out[k] = insertion_place<T>(all + k / per_row * length, length, in[k], right);
                  });
     return result;
-  }
-
-  /// NaN goes after everything.
-  template <class T>
-  Index place(const T* row, Index length, Compute<T> value) const {
-    Index low = 0, high = length;
-    while (low < high) {
-      const Index middle = (low + high) / 2;
-      const Compute<T> found = row[middle];
-      if (right ? found > value : found >= value) {
-        high = middle;
-      } else {
-        low = middle + 1;
-      }
-    }
-    return low;
   }
 };
 
@@ -19614,6 +22294,8 @@ namespace detail {
 
 struct Any {
   static constexpr std::string_view name = "any";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   ReducedShape reduced;
 
@@ -19673,6 +22355,8 @@ namespace detail {
 
 struct Rank {
   static constexpr std::string_view name = "sort";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
   Index count;
@@ -19683,8 +22367,12 @@ struct Rank {
     if (x.rank() == 0) return fresh_zeros<i64>({});
     const DynTensor<T> rows = packed(movedim(x, axis, -1));
     const DynTensor<i64> order = fresh<i64>(rows.shape().with(x.rank() - 1, count));
-    kernels::rank_rows(rows.data(), order.data(), rows.shape().product(0, x.rank() - 1), x.size(axis), count,
-                       descending);
+    if (x.device().is_cuda()) {
+      gpu::table<gpu::Ordering>().rank_rows(gpu_view(rows), gpu_view(order), descending);
+    } else if (!x.device().is_meta()) {
+      kernels::rank_rows(rows.data(), order.data(), rows.shape().product(0, x.rank() - 1), x.size(axis), count,
+                         descending);
+    }
     return to_dense(movedim(order, -1, axis), LayoutKind::contiguous);
   }
 };
@@ -19699,6 +22387,8 @@ ValuesAndIndices<T, StaticOr<contiguous, L>> with_values(const Tensor<T, L>& x, 
 template <bool largest>
 struct RunningBest {
   static constexpr std::string_view name = largest ? "cummax" : "cummin";
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
   int axis;
 
@@ -19707,6 +22397,9 @@ struct RunningBest {
     const DynTensor<T> values = packed(x);
     DynTensor<i64> result = fresh<i64>(x.shape());
     const AroundAxis sizes(x.shape(), axis, LayoutKind::contiguous);
+    if (x.device().is_cuda())
+      gpu::table<gpu::Ordering>().running_best(sizes, gpu_view(values), gpu_view(result), largest);
+    if (!x.device().is_cpu()) return result;
     parallel_for(sizes.outer * sizes.inner, grain_for(4 * sizes.length),
                  [&, in = values.data(), out = result.data()](Index begin, Index end) {
                    for (Index line = begin; line < end; ++line) {
@@ -19912,6 +22605,7 @@ template <class T, class L>
 Tensor<T, DenseOf<L>> triangle(std::string_view op, const Tensor<T, L>& x, Index diagonal, bool lower) {
   if (x.rank() < 2) fail(op, {"'x' has shape ", x.shape(), ", expected at least 2 axes."});
   const Index rows = x.size(-2), columns = x.size(-1), offset = smaller(larger(diagonal, -rows), columns);
+  const OnDevice beside(x.device());
   const auto [edge, column] = meshgrid(arange(offset, offset + rows), arange(columns));
   return where(lower ? column <= edge : edge <= column, x, 0);
 }
@@ -19929,6 +22623,7 @@ auto diag(const Tensor<T, Layout>& x) {
   using Result = Tensor<T, detail::StaticOr<contiguous, Layout>>;
   if (x.rank() != 1 && x.rank() != 2) detail::fail("diag", {"'x' has shape ", x.shape(), ", expected 1 or 2 axes."});
   const Index columns = x.size(-1), step = columns + 1;
+  const OnDevice beside(x.device());
   if (x.rank() == 1) return Result(where(eye<bool>(columns), reshape(x, {columns}), 0));
   return Result(clone(slice(flatten(x), 0, 0, detail::smaller(x.size(0), columns) * step, step)));
 }
@@ -20366,7 +23061,9 @@ struct AttentionMask {
   AttentionMask() = default;
   template <class Layout>
   AttentionMask(const Tensor<bool, Layout>& hidden) {
-    if (hidden.defined()) added = where(hidden, full<T>({}, -std::numeric_limits<float>::infinity()), 0);
+    if (!hidden.defined()) return;
+    const OnDevice beside(hidden.device());
+    added = where(hidden, full<T>({}, -std::numeric_limits<float>::infinity()), 0);
   }
   template <Floating U, class Layout>
   AttentionMask(const Tensor<U, Layout>& numbers) {
@@ -20440,6 +23137,7 @@ auto attention_weights(const auto& q, const auto& k, Tensor<T> mask, bool is_cau
   constexpr float never = -std::numeric_limits<float>::infinity();
   const auto scores = matmul(q * (1 / __builtin_sqrt(static_cast<double>(q.size(-1)))), transpose(k, -2, -1));
   if (is_causal) {
+    const OnDevice beside(q.device());
     const Tensor<T> future = triu(full<T>({q.size(-2), k.size(-2)}, never), 1);
     mask = mask.defined() ? mask + future : future;
   }
@@ -20640,10 +23338,12 @@ struct ChannelNormLayer {
       const auto y = normalise(reshape(x, x.shape().inserted(0, 1)));
       return decltype(normalise(x))(to_dense(reshape(y, x.shape()), kind(x)));
     } else {
-      const i64 batches = num_batches_tracked.defined() ? num_batches_tracked.item() + 1 : 1;
-      const double momentum = options.momentum.value_or(1 / static_cast<double>(batches));
+      // Only the plain average needs the count, and reading it waits for a GPU.
+      const bool averages = !options.momentum && training && num_batches_tracked.defined();
+      const double momentum =
+          options.momentum.value_or(averages ? 1 / static_cast<double>(num_batches_tracked.item() + 1) : 1);
       auto y = batch_norm(x, running_mean, running_var, weight, bias, {measuring, momentum, options.eps});
-      if (training && num_batches_tracked.defined() && x.numel() != 0) num_batches_tracked.fill_(batches);
+      if (training && num_batches_tracked.defined() && x.numel() != 0) num_batches_tracked.add_(1);
       return y;
     }
   }
@@ -20690,8 +23390,91 @@ using InstanceNorm3d = detail::ChannelNormLayer<P, 3, true>;
 // ---- weft/cpu/optimizer_steps.hpp
 #include <cstdint>
 
+// ---- weft/core/optimizer_steps.hpp
+// What an optimizer does to one element, on every device. A step's `in<V>()` gives its coefficients as Vs, and a
+// function that takes a parameter and its gradient, updates the first `states` of its state, and gives its new value.
+namespace weft::detail::portable {
+
+/// The parameter and its gradient hold Ts, and the state Compute<T>s. State that is not in use is null. All lie alike
+/// in memory, so a step is one pass whatever the layout.
+struct StepOperands {
+  void* parameter;
+  void* gradient;
+  void* state[3];
+
+  constexpr int states() const {
+    return state[2] != nullptr ? 3 : state[1] != nullptr ? 2 : state[0] != nullptr ? 1 : 0;
+  }
+};
+
+struct AdamStep {
+  static constexpr int max_states = 3;
+
+  /// Weight decay, as a factor on the parameter or as a term of the gradient.
+  double shrink, penalty;
+  double beta1, beta2, eps;
+  /// Both include the corrections for moments that started at zero.
+  double step_size, root_scale;
+
+  template <class V>
+  struct Update {
+    V shrink, penalty, beta1, gain1, beta2, gain2, eps, step_size, root_scale;
+    bool penalised;
+
+    [[gnu::always_inline]] constexpr V operator()(V p, V g, V (&state)[max_states], int states) const {
+      if (penalised) g = fma(penalty, p, g);
+      const V mean = state[0] = fma(gain1, g, beta1 * state[0]);
+      V square = state[1] = fma(gain2 * g, g, beta2 * state[1]);
+      if (states == 3) square = state[2] = where(state[2] > square, state[2], square);
+      return p * shrink - step_size * mean / fma(sqrt(square), root_scale, eps);
+    }
+  };
+
+  template <class V>
+  [[gnu::always_inline]] Update<V> in() const {
+    return {V(shrink),    V(penalty), V(beta1),     V(1 - beta1),  V(beta2),
+            V(1 - beta2), V(eps),     V(step_size), V(root_scale), penalty != 0};
+  }
+  bool operator==(const AdamStep&) const = default;
+};
+
+struct SgdStep {
+  static constexpr int max_states = 1;
+
+  double lr, penalty, momentum;
+  /// The share of the gradient that enters the momentum buffer.
+  double gain;
+  bool nesterov;
+
+  template <class V>
+  struct Update {
+    V lr, penalty, momentum, gain;
+    bool penalised, nesterov;
+
+    [[gnu::always_inline]] constexpr V operator()(V p, V g, V (&state)[max_states], int states) const {
+      if (penalised) g = fma(penalty, p, g);
+      if (states == 1) {
+        const V velocity = state[0] = fma(gain, g, momentum * state[0]);
+        g = nesterov ? fma(momentum, velocity, g) : velocity;
+      }
+      return fma(-lr, g, p);
+    }
+  };
+
+  template <class V>
+  [[gnu::always_inline]] Update<V> in() const {
+    return {V(lr), V(penalty), V(momentum), V(gain), penalty != 0, nesterov};
+  }
+  bool operator==(const SgdStep&) const = default;
+};
+
+/// What takes gradients whose norm is `norm` down to `max_norm`. From 1 up, they are left as they are.
+constexpr double clipping_scale(double norm, double max_norm) { return max_norm / (norm + 1e-6); }
+
+}  // namespace weft::detail::portable
+
 // ---- weft/cpu/optimizer_steps.hpp
-// A parameter, its gradient and its state lie alike in memory, so a step is one pass whatever the layout.
+// Runs core/optimizer_steps.hpp on SIMD vectors.
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
@@ -20728,79 +23511,46 @@ class FlushDenormals {
   Control previous_;
 };
 
-/// The parameter and its gradient hold Ts, and the state Compute<T>s. State that is not in use is null.
-struct StepOperands {
-  void* parameter;
-  const void* gradient;
-  void* state[3];
-};
+using portable::StepOperands;
 
-struct AdamStep {
-  /// Weight decay, as a factor on the parameter or as a term of the gradient.
-  double shrink, penalty;
-  double beta1, beta2, eps;
-  /// Both include the corrections for moments that started at zero.
-  double step_size, root_scale;
+template <class Step>
+struct StepOnCpu : Step {
+  using Portable = Step;
 
+  /// A step uses all its states, or all but the last.
   template <class T>
-  [[gnu::noinline]] static void run(const AdamStep& step, const StepOperands& operands, Index begin, Index end) {
+  static void run(const StepOnCpu& step, const StepOperands& operands, Index begin, Index end) {
+    constexpr int most = Step::max_states;
+    (operands.states() == most ? run_with<T, most> : run_with<T, most - 1>)(step, operands, begin, end);
+  }
+
+  template <class T, int states>
+  [[gnu::noinline]] static void run_with(const StepOnCpu& step, const StepOperands& given, Index begin, Index end) {
     using C = Compute<T>;
     using V = Vec<C>;
+    const StepOperands operands = given;
     T* const parameter = static_cast<T*>(operands.parameter);
     const T* const gradient = static_cast<const T*>(operands.gradient);
-    C* const mean = static_cast<C*>(operands.state[0]);
-    C* const square = static_cast<C*>(operands.state[1]);
-    C* const peak = static_cast<C*>(operands.state[2]);
-    const V shrink = step.shrink, penalty = step.penalty, eps = step.eps;
-    const V beta1 = step.beta1, gain1 = 1 - step.beta1, beta2 = step.beta2, gain2 = 1 - step.beta2;
-    const V step_size = step.step_size, root_scale = step.root_scale;
-    const bool penalised = step.penalty != 0;
+    const auto update = step.template in<V>();
     for (Index at = begin; at < end; at += V::size) {
       const Index count = end - at;
-      const V p = load(parameter + at, count);
-      V g = load(gradient + at, count), m = load(mean + at, count), v = load(square + at, count);
-      if (penalised) g = fma(penalty, p, g);
-      m = fma(gain1, g, beta1 * m);
-      v = fma(gain2 * g, g, beta2 * v);
-      store(mean + at, m, count);
-      store(square + at, v, count);
-      if (peak != nullptr) {
-        v = max(load(peak + at, count), v);
-        store(peak + at, v, count);
+      V state[Step::max_states];
+#pragma GCC unroll 3
+      for (int k = 0; k < Step::max_states; ++k) {
+        state[k] = k < states ? load(static_cast<C*>(operands.state[k]) + at, count) : V(0);
       }
-      store(parameter + at, p * shrink - step_size * m / fma(sqrt(v), root_scale, eps), count);
+      const V value = update(load(parameter + at, count), load(gradient + at, count), state, states);
+#pragma GCC unroll 3
+      for (int k = 0; k < Step::max_states; ++k) {
+        if (k < states) store(static_cast<C*>(operands.state[k]) + at, state[k], count);
+      }
+      store(parameter + at, value, count);
     }
   }
 };
 
-struct SgdStep {
-  double lr, penalty, momentum;
-  /// The share of the gradient that enters the momentum buffer.
-  double gain;
-  bool nesterov;
-
-  template <class T>
-  [[gnu::noinline]] static void run(const SgdStep& step, const StepOperands& operands, Index begin, Index end) {
-    using V = Vec<Compute<T>>;
-    T* const parameter = static_cast<T*>(operands.parameter);
-    const T* const gradient = static_cast<const T*>(operands.gradient);
-    auto* const velocity = static_cast<Compute<T>*>(operands.state[0]);
-    const V lr = step.lr, penalty = step.penalty, momentum = step.momentum, gain = step.gain;
-    const bool penalised = step.penalty != 0, nesterov = step.nesterov;
-    for (Index at = begin; at < end; at += V::size) {
-      const Index count = end - at;
-      const V p = load(parameter + at, count);
-      V g = load(gradient + at, count);
-      if (penalised) g = fma(penalty, p, g);
-      if (velocity != nullptr) {
-        const V v = fma(gain, g, momentum * load(velocity + at, count));
-        store(velocity + at, v, count);
-        g = nesterov ? fma(momentum, v, g) : v;
-      }
-      store(parameter + at, fma(-lr, g, p), count);
-    }
-  }
-};
+using AdamStep = StepOnCpu<portable::AdamStep>;
+using SgdStep = StepOnCpu<portable::SgdStep>;
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
@@ -21183,14 +23933,17 @@ namespace weft::detail {
 
 /// A contiguous copy of a plain floating tensor, in another floating type.
 [[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
-  const Ref<Body> rows =
-      lies_as(source, LayoutKind::contiguous) ? detached(source) : dense_copy(source, LayoutKind::contiguous);
-  Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous);
+  Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous, device_of(source));
+  if (is_on_gpu(source)) {
+    gpu::table<gpu::Pointwise>().convert(gpu_view(*result), gpu_view(source));
+    return result;
+  }
+  const Ref<Body> rows = rows_on_host(*detached(source));
   const Index count = source.shape.numel();
   visit_floating(source.dtype, [&]<class T>(T) {
     visit_floating(dtype, [&]<class U>(U) {
-      const T* const from = reinterpret_cast<const T*>(rows->data);
-      U* const to = reinterpret_cast<U*>(result->data);
+      const T* const from = reinterpret_cast<const T*>(rows->data());
+      U* const to = reinterpret_cast<U*>(result->data());
       for (Index k = 0; k < count; ++k)
         to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
     });
@@ -21210,8 +23963,8 @@ inline bool same_parts(const Body& a, const Body& b) {
 /// `value` with the element type and subclass of `like`. Wrappers of one subclass convert inner tensor by inner tensor,
 /// and others through their plain value. The element types are equal, or both floating.
 [[gnu::noinline]] inline Ref<Body> conform(const Body& value, const Body& like) {
-  if (same_parts(value, like) && like.wrapped->coded_by_attributes) {
-    if (value.dtype == like.dtype) return detached(value);
+  if (same_parts(value, like) && (like.wrapped->coded_by_attributes || like.wrapped->aligns)) {
+    if (value.dtype == like.dtype) return like.wrapped->align(detached(value));
   } else if (same_parts(value, like)) {
     return map_inner(*like.wrapped, [&](const InnerTensor& inner) {
       return conform(*value.wrapped->inner[&inner - like.wrapped->inner.begin()].body, *inner.body);
@@ -21219,7 +23972,7 @@ inline bool same_parts(const Body& a, const Body& b) {
   }
   if (value.wrapped) return conform(*value.wrapped->to_plain(), like);
   const Ref<Body> plain = value.dtype == like.dtype ? detached(value) : with_elements(value, like.dtype);
-  return like.wrapped ? like.wrapped->from_plain(plain) : plain;
+  return like.wrapped ? like.wrapped->align(like.wrapped->from_plain(plain)) : plain;
 }
 
 /// Hands a typed hook its gradient in the type that it was written for, and converts what it returns.
@@ -21305,9 +24058,10 @@ class Replacement {
     if (route_ == Route::swap) swap_contents(*old_, *next_);
     if (route_ != Route::new_data) return;
     old_->storage = next_->storage;
-    old_->data = next_->data;
+    old_->offset = next_->offset;
     old_->strides = next_->strides;
     old_->base = {};
+    if (Leaf* const leaf = leaf_of(*old_)) leaf->outputs[0].device = device_of(*old_);
   }
 
  private:
@@ -21350,22 +24104,32 @@ Ref<Body> converted(const Tensor<T, From>& x) {
   }
 }
 
-template <class U, class To, class T, class From>
-[[gnu::noinline]] Replacement replacement_as(const Tensor<T, From>& x) {
+/// A conversion may have the last word on each `value` that it makes for the tensor `old`, or for its gradient.
+struct Unrefined {
+  template <class X>
+  Ref<Body> operator()(const TensorBase& /*old*/, const X& value) const {
+    return handle(value);
+  }
+};
+
+template <class U, class To, class T, class From, class Refine>
+[[gnu::noinline]] Replacement replacement_as(const Tensor<T, From>& x, Refine& refine) {
   static_assert(Floating<T> == Floating<U>, "weft: a cast cannot take a member between integers and floating numbers.");
+  const Ref<Body> value = refine(x, Tensor<U, To>(converted<U, To>(x)));
   if constexpr (Floating<T> && Floating<U>) {
-    const Ref<Body> gradient = x.has_grad() ? converted<U, GradientOf<To>>(x.grad()) : Ref<Body>();
-    return {Replacement::Route::new_body, x, converted<U, To>(x), gradient, gradient_ops<U>()};
+    Ref<Body> gradient;
+    if (x.has_grad()) gradient = refine(x, Tensor<U, GradientOf<To>>(converted<U, GradientOf<To>>(x.grad())));
+    return {Replacement::Route::new_body, x, value, gradient, gradient_ops<U>()};
   } else {
-    return {Replacement::Route::new_body, x, converted<U, To>(x), {}};
+    return {Replacement::Route::new_body, x, value, {}};
   }
 }
 
 /// Plans a new module beside the old one, which it leaves as it is until commit().
-template <class Key = const Body*>
+template <class Refine, class Key = const Body*>
 class Recaster {
  public:
-  explicit Recaster(std::string_view op) : op_(op) {}
+  Recaster(std::string_view op, Refine& refine) : op_(op), refine_(refine) {}
 
   /// A first walk learns the names.
   [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
@@ -21388,7 +24152,7 @@ class Recaster {
         if constexpr (ParameterHandle<To>) enable_training<typename To::value_type>();
         if (!entry.replacement.next()) {
           check_convertible(op_, entry.name, x);
-          entry.replacement = replacement_as<typename To::value_type, typename To::layout_type>(x);
+          entry.replacement = replacement_as<typename To::value_type, typename To::layout_type>(x, refine_);
         }
       }
       const Ref<Body>& next = entry.replacement.next() ? entry.replacement.next() : handle(x);
@@ -21450,12 +24214,13 @@ class Recaster {
   }
 
   std::string_view op_;
+  Refine& refine_;
   std::map<Key, Entry> entries_;
   std::map<const TensorBase*, Clear> sources_;
 };
 
-template <class Change, class M>
-auto recast(std::string_view op, M&& module) {
+template <class Change, class M, class Refine = Unrefined>
+auto recast(std::string_view op, M&& module, Refine refine = {}) {
   using From = std::remove_cvref_t<M>;
   static_assert(std::same_as<M, From>,
                 "weft: cast and to_layout take a module over, so pass std::move(module), or clone(module) to keep it.");
@@ -21463,9 +24228,10 @@ auto recast(std::string_view op, M&& module) {
                     !std::same_as<Rebound<From, ToElement<float>>, Rebound<From, ToElement<double>>>,
                 "weft: this module's type cannot change. Make it a template whose first argument is P.");
   const NoGrad unrecorded;
-  Recaster<> recaster(op);
+  Recaster<Refine> recaster(op, refine);
   walk_module(std::as_const(module), recaster);
   auto result = rebuild<Rebound<From, Change>>(module, recaster);
+  if constexpr (requires { refine.check(); }) refine.check();
   recaster.commit();
   return result;
 }
@@ -21589,6 +24355,7 @@ template <class T, class L>
 [[gnu::noinline]] Tensor<T, L> take_padding(ConvCall& call, PadMode mode, Tensor<T, L> x, const Shape& weight) {
   const int rank = call.stride.rank();
   const ConvSizes sizes = call.checked(x.shape(), weight, Tensor<T>());
+  const OnDevice beside(x.device());
   for (int axis = 0; axis < rank; ++axis) {
     const Index before = sizes.shape.axes[3 - rank + axis].padding;
     const Index after = call.same ? call.dilation[axis] * (weight[axis + 2] - 1) - before : before;
@@ -21862,8 +24629,10 @@ struct Embedding {
  private:
   Tensor<ElementOf<P>> random_table(const Shape& shape) const {
     Tensor<ElementOf<P>> table = randn<ElementOf<P>>(shape);
-    if (options.padding_idx && !table.device().is_meta()) {
-      from_blob(table.data() + (*options.padding_idx + shape[0]) % shape[0] * shape[1], {shape[1]}).zero_();
+    if (options.padding_idx) {
+      const Index first = (*options.padding_idx + shape[0]) % shape[0] * shape[1];
+      Tensor<ElementOf<P>>(detail::view_of(detail::body(table), {shape[1]}, {1}, LayoutKind::contiguous, first))
+          .zero_();
     }
     return table;
   }
@@ -21880,7 +24649,6 @@ struct Embedding {
 #include <vector>
 
 // ---- weft/nn/state_dict.hpp
-#include <cstring>
 #include <map>
 #include <string>
 #include <string_view>
@@ -21974,9 +24742,7 @@ class StateReader {
 
   template <class T>
   T number(const std::string& name) {
-    T value;
-    std::memcpy(&value, tensor(name, dtype_of<T>, {}).data(), sizeof value);
-    return value;
+    return tensor(name, dtype_of<T>, {}).template as<T, strided>().item();
   }
 
   i64 count(const std::string& name) {
@@ -22088,6 +24854,7 @@ class Loader {
         write.from = dense_copy(*write.from, write.from->layout);
       }
     }
+    for (const Write& write : writes_) announce_write(op, *write.to);
     for (const auto& entry : written_) entry.first->bump_version();
     for (const Write& write : writes_) copy_elements(*write.to, *write.from);
     for (const auto& [wrapped, next] : recoded_) wrapped->exchange(*next);
@@ -22812,7 +25579,7 @@ std::vector<RecurrentWeights<P>> stack_weights(std::string_view name, Index gate
 /// Where time runs in a batch of sequences, and where each of them ends.
 struct Timeline {
   [[gnu::noinline]] Timeline(std::string_view layer, const Shape& x, bool batch_first,
-                             const std::vector<Index>& lengths)
+                             const std::vector<Index>& lengths, Device device)
       : axis(batch_first && x.rank() == 3 ? 1 : 0), shortest(x[axis]), longest(x[axis]) {
     const Index steps = x[axis], batch = x.rank() == 3 ? x[1 - axis] : 1;
     if (steps == 0) fail(layer, {"'x' has shape ", x, ", expected at least one step along axis ", axis, "."});
@@ -22831,6 +25598,7 @@ struct Timeline {
     for (Index at = 0; at < steps * batch; ++at) {
       flags.push_back(axis == 0 ? at / batch < lengths[at % batch] : at % steps < lengths[at / steps]);
     }
+    const OnDevice beside(device);
     running = tensor(flags, x.with(x.rank() - 1, 1));
   }
 
@@ -22869,7 +25637,7 @@ auto run_stack(std::string_view name, const Step& step, const auto& net, const a
                const std::array<Initial, count>& initial, const std::vector<Index>& lengths) {
   const auto& first = net.weights.at(0);
   check_recurrent_input(name, x.shape(), 3, first.weight_ih.size(1));
-  const Timeline time(name, x.shape(), net.options.batch_first, lengths);
+  const Timeline time(name, x.shape(), net.options.batch_first, lengths, x.device());
   const auto runs = static_cast<Index>(net.weights.size());
 
   using Given = decltype(select(initial[0], 0, 0));
@@ -23152,6 +25920,7 @@ struct LSTMCell {
 // ---- weft/nn/reset.hpp
 #include <map>
 #include <string>
+#include <string_view>
 
 // ---- weft/nn/reset.hpp
 namespace weft {
@@ -23182,19 +25951,23 @@ struct Resetter {
   static void tensor(const Trail& /*trail*/, const TensorBase& /*tensor*/) {}
 };
 
+template <class M>
+void check_resettable(std::string_view op, M& module) {
+  ResetCheck<> check;
+  walk_module(module, check);
+  for (const auto& [tensor, name] : check.uncovered) {
+    if (name.empty()) continue;
+    fail(op, {"nothing initialises ", name, ", expected its module to have a member reset_parameters()."});
+  }
+}
+
 }  // namespace detail
 
 /// Initialises `module` afresh, by calling the member `reset_parameters()` of all that have one, inner modules first.
 /// Throws, before any call, if a tensor is inside none of them.
 template <class M>
 void reset_parameters(M&& module) {
-  detail::ResetCheck<> check;
-  detail::walk_module(module, check);
-  for (const auto& [tensor, name] : check.uncovered) {
-    if (name.empty()) continue;
-    detail::fail("reset_parameters",
-                 {"nothing initialises ", name, ", expected its module to have a member ", "reset_parameters()."});
-  }
+  detail::check_resettable("reset_parameters", module);
   const NoGrad unrecorded;
   detail::walk_module(module, detail::Resetter{});
 }
@@ -23549,6 +26322,47 @@ struct Transformer {
 #include <utility>
 #include <vector>
 
+// ---- weft/gpu/optimizers.hpp
+namespace weft::detail::gpu {
+
+/// Floating elements with no gap between them.
+struct PackedRun {
+  void* data = nullptr;
+  Index size = 0;
+  DType dtype = DType::f32;
+  Device device;
+};
+
+template <class Step>
+struct StepJob {
+  Step step = {};
+  portable::StepOperands operands = {};
+  Index size = 0;
+  DType dtype = DType::f32;
+  Device device;
+};
+
+/// Passes over lists of tensors, of any floating types and on any GPUs. Each launch takes many tensors.
+struct Optimizers {
+  virtual void step(const StepJob<portable::AdamStep>* jobs, Index count) = 0;
+  virtual void step(const StepJob<portable::SgdStep>* jobs, Index count) = 0;
+
+  /// The double `result` becomes the p-norm of the runs, and of other elements whose sum of |x|^power is `others`. For
+  /// an infinite power, that is their largest |x|.
+  virtual void norm(const PackedRun* runs, Index count, double power, double others, const View& result) = 0;
+  /// x = clamp(x * scale, -limit, limit). NaN stays.
+  virtual void scale_clamp(const PackedRun* runs, Index count, double scale, double limit) = 0;
+  /// Applies clipping_scale() for the double `norm`.
+  virtual void clip(const PackedRun* runs, Index count, const View& norm, double max_norm) = 0;
+  /// For contiguous doubles.
+  virtual void dot(const View& a, const View& b, const View& result) = 0;
+
+ protected:
+  ~Optimizers() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/optim/blocks.hpp
 #include <vector>
 
@@ -23605,6 +26419,10 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
 [[gnu::noinline]] inline void for_each_part(const Ref<Body>& tensor, const Ref<Body>& other, PartVisitor visit,
                                             const Trail& trail = {}) {
   if (!has_wrapped_gradient(*tensor) || (other && !same_subclass(*tensor, *other))) return visit(trail, tensor, other);
+  if (other && tensor->wrapped->for_gradient()) {
+    fail(tensor->wrapped->subclass, {"a parameter is ", tensor->wrapped->describe(),
+                                     ", expected one whose gradient lies as it does, to be updated part by part."});
+  }
   const Ref<Body> none;
   for (Index k = 0; k < tensor->wrapped->inner.size(); ++k) {
     const InnerTensor& inner = tensor->wrapped->inner[k];
@@ -23616,9 +26434,10 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
 /// The elements of `part`, with no gap between them: itself if it can be, and otherwise a copy for write_back.
 [[gnu::noinline]] inline Ref<Body> packed_values(std::string_view op, const Ref<Body>& part) {
   if (part->wrapped) return packed_values(op, part->wrapped->to_plain());
-  if (part->storage->device() != Device::cpu()) {
-    fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one on the cpu."});
+  if (is_meta(*part)) {
+    fail(op, {"got a tensor on the ", part->storage->device(), " device, expected one with values."});
   }
+  announce_write(op, *part);
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 
@@ -23668,18 +26487,18 @@ constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? 
 /// State that lies in memory as `values` do, which are packed.
 [[gnu::noinline]] inline Ref<Body> zero_state(const Body& values) {
   constexpr double zero = 0;
-  Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides);
+  Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides, device_of(values));
   fill_elements(*state, &zero);
   return state;
 }
 
 inline bool lies_like(const Body& values, const Body& other) {
-  return same_addresses(values.shape, values.strides, other.strides);
+  return device_of(values) == device_of(other) && same_addresses(values.shape, values.strides, other.strides);
 }
 
-/// A copy of `source` that lies in memory as `values` do, which are packed.
+/// A copy of `source` that lies in memory as `values` do, which are packed, and on their device.
 [[gnu::noinline]] inline Ref<Body> copy_like(const Body& values, const Body& source) {
-  Ref<Body> result = allocate(source.dtype, values.shape, values.layout, values.strides);
+  Ref<Body> result = allocate(source.dtype, values.shape, values.layout, values.strides, device_of(values));
   copy_elements(*result, source);
   return result;
 }
@@ -23687,12 +26506,16 @@ inline bool lies_like(const Body& values, const Body& other) {
 /// A copy of `state` in `dtype`. Either is f32 or f64.
 [[gnu::noinline]] inline Ref<Body> copy_state(const Body& state, DType dtype) {
   if (state.dtype == dtype) return duplicate(state);
-  Ref<Body> result = allocate(dtype, state.shape, state.layout, state.strides);
+  Ref<Body> result = allocate(dtype, state.shape, state.layout, state.strides, device_of(state));
+  if (is_on_gpu(state)) {
+    convert_on_gpu(*result, state);
+    return result;
+  }
   for (Index k = 0, size = state.shape.numel(); k < size; ++k) {
     if (dtype == DType::f64) {
-      reinterpret_cast<f64*>(result->data)[k] = reinterpret_cast<const f32*>(state.data)[k];
+      reinterpret_cast<f64*>(result->data())[k] = reinterpret_cast<const f32*>(state.data())[k];
     } else {
-      reinterpret_cast<f32*>(result->data)[k] = static_cast<f32>(reinterpret_cast<const f64*>(state.data)[k]);
+      reinterpret_cast<f32*>(result->data())[k] = static_cast<f32>(reinterpret_cast<const f64*>(state.data())[k]);
     }
   }
   return result;
@@ -23811,11 +26634,13 @@ class Optimizer {
 
   /// Updates every parameter that has a gradient.
   [[gnu::noinline]] void step() {
+    const TracedSpan span(Activity::op, Rule::name);
     for (const auto& group : groups_) Rule::check(group.second);
     std::vector<Job> jobs;
     jobs.reserve(slots_.size());
     for (Slot& slot : slots_) plan(slot, jobs);
     const auto blocks = cut_into_blocks(jobs);
+    step_on_gpus(jobs);
     for (const Job& job : jobs) commit(job);
     for_each_block(blocks.size(), [&](Index k) {
       const Job& job = jobs[blocks[k].item];
@@ -23923,6 +26748,7 @@ class Optimizer {
     PartState* part_state;
     Body* part;
     Ref<Body> values, gradient;
+    /// How many elements the CPU updates.
     Index size;
     StepKernel<Step> kernel;
     i64 steps;
@@ -23966,7 +26792,7 @@ class Optimizer {
             .part = part.get(),
             .values = std::move(packed),
             .gradient = std::move(slope),
-            .size = values->shape.numel(),
+            .size = is_on_gpu(*values) ? 0 : values->shape.numel(),
             .kernel = step_kernels<Step>[static_cast<int>(values->dtype)].load(std::memory_order_relaxed),
             .steps = slot.state.steps + 1};
     if (job.kernel == nullptr) {
@@ -23974,15 +26800,33 @@ class Optimizer {
     }
     Options options = groups_.at(slot.group);
     options.lr *= lr_factor_;
-    job.step = Rule::coefficients(options, job.steps, !state.tensors[0]);
-    job.operands = {values->data, job.gradient->data, {}};
+    job.step = {Rule::coefficients(options, job.steps, !state.tensors[0])};
+    job.operands = {address_for_step(*values), address_for_step(*job.gradient), {}};
     for (int k = 0; k < Rule::states_in_use(options); ++k) {
       const Ref<Body>& old = state.tensors[k];
       if (!old) job.state[k] = zero_state(*values);
       if (old && !lies_like(*values, *old)) job.state[k] = copy_like(*values, *old);
-      job.operands.state[k] = (job.state[k] ? job.state[k] : old)->data;
+      job.operands.state[k] = address_for_step(*(job.state[k] ? job.state[k] : old));
     }
     return job;
+  }
+
+  static void* address_for_step(const Body& tensor) {
+    announce_write(Rule::name, tensor);
+    return is_on_gpu(tensor) ? tensor.address() : tensor.data();
+  }
+
+  static void step_on_gpus(const std::vector<Job>& jobs) {
+    Index count = 0;
+    for (const Job& job : jobs) count += is_on_gpu(*job.values) ? 1 : 0;
+    if (count == 0) return;
+    const Array<gpu::StepJob<typename Step::Portable>> list(count);
+    auto* next = list.begin();
+    for (const Job& job : jobs) {
+      const Body& values = *job.values;
+      if (is_on_gpu(values)) *next++ = {job.step, job.operands, values.shape.numel(), values.dtype, device_of(values)};
+    }
+    gpu::table<gpu::Optimizers>().step(list.begin(), count);
   }
 
   static void commit(const Job& job) {
@@ -24047,7 +26891,7 @@ struct AdamRule {
     check_option(name, "weight_decay", options.weight_decay);
   }
 
-  static Step coefficients(const Options& options, i64 step, bool /*fresh_state*/) {
+  static portable::AdamStep coefficients(const Options& options, i64 step, bool /*fresh_state*/) {
     const auto [beta1, beta2] = options.betas;
     const auto steps = static_cast<double>(step);
     return {.shrink = decoupled ? 1 - options.lr * options.weight_decay : 1,
@@ -24085,7 +26929,7 @@ struct MoveTowards {
   /// Exact at both ends, and where the two agree.
   template <class V>
   V operator()(V from, auto to) const {
-    const V target = kernels::convert<typename V::Lane>(to);
+    const V target = convert<typename V::Lane>(to);
     return weight < 0.5 ? fma(V(weight), target - from, from) : fma(V(weight - 1), target - from, target);
   }
 };
@@ -24097,7 +26941,9 @@ struct MoveTowards {
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
     const Ref<Body> values = packed_values(op, to);
-    update(values, packed_values(op, from));
+    Ref<Body> current = packed_values(op, from);
+    if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);
+    update(values, current);
     write_back(op, *to, *values);
   });
   body(target).storage->bump_version();
@@ -24129,8 +26975,8 @@ struct AverageOptions {
 
 /// average = decay * average + (1 - decay) * model for each parameter, where `average` began as `clone(model)`. A fixed
 /// decay gives the exponential moving average, and n / (n + 1.0) at update n = 0, 1... the plain mean. The parameters
-/// of `average` may have another floating type, layout or wrapper, so it can go on following a model that
-/// is converted.
+/// of `average` may have another floating type, layout, device or wrapper, so it can go on following a model that is
+/// converted.
 template <class Average, class M>
 void update_average(const Average& average, const M& model, double decay, const AverageOptions& options = {}) {
   constexpr const char* op = "update_average";
@@ -24234,6 +27080,35 @@ template <class T>
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/tensor/gpu_norm.hpp
+// Norms that stay on a GPU, for optimizers and for scaling. Nothing here is recorded.
+namespace weft::detail {
+
+/// For a tensor with no gap between its elements.
+inline gpu::PackedRun packed_run(const Body& packed) {
+  return {packed.address(), packed.shape.numel(), packed.dtype, device_of(packed)};
+}
+
+/// gpu::Optimizers::norm of at least one run, as a double beside the first.
+[[gnu::noinline]] inline Ref<Body> norm_on_gpu(const gpu::PackedRun* runs, Index count, double power,
+                                               double others = 0) {
+  Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous, runs->device);
+  gpu::table<gpu::Optimizers>().norm(runs, count, power, others, gpu_view(*result));
+  return result;
+}
+
+inline Ref<Body> norm_on_gpu(const Body& packed, double power) {
+  const gpu::PackedRun run = packed_run(packed);
+  return norm_on_gpu(&run, 1, power);
+}
+
+/// The value of a tensor of one double. If that is on a GPU, the host waits for it.
+[[gnu::noinline]] inline double read_double(Body& number) {
+  return *reinterpret_cast<const double*>(rows_on_host(number)->data());
+}
+
+}  // namespace weft::detail
+
 // ---- weft/optim/clip.hpp
 namespace weft {
 
@@ -24248,11 +27123,11 @@ namespace detail {
 
 inline constexpr double no_limit = std::numeric_limits<double>::infinity();
 
-/// A part of a gradient, with the kernels for its element type.
+/// A part of a gradient, with the CPU's kernels for its element type. On a GPU, its `size` is 0.
 struct Clippable {
   template <class T>
   static Clippable of(const Ref<Body>& part) {
-    return {part, packed_values("clip_grad", part), part->shape.numel(),
+    return {part, packed_values("clip_grad", part), is_on_gpu(*part) ? 0 : part->shape.numel(),
             [](const std::byte* data, Index begin, Index end, double power) {
               const T* x = reinterpret_cast<const T*>(data) + begin;
               return power == no_limit ? kernels::dense_peak(x, end - begin)
@@ -24267,6 +27142,8 @@ struct Clippable {
   Index size;
   double (*measure)(const std::byte* data, Index begin, Index end, double power);
   void (*scale_clamp)(std::byte* data, Index begin, Index end, double scale, double limit);
+  /// The wrapper that it belongs to, if other ranks hold more of that.
+  Ref<Wrapped> spread = {};
 };
 
 template <class Item = Clippable>
@@ -24280,60 +27157,134 @@ class GradientList {
     blocks_ = cut_into_blocks(items_);
   }
 
-  [[gnu::noinline]] double norm(double power) const {
+  /// The sum of |x|^power over what is on the CPU or spread over ranks, or for an infinite power the largest |x|.
+  [[gnu::noinline]] double total_on_host(double power) const {
     const Array<double> parts(static_cast<Index>(blocks_.size()));
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      parts[k] = item.measure(item.values->data, blocks_[k].begin, blocks_[k].end, power);
+      parts[k] = item.measure(item.values->data(), blocks_[k].begin, blocks_[k].end, power);
     });
-    double total = 0;
-    for (const double part : parts) {
+    const auto include = [power](double& total, double part) {
       if (power != no_limit) {
         total += part;
       } else if (part > total || part != part) {
         total = part;
       }
+    };
+    double total = 0;
+    const Array<double> shares(static_cast<Index>(items_.size()));
+    for (Index k = 0; k < parts.size(); ++k) {
+      include(items_[blocks_[k].item].spread ? shares[blocks_[k].item] : total, parts[k]);
     }
-    return power == no_limit ? total : __builtin_pow(total, 1 / power);
+    for (Index k = 0; k < shares.size(); ++k) {
+      const Item& item = items_[k];
+      if (!item.spread) continue;
+      if (is_on_gpu(*item.values)) {
+        const double norm = read_double(*norm_on_gpu(*item.values, power));
+        shares[k] = power == no_limit ? norm : __builtin_pow(norm, power);
+      }
+      include(total, item.spread->across_ranks(shares[k], power == no_limit));
+    }
+    return total;
+  }
+
+  /// One double, which is on a GPU unless the host has measured all.
+  [[gnu::noinline]] Ref<Body> norm(double power) const {
+    const double total = total_on_host(power);
+    const auto runs = runs_on_gpus(Spread::left_out);
+    if (runs.size() != 0) return norm_on_gpu(runs.begin(), runs.size(), power, total);
+    const double root = power == no_limit ? total : __builtin_pow(total, 1 / power);
+    Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous);
+    fill_elements(*result, &root);
+    return result;
+  }
+
+  /// The host waits for `norm` only if it has gradients of its own to scale.
+  [[gnu::noinline]] void clip(Body& norm, double max_norm) const {
+    if (is_on_gpu(norm) && blocks_.empty()) {
+      const auto runs = runs_on_gpus(Spread::included);
+      gpu::table<gpu::Optimizers>().clip(runs.begin(), runs.size(), gpu_view(norm), max_norm);
+      return write_all_back();
+    }
+    const double scale = portable::clipping_scale(read_double(norm), max_norm);
+    if (!(scale >= 1)) scale_clamp(scale, no_limit);
   }
 
   [[gnu::noinline]] void scale_clamp(double scale, double limit) const {
     for_each_block(blocks_.size(), [&](Index k) {
       const Item& item = items_[blocks_[k].item];
-      item.scale_clamp(item.values->data, blocks_[k].begin, blocks_[k].end, scale, limit);
+      item.scale_clamp(item.values->data(), blocks_[k].begin, blocks_[k].end, scale, limit);
     });
-    for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
+    if (const auto runs = runs_on_gpus(Spread::included); runs.size() != 0) {
+      gpu::table<gpu::Optimizers>().scale_clamp(runs.begin(), runs.size(), scale, limit);
+    }
+    write_all_back();
   }
 
  private:
+  enum class Spread : bool { left_out, included };
+
+  void write_all_back() const {
+    for (const Item& item : items_) write_back("clip_grad", *item.part, *item.values);
+  }
+
+  [[gnu::noinline]] Array<gpu::PackedRun> runs_on_gpus(Spread spread) const {
+    const auto listed = [&](const Item& item) {
+      return is_on_gpu(*item.values) && (spread == Spread::included || !item.spread);
+    };
+    Index count = 0;
+    for (const Item& item : items_) count += listed(item) ? 1 : 0;
+    Array<gpu::PackedRun> runs(count);
+    gpu::PackedRun* next = runs.begin();
+    for (const Item& item : items_) {
+      if (listed(item)) *next++ = packed_run(*item.values);
+    }
+    return runs;
+  }
+
   [[gnu::noinline]] void add(const TensorBase& parameter, Item (*describe)(const Ref<Body>&)) {
     const AnyTensor gradient = gradient_or_undefined(parameter);
     if (!gradient.defined()) return;
-    for_each_part(handle(gradient), {},
-                  [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { items_.push_back(describe(part)); });
+    const Ref<Wrapped>& wrapped = body(gradient).wrapped;
+    for_each_part(handle(gradient), {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+      items_.push_back(describe(part));
+      if (wrapped && wrapped->spread) items_.back().spread = wrapped;
+    });
   }
 
   std::vector<Item> items_;
   decltype(cut_into_blocks(items_)) blocks_;
 };
 
+template <class M>
+Ref<Body> clip_by_norm(const M& module, double max_norm, const ClipOptions& options) {
+  constexpr const char* op = "clip_grad_norm_";
+  if (!(max_norm >= 0)) fail(op, {"'max_norm' is ", max_norm, ", expected 0 or more."});
+  if (!(options.norm_type > 0)) fail(op, {"'norm_type' is ", options.norm_type, ", expected more than 0."});
+  const GradientList<> gradients(module);
+  Ref<Body> norm = gradients.norm(options.norm_type);
+  if (options.error_if_nonfinite) {
+    const double value = read_double(*norm);
+    if (!(value < no_limit)) fail(op, {"the gradients' norm is ", value, ", expected a finite one."});
+  }
+  gradients.clip(*norm, max_norm);
+  return norm;
+}
+
 }  // namespace detail
 
-/// Scales the gradients of `module`, taken as one vector, down to a norm of `max_norm`. Returns the norm that they had.
+/// Scales the gradients of `module`, taken as one vector, down to a norm of `max_norm`. Returns the norm that they had,
+/// for which the host waits if they are on a GPU.
 template <class M>
 double clip_grad_norm_(const M& module, double max_norm, const ClipOptions& options = {}) {
-  if (!(max_norm >= 0)) detail::fail("clip_grad_norm_", {"'max_norm' is ", max_norm, ", expected 0 or more."});
-  if (!(options.norm_type > 0)) {
-    detail::fail("clip_grad_norm_", {"'norm_type' is ", options.norm_type, ", expected more than 0."});
-  }
-  const detail::GradientList<> gradients(module);
-  const double norm = gradients.norm(options.norm_type);
-  if (options.error_if_nonfinite && !(norm < detail::no_limit)) {
-    detail::fail("clip_grad_norm_", {"the gradients' norm is ", norm, ", expected a finite one."});
-  }
-  const double scale = max_norm / (norm + 1e-6);
-  if (!(scale >= 1)) gradients.scale_clamp(scale, detail::no_limit);
-  return norm;
+  return detail::read_double(*detail::clip_by_norm(module, max_norm, options));
+}
+
+/// The same, with the norm as a tensor of no axes. The host waits for a GPU only under `error_if_nonfinite`, or if
+/// gradients are on the CPU too, or spread over ranks.
+template <class M, class Norm = Tensor<double>>
+Norm clip_grad_norm_async_(const M& module, double max_norm, const ClipOptions& options = {}) {
+  return Norm(detail::clip_by_norm(module, max_norm, options));
 }
 
 /// Clamps each element of the gradients of `module` to [-clip_value, clip_value].
@@ -24394,7 +27345,7 @@ class GradScaler {
   auto scale(const TensorLike auto& loss) const { return loss * get_scale(); }
 
   /// Divides the gradients of `module` by the scale, for clipping or reading them before step(). Once for each
-  /// update().
+  /// update(). The host waits for a GPU here, as step() must say whether it stepped.
   template <class M>
   void unscale_(const M& module) {
     if (!options_.enabled) return;
@@ -24407,7 +27358,7 @@ class GradScaler {
     }
     const GradientList<> gradients(module);
     gradients.scale_clamp(1 / scale_, no_limit);
-    const bool finite = gradients.norm(no_limit) < no_limit;
+    const bool finite = read_double(*gradients.norm(no_limit)) < no_limit;
     for (const Identity* parameter : parameters) finite_.emplace(parameter, finite);
   }
 
@@ -24630,7 +27581,8 @@ struct LBFGSOptions {
 namespace detail {
 
 /// It sees the parts of all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to
-/// once made, so a copy of the state costs only handles.
+/// once made, so a copy of the state costs only handles. Each decision needs a number from those vectors, for which the
+/// host waits if they are on a GPU.
 template <class Vector = Tensor<double>>
 class Lbfgs {
  public:
@@ -24729,6 +27681,9 @@ class Lbfgs {
   [[gnu::noinline]] Index size() const {
     Index total = 0;
     for (const Ref<Identity>& identity : parameters_) {
+      if (const Ref<Wrapped>& wrapped = identity->body->wrapped; wrapped && wrapped->spread) {
+        fail(name, {"a parameter is a ", wrapped->subclass, ", expected one that is not spread over ranks."});
+      }
       for_each_part(identity->body, {},
                     [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { total += part->shape.numel(); });
     }
@@ -24738,10 +27693,32 @@ class Lbfgs {
   /// False once a conversion has changed the number of elements.
   bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == size(); }
 
+  Device device() const {
+    const Device first = device_of(*parameters_.front()->body);
+    for (const Ref<Identity>& identity : parameters_) {
+      const Device other = device_of(*identity->body);
+      if (other != first) fail(name, {"got parameters on ", first, " and on ", other, ", expected one device."});
+    }
+    return first;
+  }
+
+  static State on_device(Device device, State state) {
+    const auto bring = [device](Vector& x) {
+      if (x.device() != device) x = Vector(placed_on(body(x), device, true));
+    };
+    bring(state.move);
+    bring(state.gradient);
+    for (Secant& secant : state.history) {
+      bring(secant.move);
+      bring(secant.change);
+    }
+    return state;
+  }
+
   [[gnu::noinline]] double run(FunctionRef<double()> closure) {
     check_options();
     const Vector start = gather(false);
-    State state = state_fits() ? state_ : State();
+    State state = state_fits() ? on_device(start.device(), state_) : State();
     try {
       const double loss = iterate(closure, state, start);
       state_ = std::move(state);
@@ -24767,8 +27744,7 @@ class Lbfgs {
         return point;
       };
       // The first direction knows nothing of the problem's scale.
-      const double caution =
-          state.iterations > 1 ? 1 : 1 / kernels::dense_power_sum(direction.data(), direction.numel(), 1);
+      const double caution = state.iterations > 1 ? 1 : 1 / total_size(direction);
       const LinePoint start{0, here.loss, dot(here.gradient, direction), here.gradient};
       here.step = options_.lr * __builtin_fmin(caution, 1);
       const bool descends = !(start.slope > -tolerance), last = iteration >= options_.max_iter;
@@ -24814,8 +27790,40 @@ class Lbfgs {
     return direction;
   }
 
-  static double dot(const Vector& a, const Vector& b) { return kernels::dense_dot(a.data(), b.data(), a.numel()); }
-  static double peak(const Vector& x) { return kernels::dense_peak(x.data(), x.numel()); }
+  [[gnu::noinline]] static double dot(const Vector& a, const Vector& b) {
+    if (!a.device().is_cuda()) return kernels::dense_dot(a.data(), b.data(), a.numel());
+    check_same_device(name, body(a), body(b));
+    const Ref<Body> result = allocate(DType::f64, {}, LayoutKind::contiguous, a.device());
+    gpu::table<gpu::Optimizers>().dot(gpu_view(a), gpu_view(b), gpu_view(*result));
+    return read_double(*result);
+  }
+  [[gnu::noinline]] static double peak(const Vector& x) {
+    if (x.device().is_cuda()) return read_double(*norm_on_gpu(body(x), __builtin_inf()));
+    return kernels::dense_peak(x.data(), x.numel());
+  }
+  /// The sum of the elements' sizes.
+  static double total_size(const Vector& x) {
+    if (x.device().is_cuda()) return read_double(*norm_on_gpu(body(x), 1));
+    return kernels::dense_power_sum(x.data(), x.numel(), 1);
+  }
+
+  /// The elements of `x` from `first` on, in the given shape.
+  static Ref<Body> window(const Vector& x, Index first, const Shape& shape) {
+    return view_of(body(x), shape, contiguous::strides(shape), LayoutKind::contiguous, first);
+  }
+
+  /// to = from, for contiguous floating tensors of which one holds doubles.
+  [[gnu::noinline]] static void convert_rows(const Body& to, const Body& from) {
+    if (is_on_gpu(to)) return convert_on_gpu(to, from);
+    const auto run = [count = to.shape.numel()]<class T>(T* out, const auto* in) {
+      for (Index k = 0; k < count; ++k) out[k] = static_cast<T>(in[k]);
+    };
+    visit_floating(to.dtype == DType::f64 ? from.dtype : to.dtype, [&]<class T>(T) {
+      if (to.dtype == DType::f64)
+        return run(reinterpret_cast<double*>(to.data()), reinterpret_cast<const T*>(from.data()));
+      run(reinterpret_cast<T*>(to.data()), reinterpret_cast<const double*>(from.data()));
+    });
+  }
 
   /// a x + b y.
   [[gnu::noinline]] static Vector combine(double a, const Vector& x, double b, const Vector& y) {
@@ -24825,18 +27833,15 @@ class Lbfgs {
 
   /// The parameters, or their gradients with zeros for those that have none.
   [[gnu::noinline]] Vector gather(bool gradients) const {
-    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous));
-    double* next = result.data();
+    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous, device()));
+    Index next = 0;
     const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
-      const Index count = part->shape.numel();
       if (const Ref<Body>& source = gradients ? gradient : part) {
         check_shape(name, "gradient", source->shape, part->shape);
         const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
-        visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) next[k] = static_cast<double>(reinterpret_cast<const T*>(rows->data)[k]);
-        });
+        convert_rows(*window(result, next, part->shape), *rows);
       }
-      next += count;
+      next += part->shape.numel();
     };
     for (const Ref<Identity>& identity : parameters_) {
       for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
@@ -24846,16 +27851,13 @@ class Lbfgs {
 
   [[gnu::noinline]] void scatter(const Vector& position) const {
     if (position.numel() != size()) fail(name, {"the closure changed the number of the parameters' elements."});
-    const double* next = position.data();
+    Index next = 0;
     for (const Ref<Identity>& identity : parameters_) {
       const Body& parameter = *identity->body;
       for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
-        const Index count = part->shape.numel();
-        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous);
-        visit_floating(rows->dtype, [&]<class T>(T) {
-          for (Index k = 0; k < count; ++k) reinterpret_cast<T*>(rows->data)[k] = static_cast<T>(next[k]);
-        });
-        next += count;
+        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous, position.device());
+        convert_rows(*rows, *window(position, next, part->shape));
+        next += part->shape.numel();
         // Graphs that saved a frozen parameter stay valid.
         if (!parameter.requires_grad && same_bits(*packed_values(name, part), *rows)) return;
         parameter.storage->bump_version();
@@ -24984,7 +27986,7 @@ struct SgdRule {
     }
   }
 
-  static Step coefficients(const Options& options, i64 /*step*/, bool fresh_state) {
+  static portable::SgdStep coefficients(const Options& options, i64 /*step*/, bool fresh_state) {
     return {.lr = options.lr,
             .penalty = options.weight_decay,
             .momentum = options.momentum,
@@ -25396,8 +28398,8 @@ inline WidenFloat8 float8_named(std::string_view code) {
   bf16 table[256];
   for (std::uint32_t code = 0; code < 256; ++code) table[code] = bf16(widen(code));
   Ref<Body> result = allocate(DType::bf16, codes.shape, LayoutKind::contiguous);
-  auto* const values = reinterpret_cast<bf16*>(result->data);
-  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data[at])];
+  auto* const values = reinterpret_cast<bf16*>(result->data());
+  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data()[at])];
   return result;
 }
 
@@ -25456,9 +28458,8 @@ template <class Dict, class Notes>
   file.write(&length, sizeof length);
   file.write(header.data(), length);
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
-    const bool row_major = lies_as(body(tensor), LayoutKind::contiguous);
-    const Ref<Body> rows = row_major ? handle(tensor) : dense_copy(body(tensor), LayoutKind::contiguous);
-    file.write(rows->data, byte_count(rows->dtype, rows->shape));
+    const Ref<Body> rows = rows_on_host(body(tensor));
+    file.write(rows->data(), byte_count(rows->dtype, rows->shape));
   });
   file.commit();
 }
@@ -25490,14 +28491,24 @@ class SafetensorsReader {
     for (const auto& [span, entry] : entries_) {
       const Ref<Body> tensor = allocate(entry.dtype, entry.shape, LayoutKind::contiguous);
       const Index bytes = span.second - span.first;
-      file_.read(tensor->data, data_start_ + span.first, bytes);
+      file_.read(tensor->data(), data_start_ + span.first, bytes);
       for (Index at = 0; entry.dtype == DType::boolean && at < bytes; ++at) {
-        if (tensor->data[at] > std::byte{1})
+        if (tensor->data()[at] > std::byte{1})
           file_.reject({"has a bool in '", entry.name, "' that is neither 0 nor 1."});
       }
       result.emplace(entry.name, AnyTensor(entry.widen ? widened_float8(*tensor, entry.widen) : tensor));
     }
     return result;
+  }
+
+  /// Fills `to`, which is contiguous, from position `first` of the vector `name`, which must have `size` elements.
+  void read_part(const std::string& name, Index size, Index first, const Body& to) const {
+    for (const auto& [span, entry] : entries_) {
+      if (entry.name != name || entry.dtype != to.dtype || entry.shape != Shape{size}) continue;
+      const Index start = data_start_ + span.first + first * size_of(to.dtype);
+      return file_.read(to.data(), start, byte_count(to.dtype, to.shape));
+    }
+    file_.reject({"lacks '", name, "', expected a vector of ", size, " ", to.dtype, "."});
   }
 
   Notes metadata;
@@ -25630,6 +28641,8 @@ Notes load_safetensors_metadata(const detail::FileName& path) {
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -25677,8 +28690,7 @@ class BatchOrder {
 
   /// A stream of random numbers for the making of one batch, whichever thread does that.
   Generator generator_of(Index position) const {
-    const auto block = philox(seed_, (std::uint64_t{1} << 62) + static_cast<std::uint64_t>(position));
-    return Generator(block.word[0] << 32 | block.word[1]);
+    return Generator(branch_seed(Generator(seed_, std::uint64_t{1} << 62), static_cast<std::uint64_t>(position)));
   }
 
   template <class Dict>
@@ -25820,8 +28832,13 @@ namespace detail {
       fail("collate", {"'sample", trail.parent != nullptr ? "." : "", trail, "' has shape ", sample(k).shape(),
                        " in item ", k, " of the batch, expected ", first.shape, " as in item 0."});
     }
+    if (sample(k).device() != device_of(first)) {
+      fail("collate", {"'sample", trail.parent != nullptr ? "." : "", trail, "' is on ", sample(k).device(),
+                       " in item ", k, " of the batch, expected ", device_of(first), " as in item 0."});
+    }
   }
-  Ref<Body> batch = allocate(first.dtype, first.shape.inserted(0, count), layout);
+  check_has_values("collate", first);
+  Ref<Body> batch = allocate(first.dtype, first.shape.inserted(0, count), layout, device_of(first));
   const Strides strides = batch->strides.erased(0);
   for (Index k = 0; k < count; ++k) {
     copy_elements(*view_of(*batch, first.shape, strides, LayoutKind::strided, k * batch->strides[0]), body(sample(k)));
@@ -26036,6 +29053,8 @@ struct DataLoaderOptions {
   Index num_workers = 1;
   /// How many batches may be ahead, for each worker.
   Index prefetch_factor = 2;
+  /// Puts the batches' CPU tensors in pinned memory, from which a GPU copies them directly.
+  bool pin_memory = false;
 };
 
 }  // namespace data
@@ -26054,18 +29073,40 @@ class GeneratorScope {
   Generator previous_;
 };
 
+template <class X>
+void pin_tensors(X& batch) {
+  if constexpr (TensorHandle<X>) {
+    if constexpr (std::is_copy_assignable_v<X>) {
+      if (batch.defined() && batch.device().is_cpu()) batch = X(placed_on(body(batch), Device::cpu(), true, true));
+    }
+  } else if constexpr (Reflected<X>) {
+    for_each_field(batch, [](std::string_view /*name*/, auto& field) { pin_tensors(field); });
+  } else if constexpr (OptionalLike<X>) {
+    if (batch) pin_tensors(*batch);
+  } else if constexpr (requires { std::get<0>(batch); } && TupleLike<X>) {
+    std::apply([](auto&... part) { (pin_tensors(part), ...); }, batch);
+  } else if constexpr (MapLike<X> || ListLike<X>) {
+    for (auto&& item : batch) pin_tensors(item);
+  }
+}
+
 template <class D>
-auto make_batch(const D& dataset, const Array<Index>& picks, Generator generator) {
+auto make_batch(const D& dataset, const Array<Index>& picks, Generator generator, bool pinned) {
   const GeneratorScope seeded(generator);
   const NoGrad unrecorded;
+  const OnDevice as_on_a_worker(Device::cpu());
   std::vector<std::remove_cvref_t<decltype(dataset[Index{}])>> samples;
   samples.reserve(static_cast<std::size_t>(picks.size()));
   for (const Index pick : picks) samples.push_back(dataset[pick]);
-  if constexpr (requires { dataset.collate(std::move(samples)); }) {
-    return dataset.collate(std::move(samples));
-  } else {
-    return data::collate(samples);
-  }
+  auto batch = [&] {
+    if constexpr (requires { dataset.collate(std::move(samples)); }) {
+      return dataset.collate(std::move(samples));
+    } else {
+      return data::collate(samples);
+    }
+  }();
+  if (pinned) pin_tensors(batch);
+  return batch;
 }
 
 }  // namespace detail
@@ -26083,12 +29124,13 @@ class DataLoader : public detail::LoaderPosition<> {
   using Source = std::remove_cvref_t<D>;
 
  public:
-  using Batch = decltype(detail::make_batch(std::declval<const Source&>(), {}, Generator()));
+  using Batch = decltype(detail::make_batch(std::declval<const Source&>(), {}, Generator(), false));
 
   /// Keeps a temporary `dataset`, and refers to any other, which must not change while the loader lives.
   explicit DataLoader(D&& dataset, const DataLoaderOptions& options = {})
       : LoaderPosition("DataLoader", static_cast<Index>(dataset.size()), options),
         dataset_(std::forward<D>(dataset)),
+        pinned_(options.pin_memory),
         ahead_(checked_depth(options)),
         workers_(options.num_workers) {}
 
@@ -26098,7 +29140,7 @@ class DataLoader : public detail::LoaderPosition<> {
     order_.check_has_batches();
     if (!workers_.any()) {
       const Index position = position_++;
-      return detail::make_batch(dataset_, order_.samples_of(position), order_.generator_of(position));
+      return detail::make_batch(dataset_, order_.samples_of(position), order_.generator_of(position), pinned_);
     }
     if (jumps_ != jumps_seen_) {
       workers_.cancel();
@@ -26118,13 +29160,14 @@ class DataLoader : public detail::LoaderPosition<> {
 
  private:
   struct Request : detail::Errand {
-    Request(const Source& from, detail::Array<Index> wanted, Generator seeded)
-        : dataset(from), picks(std::move(wanted)), generator(seeded) {}
-    void run() override { batch.emplace(detail::make_batch(dataset, picks, generator)); }
+    Request(const Source& from, detail::Array<Index> wanted, Generator seeded, bool pins)
+        : dataset(from), picks(std::move(wanted)), generator(seeded), pinned(pins) {}
+    void run() override { batch.emplace(detail::make_batch(dataset, picks, generator, pinned)); }
 
     const Source& dataset;
     detail::Array<Index> picks;
     Generator generator;
+    bool pinned;
     std::optional<Batch> batch;
   };
 
@@ -26141,12 +29184,14 @@ class DataLoader : public detail::LoaderPosition<> {
   void submit_through(Index last) {
     for (; submitted_ <= last; ++submitted_) {
       detail::Ref<Request>& slot = ahead_[submitted_ % ahead_.size()];
-      slot = detail::Ref(new Request(dataset_, order_.samples_of(submitted_), order_.generator_of(submitted_)));
+      slot =
+          detail::Ref(new Request(dataset_, order_.samples_of(submitted_), order_.generator_of(submitted_), pinned_));
       workers_.submit(detail::Ref<detail::Errand>::share(slot.get()));
     }
   }
 
   D dataset_;
+  bool pinned_;
   /// Batch n waits at n modulo the size.
   detail::Array<detail::Ref<Request>> ahead_;
   Index submitted_ = 0, jumps_seen_ = 0;
@@ -26169,19 +29214,37 @@ DataLoader(D&&, const DataLoaderOptions& = {}) -> DataLoader<D>;
 #include <tuple>
 #include <type_traits>
 
+// ---- weft/gpu/batches.hpp
+namespace weft::detail::gpu {
+
+struct Batches {
+  /// batch[k] = rows[picks[k]], for dense views in one layout. `picks` is on the host, and in range.
+  virtual void pick_rows(const View& batch, const View& rows, const Index* picks) = 0;
+
+ protected:
+  ~Batches() = default;
+};
+
+}  // namespace weft::detail::gpu
+
 // ---- weft/data/tensor_loader.hpp
 namespace weft {
 namespace detail {
 
 /// Rows `picks` of a dense tensor, in which each row is one run of memory in either layout.
-[[gnu::noinline]] inline Ref<Body> pick_rows(const Body& source, const Array<Index>& picks) {
+[[gnu::noinline]] inline Ref<Body> pick_rows(const Body& source, const Array<Index>& picks, bool pinned) {
   check_has_values("TensorLoader", source);
-  Ref<Body> batch = allocate(source.dtype, source.shape.with(0, picks.size()), source.layout);
+  const Ref<Body> like = allocate(source.dtype, source.shape.with(0, picks.size()), source.layout, Device::meta());
+  Ref<Body> batch = allocate_like(*like, device_of(source), pinned && !is_on_gpu(source));
   const Index elements = source.shape.product(1, source.shape.rank()), bytes = elements * size_of(source.dtype);
+  if (is_on_gpu(source)) {
+    gpu::table<gpu::Batches>().pick_rows(gpu_view(*batch), gpu_view(source), picks.begin());
+    return batch;
+  }
+  std::byte *const to = batch->data(), *const from = source.data();
   parallel_for(bytes == 0 ? 0 : picks.size(), grain_for(elements), [&](Index begin, Index end) {
-    for (Index k = begin; k < end; ++k) {
-      std::memcpy(batch->data + k * bytes, source.data + picks[k] * bytes, static_cast<std::size_t>(bytes));
-    }
+    for (Index k = begin; k < end; ++k)
+      std::memcpy(to + k * bytes, from + picks[k] * bytes, static_cast<std::size_t>(bytes));
   });
   return batch;
 }
@@ -26210,6 +29273,8 @@ struct TensorLoaderOptions {
   bool drop_last = false;
   /// The order depends on this alone. The thread's generator is not used.
   std::uint64_t seed = 0;
+  /// Puts batches of CPU tensors in pinned memory, from which a GPU copies them directly.
+  bool pin_memory = false;
 };
 
 /// Batches of the rows of tensors that are in memory:
@@ -26223,18 +29288,21 @@ class TensorLoader : public detail::LoaderPosition<> {
  public:
   using Batch = std::tuple<Columns...>;
 
-  /// The tensors have one row for each sample. Dense ones are shared, not copied.
+  /// The tensors have one row for each sample. Dense ones are shared, not copied. Batches are on their device.
   template <class... X>
   explicit TensorLoader(const std::tuple<X...>& tensors, const TensorLoaderOptions& options = {})
       : LoaderPosition(op, std::apply([](const auto&... x) { return detail::count_rows(op, {x.shape()...}); }, tensors),
                        options),
-        columns_(std::apply([](const auto&... x) { return Batch(dense<Columns>(x)...); }, tensors)) {}
+        columns_(std::apply([](const auto&... x) { return Batch(dense<Columns>(x)...); }, tensors)),
+        pinned_(options.pin_memory) {}
 
   /// The next batch. One epoch runs on into the next.
   Batch next() {
     const detail::Array<Index> picks = order_.samples_of(position_);
     Batch batch = std::apply(
-        [&](const Columns&... column) { return Batch(Columns(detail::pick_rows(detail::body(column), picks))...); },
+        [&](const Columns&... column) {
+          return Batch(Columns(detail::pick_rows(detail::body(column), picks, pinned_))...);
+        },
         columns_);
     ++position_;
     return batch;
@@ -26253,6 +29321,7 @@ class TensorLoader : public detail::LoaderPosition<> {
   }
 
   Batch columns_;
+  bool pinned_;
 };
 
 template <class... X>
@@ -26267,8 +29336,10 @@ TensorLoader(const std::tuple<X...>&, const TensorLoaderOptions& = {})
 #include <string_view>
 
 // ---- weft/float8/codes.hpp
+#include <concepts>
 #include <cstdint>
 #include <limits>
+#include <string_view>
 
 // ---- weft/float8/scalar.hpp
 #include <concepts>
@@ -26311,71 +29382,125 @@ concept Float8Scalar = std::same_as<T, e4m3> || std::same_as<T, e5m2>;
 }  // namespace weft
 
 // ---- weft/float8/codes.hpp
-// Between tensors of numbers and tensors of float8 codes, which are bytes. Nothing here is recorded.
+// Between tensors of numbers and tensors of float8 codes, which are bytes. Autograd records nothing here.
 namespace weft {
 namespace detail {
 
 /// The code of x * scale, which is rounded to float and clamped to `limit` first. NaN stays.
 template <class Format>
 struct EncodeFloat8 {
-  float scale, limit;
+  float limit;
 
-  template <class Lane, int N>
-  [[gnu::always_inline]] kernels::Vec<u8, N> operator()(kernels::Vec<Lane, N> x) const {
-    using Floats = kernels::Vec<float, N>;
-    const Floats clamped = max(Floats(-limit), min(Floats(limit), kernels::convert<float>(x) * scale));
+  template <class Floats>
+  [[gnu::always_inline]] auto operator()(auto x, Floats scale) const {
+    return code_of(max(Floats(-limit), min(Floats(limit), convert<float>(x) * scale)));
+  }
+
+  template <int N>
+  [[gnu::always_inline]] static kernels::Vec<u8, N> code_of(kernels::Vec<float, N> x) {
     const kernels::Vec<std::uint32_t, N> codes =
-        Format::Format::template narrow<kernels::Native<std::uint32_t, N>>(clamped.raw);
+        Format::Format::template narrow<kernels::Native<std::uint32_t, N>>(x.raw);
     return kernels::convert<u8>(kernels::convert<std::uint16_t>(codes));
+  }
+  static auto code_of(gpu::formulas::Traced<float> x) {
+    using gpu::formulas::Operation;
+    return gpu::formulas::Traced<u8>::of(std::same_as<Format, e4m3> ? Operation::to_e4m3 : Operation::to_e5m2,
+                                         x.number);
   }
 };
 
 /// The value of a code, over `scale`.
 template <class Format, class T>
 struct DecodeFloat8 {
-  float scale;
+  [[gnu::always_inline]] auto operator()(auto codes, auto scale) const {
+    return convert<Compute<T>>(value_of(codes)) / convert<Compute<T>>(scale);
+  }
 
   template <int N>
-  [[gnu::always_inline]] kernels::Vec<Compute<T>, N> operator()(kernels::Vec<u8, N> codes) const {
+  [[gnu::always_inline]] static kernels::Vec<float, N> value_of(kernels::Vec<u8, N> codes) {
     // By two steps, as g++ converts lane by lane otherwise.
     const auto wide = kernels::convert<std::uint32_t>(kernels::convert<std::uint16_t>(codes));
-    const kernels::Vec<float, N> value = Format::Format::template widen<kernels::Native<float, N>>(wide.raw);
-    return kernels::convert<Compute<T>>(value) / scale;
+    return Format::Format::template widen<kernels::Native<float, N>>(wide.raw);
+  }
+  static auto value_of(gpu::formulas::Traced<u8> codes) {
+    using gpu::formulas::Operation;
+    return gpu::formulas::Traced<float>::of(std::same_as<Format, e4m3> ? Operation::from_e4m3 : Operation::from_e5m2,
+                                            codes.number);
   }
 };
 
+/// The scale that takes `peak` to the format's largest value.
+struct ScaleForPeak {
+  double largest;
+
+  template <class V>
+  auto operator()(V peak) const {
+    return convert<float>(largest / max(V(1e-12), peak));
+  }
+};
+
+/// One number with no axes. Scales are such tensors, so that the host need not wait for a GPU to learn them.
+template <class T>
+[[gnu::noinline]] Tensor<T> number_on(Device device, T value) {
+  Tensor<T> result(allocate(dtype_of<T>, {}, LayoutKind::contiguous, device));
+  fill_elements(body(result), &value);
+  return result;
+}
+
+/// `x` broadcast to `shape`, for map().
+template <class T>
+[[gnu::noinline]] DynTensor<T> repeated_to(const Shape& shape, const TensorBase& x) {
+  const Strides strides = broadcast_strides("float8", x.shape(), body(x).strides, shape);
+  return DynTensor<T>(view_of(body(x), shape, strides, LayoutKind::strided));
+}
+
 /// The largest magnitude in `x`, or NaN if it holds one.
 template <class T>
-[[gnu::noinline]] double largest_magnitude(const DynTensor<T>& x) {
-  constexpr Index block = 1 << 14;
+[[gnu::noinline]] Tensor<double> largest_magnitude(const DynTensor<T>& x) {
+  if (x.device().is_meta()) return number_on<double>(x.device(), 0);
   const Ref<Body> packed = is_dense(x.layout()) ? handle(x) : lying_as(x, LayoutKind::contiguous);
-  const T* const data = reinterpret_cast<const T*>(packed->data);
+  if (is_on_gpu(*packed)) return Tensor<double>(norm_on_gpu(*packed, std::numeric_limits<double>::infinity()));
+  constexpr Index block = 1 << 14;
+  const T* const data = reinterpret_cast<const T*>(packed->data());
   const Index size = x.numel();
   const Array<double> peaks(ceil_div(size, block));
   parallel_for(peaks.size(), 4, [&](Index begin, Index end) {
     for (Index k = begin; k < end; ++k)
       peaks[k] = kernels::dense_peak(data + k * block, smaller(block, size - k * block));
   });
-  return kernels::dense_peak(peaks.begin(), peaks.size());
+  return number_on(x.device(), kernels::dense_peak(peaks.begin(), peaks.size()));
 }
+
+/// The same as an op, which a compiled graph can put off.
+struct LargestMagnitude {
+  static constexpr std::string_view name = "largest_magnitude";
+  static constexpr bool differentiable = false, runs_on_meta = true, runs_on_gpu = true;
+
+  template <class T>
+  DynTensor<double> forward(const DynTensor<T>& x) const {
+    return largest_magnitude(x);
+  }
+};
 
 /// The scale that takes the largest magnitude in `x` to the format's largest value. An infinity gives 0 and a NaN
 /// gives NaN, and with either every element reads as NaN.
 template <class Format, class T>
-float dynamic_scale(const DynTensor<T>& x) {
-  if (x.device().is_meta()) return 1;
-  const double peak = largest_magnitude(x);
-  return static_cast<float>(static_cast<double>(Format::max()) / (peak < 1e-12 ? 1e-12 : peak));
+[[gnu::noinline]] Tensor<float> dynamic_scale(const DynTensor<T>& x) {
+  const auto peak = dispatch<DynTensor<double>>(LargestMagnitude{}, x);
+  return Tensor<float>(map<float>(LayoutKind::contiguous, ScaleForPeak{Format::max()}, peak));
 }
 
 template <class Format, class T>
-[[gnu::noinline]] Tensor<u8> encode_float8(const DynTensor<T>& x, float scale, float limit = Format::max()) {
-  return Tensor<u8>(map<u8>(LayoutKind::contiguous, EncodeFloat8<Format>{scale, limit}, x));
+[[gnu::noinline]] Tensor<u8> encode_float8(const DynTensor<T>& x, const Tensor<float>& scale,
+                                           float limit = Format::max()) {
+  return Tensor<u8>(
+      map<u8>(LayoutKind::contiguous, EncodeFloat8<Format>{limit}, x, repeated_to<float>(x.shape(), scale)));
 }
 
 template <class Format, class T>
-[[gnu::noinline]] Tensor<T> decode_float8(const DynTensor<u8>& codes, float scale) {
-  return Tensor<T>(map<T>(LayoutKind::contiguous, DecodeFloat8<Format, T>{scale}, codes));
+[[gnu::noinline]] Tensor<T> decode_float8(const DynTensor<u8>& codes, const Tensor<float>& scale) {
+  return Tensor<T>(
+      map<T>(LayoutKind::contiguous, DecodeFloat8<Format, T>{}, codes, repeated_to<float>(codes.shape(), scale)));
 }
 
 }  // namespace detail
@@ -26383,7 +29508,8 @@ template <class Format, class T>
 /// `Format(x).bits` for each element, with no scale: what PyTorch's cast to that type stores.
 template <Float8Scalar Format, Floating T, LayoutPolicy Layout>
 Tensor<u8> float8_codes(const Tensor<T, Layout>& x) {
-  return detail::encode_float8<Format, T>(to_layout<any_layout>(x), 1, std::numeric_limits<float>::infinity());
+  return detail::encode_float8<Format, T>(to_layout<any_layout>(x), detail::number_on(x.device(), 1.0F),
+                                          std::numeric_limits<float>::infinity());
 }
 
 }  // namespace weft
@@ -26392,8 +29518,8 @@ Tensor<u8> float8_codes(const Tensor<T, Layout>& x) {
 #include <string_view>
 
 // ---- weft/float8/stored_linear.hpp
-// linear() with a weight that is stored as float8. Each thread decodes a few rows at a time, so the whole weight never
-// exists in T.
+// linear() with a weight that is stored as float8. On the CPU each thread decodes a few rows at a time, so the whole
+// weight never exists in T. On a GPU it does, for the length of the call.
 namespace weft::detail {
 
 /// The sizes of linear() as one matrix product, and the shape of its result.
@@ -26413,9 +29539,10 @@ struct LinearSizes {
 template <class Format, class T>
 [[gnu::noinline]] void decode_run(const u8* codes, T* values, Index count, float scale) {
   constexpr int width = kernels::lanes<T>;
-  const DecodeFloat8<Format, T> decode{scale};
+  const DecodeFloat8<Format, T> decode;
+  const kernels::Vec<float, width> divisor = scale;
   for (Index at = 0; at < count; at += width) {
-    kernels::store(values + at, decode(kernels::load<u8, width>(codes + at, count - at)), count - at);
+    kernels::store(values + at, decode(kernels::load<u8, width>(codes + at, count - at), divisor), count - at);
   }
 }
 
@@ -26431,9 +29558,9 @@ template <class T>
   kernels::Gemm<Compute<T>> whole{rows,
                                   outputs,
                                   inputs,
-                                  {reinterpret_cast<T*>(body(result).data), outputs, 1},
-                                  {reinterpret_cast<T*>(dense_x->data), inputs, 1},
-                                  {reinterpret_cast<T*>(dense_x->data), 0, 0}};
+                                  {reinterpret_cast<T*>(body(result).data()), outputs, 1},
+                                  {reinterpret_cast<T*>(dense_x->data()), inputs, 1},
+                                  {reinterpret_cast<T*>(dense_x->data()), 0, 0}};
   if (bias.defined()) whole.addend = {bias.data(), 0, bias.numel() == 1 ? 0 : bias.strides()[0]};
   const AutocastKernels* const rounding = rounding_for<T>();
   whole.a = whole.a.rounded(rounding);
@@ -26458,20 +29585,40 @@ template <class T>
   return result;
 }
 
+/// linear() on the CPU, with a weight that is given as its codes and their scale.
+template <class Format>
+struct LinearOnCodes {
+  static constexpr std::string_view name = "linear";
+  static constexpr bool differentiable = false, autocasts = true, runs_on_meta = true;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<u8>& codes, const DynTensor<float>& scale,
+                       const DynTensor<T>& bias) const {
+    if (modes.device.is_meta()) return fresh<T>(LinearSizes(x.shape(), codes.shape()).result, LayoutKind::contiguous);
+    return linear_by_slabs<T>(x, Tensor<u8>(packed(codes)), scale.item(), bias, decode_run<Format, T>);
+  }
+};
+
 /// Its weight is a wrapper of `Subclass` in the guise of a DynTensor, so the graph keeps only the codes.
 template <class Subclass, class Format>
 struct StoredLinear {
   static constexpr std::string_view name = "linear";
   static constexpr Saves saves = Linear::saves;
   static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
+  /// A compiled graph cannot hold a wrapper, so it records the ops that forward calls.
+  static constexpr bool only_maps = true;
 
   Linear plain;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& x, const DynTensor<T>& weight, const DynTensor<T>& bias) const {
     const auto parts = unwrap(Tensor<T, wrapper<Subclass>>(handle(weight)));
-    if (!parts.codes().defined()) return plain.forward<T>(x, parts.exact, bias);
-    return linear_by_slabs<T>(x, parts.codes(), parts.scale.item(), bias, decode_run<Format, T>);
+    if (!parts.codes().defined()) return dispatch<DynTensor<T>>(plain, x, parts.exact, bias);
+    if (modes.device.is_cpu())
+      return dispatch<DynTensor<T>>(LinearOnCodes<Format>{}, x, parts.codes(), parts.scale, bias);
+    return dispatch<DynTensor<T>>(plain, x, decode_float8<Format, T>(parts.codes(), parts.scale), bias);
   }
 
   template <class T>
@@ -26497,11 +29644,9 @@ template <class X>
 concept PlainValued = !WrappedResults<typename X::layout_type>;
 
 template <class Subclass, class T>
-PartsOf<Subclass, T> float8_parts(const Tensor<u8>& codes, float scale) {
-  const Tensor<float> stored(allocate(DType::f32, {}, LayoutKind::contiguous, codes.device()));
-  fill_elements(body(stored), &scale);
-  if constexpr (std::same_as<Subclass, Float8<e4m3>>) return {codes, {}, stored, {}};
-  return {{}, codes, stored, {}};
+PartsOf<Subclass, T> float8_parts(const Tensor<u8>& codes, const Tensor<float>& scale) {
+  if constexpr (std::same_as<Subclass, Float8<e4m3>>) return {codes, {}, scale, {}};
+  return {{}, codes, scale, {}};
 }
 
 inline float checked_float8_scale(std::string_view op, double scale) {
@@ -26538,14 +29683,14 @@ struct Float8 {
   template <class T>
   static Parts<T> from_plain(const DynTensor<T>& x) {
     if (x.rank() < 2) return {{}, {}, {}, clone(to_layout<contiguous>(x))};
-    const float scale = detail::dynamic_scale<Format>(x);
+    const Tensor<float> scale = detail::dynamic_scale<Format>(x);
     return detail::float8_parts<Float8, T>(detail::encode_float8<Format>(x, scale), scale);
   }
 
   template <class T>
   static Tensor<T> to_plain(const Parts<T>& parts) {
     if (parts.exact.defined()) return clone(parts.exact);
-    return detail::decode_float8<Format, T>(parts.codes(), parts.scale.device().is_meta() ? 1 : parts.scale.item());
+    return detail::decode_float8<Format, T>(parts.codes(), parts.scale);
   }
 
   static auto rule(const Op auto& op, const auto&... operands) { return on_plain_values<Float8>(op, operands...); }
@@ -26561,7 +29706,7 @@ struct Float8 {
 namespace detail {
 
 template <class Format, class T>
-Tensor<T, wrapper<Float8<Format>>> quantize(const DynTensor<T>& x, float scale) {
+Tensor<T, wrapper<Float8<Format>>> quantize(const DynTensor<T>& x, const Tensor<float>& scale) {
   using S = Float8<Format>;
   return Tensor<T, wrapper<S>>(recode<T>(
       x, [&] { return unrecorded_wrapper<S, T>(float8_parts<S, T>(encode_float8<Format>(x, scale), scale)); }));
@@ -26579,15 +29724,17 @@ Tensor<T, wrapper<Float8<Format>>> to_float8(const Tensor<T, Layout>& x) {
 /// The same with a scale of your own. What is then too large saturates, in either format.
 template <Float8Scalar Format, Floating T, LayoutPolicy Layout>
 Tensor<T, wrapper<Float8<Format>>> to_float8(const Tensor<T, Layout>& x, double scale) {
-  return detail::quantize<Format, T>(to_layout<any_layout>(x), detail::checked_float8_scale("to_float8", scale));
+  return detail::quantize<Format, T>(to_layout<any_layout>(x),
+                                     detail::number_on(x.device(), detail::checked_float8_scale("to_float8", scale)));
 }
 
 /// The tensor whose elements are Format::from_bits(code) / scale. It shares the memory of contiguous `codes`.
 template <Float8Scalar Format, Floating T = float, LayoutPolicy Layout>
 Tensor<T, wrapper<Float8<Format>>> from_float8_codes(const Tensor<u8, Layout>& codes, double scale = 1) {
   using S = Float8<Format>;
-  return wrap<S>(detail::float8_parts<S, T>(to_layout<contiguous>(codes),
-                                            detail::checked_float8_scale("from_float8_codes", scale)));
+  return wrap<S>(detail::float8_parts<S, T>(
+      to_layout<contiguous>(codes),
+      detail::number_on(codes.device(), detail::checked_float8_scale("from_float8_codes", scale))));
 }
 
 /// The values that `x` stands for, as a contiguous tensor.
@@ -26608,23 +29755,23 @@ namespace detail {
 /// A matrix of codes, with their values as bf16, which holds every float8 number exactly.
 struct Float8Matrix {
   template <class Format>
-  static Float8Matrix of(const DynTensor<u8>& codes, float scale, Index columns) {
-    return {decode_float8<Format, bf16>(codes, 1), 1 / scale, columns, 1};
+  static Float8Matrix of(const DynTensor<u8>& codes, const DynTensor<float>& scale, Index columns) {
+    const auto reciprocal = [](auto x) { return 1 / x; };
+    return {decode_float8<Format, bf16>(codes, number_on(codes.device(), 1.0F)),
+            map<float>(LayoutKind::contiguous, reciprocal, scale), columns, 1};
   }
   Float8Matrix transposed() const { return {values, unit, column_stride, row_stride}; }
 
   Tensor<bf16> values;
   /// The reciprocal of the scale.
-  float unit;
+  DynTensor<float> unit;
   Index row_stride, column_stride;
 };
 
 struct Unscale {
-  float first, second;
-
-  template <class Lane, int N>
-  kernels::Vec<Lane, N> operator()(kernels::Vec<float, N> sum, kernels::Vec<Lane, N> addend) const {
-    return kernels::convert<Lane>(sum * first * second) + addend;
+  template <class V>
+  V operator()(auto sum, auto first, auto second, V addend) const {
+    return convert<typename V::Lane>(sum * first * second) + addend;
   }
 };
 
@@ -26638,11 +29785,17 @@ template <class T>
     return kernels::InputMatrix<float>(m.values.data(), m.row_stride, m.column_stride).rounded(rounding_for<bf16>());
   };
   const DynTensor<float> sums = fresh<float>(shape, LayoutKind::contiguous);
-  kernels::gemm<float>({rows, columns, depth, {sums.data(), columns, 1}, view(a), view(b)});
-  const Ref<Body> term = addend.defined() ? handle(addend) : allocate_zeros(dtype_of<T>, {}, LayoutKind::contiguous);
-  const Strides repeated = broadcast_strides("linear", term->shape, term->strides, shape);
-  return map<T>(LayoutKind::contiguous, Unscale{a.unit, b.unit}, sums,
-                DynTensor<T>(view_of(*term, shape, repeated, LayoutKind::strided)));
+  if (sums.device().is_cpu()) {
+    kernels::gemm<float>({rows, columns, depth, {sums.data(), columns, 1}, view(a), view(b)});
+  } else if (sums.device().is_cuda() && sums.numel() != 0) {
+    const ProductShape product{
+        {rows, a.row_stride, 0, columns}, {columns, 0, b.column_stride, 1}, {depth, a.column_stride, b.row_stride, 0}};
+    gpu::table<gpu::Products>().multiply(product, DType::bf16, gpu_view(a.values), gpu_view(b.values), {},
+                                         gpu_view(sums));
+  }
+  const DynTensor<T> term = addend.defined() ? addend : fresh_zeros<T>({}, LayoutKind::contiguous);
+  return map<T>(LayoutKind::contiguous, Unscale{}, sums, repeated_to<float>(shape, a.unit),
+                repeated_to<float>(shape, b.unit), repeated_to<T>(shape, term));
 }
 
 /// linear() on the e4m3 codes of x and the weight, which are all that it saves. The floating operands are there to
@@ -26650,27 +29803,32 @@ template <class T>
 struct ScaledLinear {
   static constexpr std::string_view name = "float8_linear";
   static constexpr Saves saves = Saves::index_inputs;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
 
-  float x_scale, weight_scale;
+  /// For backward. Forward has them as operands, so that a compiled graph knows what it reads.
+  Tensor<float> x_scale, weight_scale;
 
   template <class T>
   DynTensor<T> forward(const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/, const DynTensor<T>& bias,
-                       const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+                       const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes, const DynTensor<float>& of_x,
+                       const DynTensor<float>& of_weight) const {
     const LinearSizes n(x_codes.shape(), weight_codes.shape());
-    return scaled_product<T>(n.result, n.rows, n.outputs, n.inputs, Float8Matrix::of<e4m3>(x_codes, x_scale, n.inputs),
-                             Float8Matrix::of<e4m3>(weight_codes, weight_scale, n.inputs).transposed(), bias);
+    return scaled_product<T>(n.result, n.rows, n.outputs, n.inputs, Float8Matrix::of<e4m3>(x_codes, of_x, n.inputs),
+                             Float8Matrix::of<e4m3>(weight_codes, of_weight, n.inputs).transposed(), bias);
   }
 
   template <class T>
   void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& /*x*/, const DynTensor<T>& /*weight*/,
-                const DynTensor<T>& /*bias*/, const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes) const {
+                const DynTensor<T>& /*bias*/, const DynTensor<u8>& x_codes, const DynTensor<u8>& weight_codes,
+                const auto&... /*scales*/) const {
     if (is_differentiating()) {
       fail(name, {"its backward rounds the gradient, so it has no higher derivative and no jvp.\nUse plain weights."});
     }
     if (result.needs(2)) result.set(2, sum_to_size(grad, result.shape(2)));
     if (!result.needs(0) && !result.needs(1)) return;
     const LinearSizes n(x_codes.shape(), weight_codes.shape());
-    const float scale = dynamic_scale<e5m2>(grad);
+    const Tensor<float> scale = dynamic_scale<e5m2>(grad);
     const auto slope = Float8Matrix::of<e5m2>(encode_float8<e5m2>(grad, scale), scale, n.outputs);
     if (result.needs(0)) {
       result.set(0, scaled_product<T>(x_codes.shape(), n.rows, n.inputs, n.outputs, slope,
@@ -26688,7 +29846,7 @@ template <class T>
                                              const DynTensor<T>& bias) {
   const ScaledLinear op{dynamic_scale<e4m3>(x), dynamic_scale<e4m3>(weight)};
   return dispatch<DynTensor<T>>(op, x, weight, bias, encode_float8<e4m3>(x, op.x_scale),
-                                encode_float8<e4m3>(weight, op.weight_scale));
+                                encode_float8<e4m3>(weight, op.weight_scale), op.x_scale, op.weight_scale);
 }
 
 }  // namespace detail
@@ -26725,5 +29883,9998 @@ struct Float8Training {
     return detail::scaled_linear<T>(detail::erased(x), detail::erased(weight), detail::erased(bias));
   }
 };
+
+}  // namespace weft
+
+// ---- weft/distributed/collectives.hpp
+#include <string_view>
+
+// ---- weft/distributed/group/group.hpp
+#include <string>
+#include <utility>
+
+// ---- weft/distributed/group/start.hpp
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+// ---- weft/distributed/group/job.hpp
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+// ---- weft/distributed/group/meeting.hpp
+#include <cstddef>
+#include <cstring>
+
+// ---- weft/distributed/group/line.hpp
+#include <cstddef>
+#include <string>
+#include <utility>
+
+// ---- weft/distributed/group/header.hpp
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// ---- weft/core/collective.hpp
+#include <cstdint>
+#include <string_view>
+
+namespace weft::dist {
+
+/// How a collective combines the ranks' elements. For bool, sum and max are "or", and product and min are "and".
+enum class Reduce : std::uint8_t { sum, avg, product, min, max };
+
+constexpr std::string_view to_string(Reduce op) {
+  constexpr const char* names[] = {"sum", "avg", "product", "min", "max"};
+  return names[static_cast<int>(op)];
+}
+
+}  // namespace weft::dist
+
+namespace weft::detail {
+
+/// All that a group can do. Every call of one goes through start_collective.
+enum class Collective : std::uint8_t {
+  all_reduce,
+  reduce_scatter,
+  broadcast,
+  all_gather,
+  all_to_all,
+  send,
+  receive,
+  barrier,
+  split
+};
+
+inline constexpr std::string_view collective_names[] = {
+    "all_reduce", "reduce_scatter", "broadcast", "all_gather", "all_to_all", "send", "receive", "barrier", "split"};
+
+constexpr std::string_view to_string(Collective kind) { return collective_names[static_cast<int>(kind)]; }
+
+constexpr bool reduces(Collective kind) { return kind <= Collective::reduce_scatter; }
+constexpr bool is_pairwise(Collective kind) { return kind == Collective::send || kind == Collective::receive; }
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/header.hpp
+namespace weft::detail {
+
+/// What the ranks compare before any element moves. It travels as bytes.
+struct Header {
+  /// Counts the calls that were refused too, so that the next is not paired with the others' last.
+  Index sequence = 0;
+  Collective kind = Collective::barrier;
+  DType dtype = DType::u8;
+  bool on_gpu = false;
+  dist::Reduce op = dist::Reduce::sum;
+  int root = 0;
+  /// Of the tensor that a rank puts in.
+  Shape shape;
+  std::uint64_t label_hash = 0;
+  /// The label's start, for messages.
+  char label[96] = {};
+
+  void set_label(std::string_view text) {
+    for (const char letter : text) label_hash = (label_hash + 1) * 0x100000001B3U ^ static_cast<unsigned char>(letter);
+    text.copy(label, sizeof label - 1);
+  }
+
+  bool matches(const Header& other) const {
+    return sequence == other.sequence && (kind == other.kind || is_pairwise(kind)) && dtype == other.dtype &&
+           on_gpu == other.on_gpu && op == other.op && root == other.root && shape == other.shape &&
+           label_hash == other.label_hash;
+  }
+};
+
+/// "all_reduce(float [2, 3], sum) for 'FSDP unit blocks.3'".
+[[gnu::cold]] inline std::string to_string(const Header& header) {
+  std::string text(to_string(header.kind));
+  if (header.kind < Collective::barrier) {
+    text += concat({"(", header.dtype, " ", header.shape, header.on_gpu ? " on a GPU" : ""});
+    if (reduces(header.kind)) text += concat({", ", header.op});
+    if (header.kind == Collective::broadcast) text += concat({", root ", header.root});
+    text += ')';
+  }
+  if (header.label[0] != '\0') text += concat({" for '", header.label, "'"});
+  return text;
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/transport.hpp
+#include <atomic>
+#include <cstddef>
+#include <string>
+
+// ---- weft/gpu/collectives.hpp
+#include <cstddef>
+#include <string>
+
+// ---- weft/gpu/collectives.hpp
+// Collectives run on streams of their own, beside the device's other work. Milestones put the two in order.
+namespace weft::detail::gpu {
+
+/// A point in a stream.
+struct Milestone : Counted {
+  virtual bool reached() const = 0;
+  /// The device's other work from now on starts after this point. The host does not wait.
+  virtual void hold_back() const noexcept = 0;
+};
+
+/// A collective that the ranks have agreed on.
+struct Exchange {
+  Collective kind;
+  dist::Reduce op;
+  int root;
+  /// Row-major and not empty. They are apart, or the smaller is this rank's piece of the other.
+  View out, in;
+  /// If defined, `source` is copied to `in` first, and `out` to `target` last.
+  View source, target;
+  /// As many elements as workspace_size says.
+  View workspace;
+  /// For messages.
+  std::string description;
+};
+
+/// Whom a communicator answers to, from a thread of its own.
+struct Supervisor {
+  /// In seconds, for each wait.
+  virtual double timeout() const = 0;
+  /// Tells the other ranks that this one does no more, and why. Only the first call counts.
+  virtual void leave(const std::string& reason) = 0;
+
+ protected:
+  ~Supervisor() = default;
+};
+
+/// The GPUs of a group's ranks. It aborts what fails or takes too long, so no stream waits for it for ever.
+struct Communicator : Counted {
+  /// Queues `exchange` to start at `ready`. `end` gets the point after all that was queued, even if this throws.
+  /// Ask fault() whether it has worked.
+  virtual void enqueue(const Exchange& exchange, const Ref<Milestone>& ready, Ref<Milestone>& end) = 0;
+  /// Why it has aborted, or nothing.
+  virtual std::string fault() = 0;
+};
+
+struct Collectives {
+  /// What one rank makes, and all connect with.
+  struct Invitation {
+    std::byte bytes[128];
+  };
+
+  virtual Invitation invite() = 0;
+  /// Every rank calls it at once. `supervisor` outlives the result, and `name` is the rank's in messages.
+  virtual Ref<Communicator> connect(const Invitation& invitation, int rank, int ranks, Device device,
+                                    Supervisor& supervisor, const std::string& name) = 0;
+  /// The point that the device's other work has been queued to.
+  virtual Ref<Milestone> mark(Device device) = 0;
+  virtual Index workspace_size(Collective kind, dist::Reduce op, const View& in, int ranks) = 0;
+
+ protected:
+  ~Collectives() = default;
+};
+
+}  // namespace weft::detail::gpu
+
+// ---- weft/distributed/group/transport.hpp
+namespace weft {
+namespace dist {
+
+/// A length of time, from a number of seconds or from any std::chrono::duration.
+struct Seconds {
+  constexpr Seconds(double seconds) : count(seconds) {}
+  template <class Duration, class Period = typename Duration::period>
+  constexpr Seconds(Duration duration) : count(static_cast<double>(duration.count()) * Period::num / Period::den) {}
+
+  double count;
+};
+
+struct GroupOptions {
+  /// How long a rank waits for another before it gives up.
+  Seconds timeout = 600;
+};
+using SpawnOptions = GroupOptions;
+
+}  // namespace dist
+
+namespace detail {
+
+inline double checked_timeout(std::string_view op, const dist::GroupOptions& options) {
+  const double seconds = options.timeout.count;
+  if (!(seconds > 0)) fail(op, {"'timeout' is ", seconds, " s, expected more than 0."});
+  return seconds;
+}
+
+/// One message to or from another rank. Those with the same ends and tag arrive in order.
+struct Parcel {
+  int peer = 0;
+  int tag = 0;
+  bool outgoing = false;
+  std::byte* data = nullptr;
+  Index bytes = 0;
+  bool done = false;
+};
+
+/// One rank's connection to all the others, which its groups share. It only moves bytes and tells who has left: the
+/// checks and the algorithms are written once, above it. Any thread may call it.
+class Transport : public Counted, public gpu::Supervisor {
+ public:
+  using Combine = void (*)(dist::Reduce, DType, std::byte*, const std::byte* const*, int, Index);
+
+  Transport(int own_rank, int ranks, double seconds, Combine kernel)
+      : rank(own_rank), size(ranks), combine(kernel), timeout_(seconds) {}
+
+  /// Carries these out together. A send is done only once its peer is taking it. This returns early, with no more to
+  /// be written, when the time is up, or when this rank or the peer of one that is not done has left.
+  virtual void transfer(Parcel* transfers, int count) = 0;
+  /// Empty unless `peer`, which may be this rank, is known to have left.
+  virtual std::string farewell_of(int peer) = 0;
+  /// Gets the owner of the memory of a transfer that failed, in case that could not be withdrawn.
+  virtual void keep_alive(Ref<Counted> /*buffers*/) {}
+
+  /// A tag that no other group of this rank receives on, and the two after it. The world's is 0.
+  int take_tags() { return next_tag_.fetch_add(3); }
+
+  double timeout() const final { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(double seconds) { timeout_.store(seconds, std::memory_order_relaxed); }
+
+  const int rank, size;
+  /// The kernel of reductions. Whoever makes a transport passes it, so that other programs do not compile it.
+  const Combine combine;
+  /// Longer runs of bytes are split, as MPI counts in `int`.
+  Index largest_message = Index{1} << 30;
+  /// How many threads have nothing to do until a transfer ends. A transport that polls is then in a hurry.
+  std::atomic<int> waiters{0};
+
+ private:
+  std::atomic<double> timeout_;
+  std::atomic<int> next_tag_{3};
+};
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/distributed/group/line.hpp
+namespace weft::detail {
+
+/// An error that comes from between the ranks, and so may be the mere echo of another rank's.
+class GroupFault : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A rank of the world, and the tag on which it listens.
+struct Member {
+  int rank = 0;
+  int tag = 0;
+};
+
+struct Bytes {
+  std::byte* data = nullptr;
+  Index size = 0;
+};
+
+/// Ranks that take each step together: a group, or the two ends of sends in one direction. All faults are found here.
+class Line {
+ public:
+  Line(Ref<Transport> transport, Array<Member> members, int place)
+      : transport_(std::move(transport)), members_(std::move(members)), place_(place) {}
+
+  Transport& transport() const { return *transport_; }
+  const Member& member(int place) const { return members_[place]; }
+  int place() const { return place_; }
+  int size() const { return static_cast<int>(members_.size()); }
+
+  /// Sends `to(k)` to each other member k, and receives `from(k)`.
+  void exchange(const Header& call, FunctionRef<Bytes(int)> to, FunctionRef<Bytes(int)> from) const {
+    const Index limit = transport_->largest_message;
+    const Array<Parcel> transfers(2 * Index{size()});
+    for (Index offset = 0;; offset += limit) {
+      int count = 0;
+      const auto add = [&](int peer, int tag, bool outgoing, Bytes bytes) {
+        if (bytes.size <= offset) return;
+        transfers[count++] = {peer, tag, outgoing, bytes.data + offset, smaller(bytes.size - offset, limit)};
+      };
+      // Each starts with its neighbour, so that they do not all turn to rank 0 at once.
+      for (int step = 1; step < size(); ++step) {
+        const int before = (place_ + size() - step) % size(), after = (place_ + step) % size();
+        add(members_[before].rank, members_[place_].tag, false, from(before));
+        add(members_[after].rank, members_[after].tag, true, to(after));
+      }
+      if (count == 0) return;
+      transport_->transfer(transfers.begin(), count);
+      for (int k = 0; k < count; ++k) {
+        if (!transfers[k].done) fail_call(call, why_unfinished(call, transfers.begin(), count));
+      }
+    }
+  }
+
+  /// Throws, on every member, unless all make the same call. `headers` has a place for each, and this rank's is set.
+  void agree(const Array<Header>& headers) const {
+    const Header& call = headers[place_];
+    const std::string farewell = transport_->farewell_of(transport_->rank);
+    if (!farewell.empty()) fail_call(call, concat({"the group can no longer be used: ", farewell}));
+    const auto slot = [&](int place) { return Bytes{reinterpret_cast<std::byte*>(&headers[place]), sizeof(Header)}; };
+    const auto own = [&](int /*place*/) { return slot(place_); };
+    exchange(call, own, slot);
+    for (int place = 1; place < size(); ++place) {
+      if (!headers[0].matches(headers[place])) fail_call(call, disagreement(headers[0], headers[place], place));
+    }
+  }
+
+  /// Leaves, which fails every group of this rank, and in turn those who wait for it. Then throws.
+  [[noreturn, gnu::cold]] void fail_call(const Header& call, const std::string& cause) const {
+    transport_->leave(cause);
+    throw GroupFault(concat({"weft::", call.kind, ": ", cause}));
+  }
+
+ private:
+  [[gnu::cold]] std::string disagreement(const Header& first, const Header& other, int place) const {
+    const auto side = [&](const Header& header, int at) {
+      return concat({"rank ", members_[at].rank, " called ", header,
+                     first.sequence == other.sequence ? "" : concat({" as its call ", header.sequence})});
+    };
+    return concat({side(first, 0), ", but ", side(other, place), ".\nEvery rank must make the same calls in turn."});
+  }
+
+  [[gnu::cold]] std::string why_unfinished(const Header& call, const Parcel* transfers, int count) const {
+    if (std::string own = transport_->farewell_of(transport_->rank); !own.empty()) return own;
+    const Array<bool> missing(transport_->size);
+    for (int k = 0; k < count; ++k) {
+      if (transfers[k].done) continue;
+      if (std::string farewell = transport_->farewell_of(transfers[k].peer); !farewell.empty()) return farewell;
+      missing[transfers[k].peer] = true;
+    }
+    std::string ranks;
+    for (int rank = 0; rank < transport_->size; ++rank) {
+      if (missing[rank]) ranks += concat({ranks.empty() ? "rank " : " and rank ", rank});
+    }
+    return concat({ranks, " did not answer ", call, " within the timeout of ", transport_->timeout(),
+                   " s.\nA rank that is silent has died, stalled, or is waiting in another call."});
+  }
+
+  Ref<Transport> transport_;
+  Array<Member> members_;
+  int place_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/route.hpp
+namespace weft::detail {
+
+/// The memory that a collective works on. Elements travel in row-major order, so ranks need not agree on a layout, and
+/// a tensor that lies otherwise goes through a copy.
+struct Route {
+  /// Row-major. They are apart, or the smaller is this rank's piece of the other.
+  Ref<Body> out, in;
+  /// Unless null, `source` must be copied to `in` first, and `out` to `target` last.
+  Ref<Body> source, target;
+
+  Route() = default;
+
+  /// `place` is this rank's. A call that works in place gives one body twice.
+  [[gnu::noinline]] Route(const Header& call, int place, const Ref<Body>& to, const Ref<Body>& from) {
+    const bool in_place = to.get() == from.get(),
+               broadcasts = call.kind == Collective::broadcast || is_pairwise(call.kind);
+    const bool reads = !broadcasts || place == call.root, writes = !broadcasts || place != call.root || !in_place;
+    out = is_row_major(*to) ? to : room_for(*to);
+    if (!reads || (in_place && call.kind != Collective::all_to_all)) {
+      in = out;
+    } else {
+      in = is_row_major(*from) && !clash(call.kind, place, *out, *from) ? from : room_for(*from);
+    }
+    if (reads && in.get() != from.get()) source = from;
+    if (writes && out.get() != to.get()) target = to;
+  }
+
+ private:
+  static bool is_row_major(const Body& body) { return lies_as(body, LayoutKind::contiguous); }
+  static Ref<Body> room_for(const Body& like) {
+    return allocate(like.dtype, like.shape, LayoutKind::contiguous, device_of(like));
+  }
+
+  /// Whether writing `out` would spoil `in` before it has been read.
+  static bool clash(Collective kind, int place, const Body& out, const Body& in) {
+    if (!may_overlap(out, in)) return false;
+    const Index before = place * smaller(out.shape.numel(), in.shape.numel()) * size_of(in.dtype);
+    if (kind == Collective::all_gather) return in.address() != out.address() + before;
+    return kind != Collective::reduce_scatter || out.address() != in.address() + before;
+  }
+};
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/meeting.hpp
+namespace weft::detail {
+
+/// One collective as one rank carries it out, with all the memory that the transport is shown.
+///
+/// Each piece goes straight to the rank that needs it. That moves as few bytes as a ring does, in fewer steps, and
+/// lets one rank add up each element in rank order, so that it is rounded once and has the same bits everywhere.
+class Meeting : public Counted {
+ public:
+  Meeting(const Line& line, const Header& call) : line_(line), headers_(line.size()), me_(line.place()) {
+    headers_[me_] = call;
+  }
+
+  void agree() const { line_.agree(headers_); }
+
+  /// For host tensors that are not empty.
+  void move_elements(const Route& route) {
+    route_ = route;
+    if (route.source) copy_elements(*route.in, *route.source);
+    move_bytes(bytes_of(*route.out), bytes_of(*route.in));
+    if (route.target) copy_elements(*route.target, *route.out);
+  }
+
+  /// Joins the members' GPUs, of which `device` is this rank's.
+  Ref<gpu::Communicator> connect(Device device) {
+    gpu::Collectives& table = gpu::table<gpu::Collectives>();
+    if (me_ == 0) invitation_ = table.invite();
+    broadcast({invitation_.bytes, sizeof invitation_.bytes}, 0);
+    Transport& transport = line_.transport();
+    return table.connect(invitation_, me_, line_.size(), device, transport, concat({"rank ", transport.rank}));
+  }
+
+ private:
+  /// How much a reduction receives in one step: few steps, and still in the cache when it is added up.
+  static constexpr Index step_bytes = Index{1} << 20, least_slice_bytes = Index{1} << 16;
+
+  const Header& call() const { return headers_[me_]; }
+  void exchange(FunctionRef<Bytes(int)> to, FunctionRef<Bytes(int)> from) const { line_.exchange(call(), to, from); }
+
+  void move_bytes(Bytes to, Bytes from) {
+    switch (call().kind) {
+      case Collective::all_reduce:
+        reduce(piece(to, me_), from);
+        return gather(to);
+      case Collective::reduce_scatter:
+        return reduce(to, from);
+      case Collective::all_gather:
+      case Collective::split:
+        copy(piece(to, me_), from);
+        return gather(to);
+      case Collective::all_to_all:
+        copy(piece(to, me_), piece(from, me_));
+        return exchange([&](int peer) { return piece(from, peer); }, [&](int peer) { return piece(to, peer); });
+      default:
+        if (me_ == call().root) copy(to, from);
+        return broadcast(to, call().root);
+    }
+  }
+
+  static Bytes bytes_of(const Body& body) { return {body.data(), body.shape.numel() * size_of(body.dtype)}; }
+
+  static Bytes part(Bytes whole, Index start, Index length) {
+    start = smaller(start, whole.size);
+    return {whole.data + start, smaller(length, whole.size - start)};
+  }
+
+  /// The share of the rank at `place`. The last ones may be short or empty.
+  Bytes piece(Bytes whole, int place) const {
+    const Index length = round_up(ceil_div(whole.size, line_.size()), size_of(call().dtype));
+    return part(whole, place * length, length);
+  }
+
+  static void copy(Bytes to, Bytes from) {
+    if (to.data != from.data) std::memcpy(to.data, from.data, static_cast<std::size_t>(to.size));
+  }
+
+  /// Everyone's piece of `whole` to everyone.
+  void gather(Bytes whole) const {
+    exchange([&](int /*peer*/) { return piece(whole, me_); }, [&](int peer) { return piece(whole, peer); });
+  }
+
+  /// This rank's piece of every rank's `whole`, combined into `result`.
+  void reduce(Bytes result, Bytes whole) {
+    const int ranks = line_.size();
+    const Index longest = piece(whole, 0).size;
+    const Index slice = smaller(longest, larger(step_bytes / larger(ranks - 1, 1) / 64 * 64, least_slice_bytes));
+    received_ = allocate(DType::u8, {ranks - 1, slice}, LayoutKind::contiguous);
+    const Array<std::byte*> parts(ranks);
+    for (int peer = 0; peer < ranks; ++peer) parts[peer] = received_->data() + (peer > me_ ? peer - 1 : peer) * slice;
+    for (Index at = 0; at < longest; at += slice) {
+      const auto slice_of = [&](int place) { return part(piece(whole, place), at, slice); };
+      const Bytes own = slice_of(me_);
+      exchange(slice_of, [&](int peer) { return Bytes{parts[peer], own.size}; });
+      parts[me_] = own.data;
+      line_.transport().combine(call().op, call().dtype, part(result, at, slice).data, parts.begin(), ranks,
+                                own.size / size_of(call().dtype));
+    }
+  }
+
+  /// Something large is dealt out in pieces, which the others pass around, so that the root sends twice its size at
+  /// most.
+  void broadcast(Bytes whole, int root) const {
+    const bool in_pieces = line_.size() > 2 && whole.size >= step_bytes;
+    const auto dealt = [&](int place) { return in_pieces ? piece(whole, place) : whole; };
+    exchange([&](int peer) { return me_ == root ? dealt(peer) : Bytes(); },
+             [&](int peer) { return peer == root ? dealt(me_) : Bytes(); });
+    if (!in_pieces) return;
+    exchange([&](int peer) { return peer == root ? Bytes() : piece(whole, me_); },
+             [&](int peer) { return me_ == root ? Bytes() : piece(whole, peer); });
+  }
+
+  const Line& line_;
+  Array<Header> headers_;
+  int me_;
+  Route route_;
+  Ref<Body> received_;
+  gpu::Collectives::Invitation invitation_{};
+};
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/job.hpp
+namespace weft::detail {
+
+/// Counts this thread among a transport's waiters until the end of the scope.
+class Waiter {
+ public:
+  explicit Waiter(Transport& transport) : count_(transport.waiters) { ++count_; }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
+/// A line, with the thread that takes its calls in order.
+class Lane : public Counted {
+ public:
+  explicit Lane(Line members) : line(std::move(members)) {}
+  ~Lane() override { delete workers_; }
+
+  const Line line;
+  std::atomic<Index> calls{0};
+  /// Held while a call runs.
+  std::mutex turn;
+  std::atomic<int> unfinished{0};
+  /// From the first call on GPU tensors, which were on `device`.
+  Ref<gpu::Communicator> gpus;
+  Device device;
+
+  /// Gives the thread that will run `errand`, or null if it has run. A caller that would only wait runs it itself if
+  /// nothing is ahead, which saves two wake-ups, and a thread in programs that never overlap.
+  Workers* submit(const Ref<Errand>& errand, bool blocking) {
+    if (unfinished.fetch_add(1) != 0 || !blocking) {
+      const std::lock_guard lock(starting_);
+      if (workers_ == nullptr) workers_ = new Workers(1);
+      if (workers_->any()) {
+        workers_->submit(errand);
+        return workers_;
+      }
+    }
+    const Waiter waiter(line.transport());
+    errand->run();
+    return nullptr;
+  }
+
+ private:
+  std::mutex starting_;
+  Workers* workers_ = nullptr;
+};
+
+/// A call that has passed the rank's own checks. On a GPU, it has finished once it is queued on the lane's stream.
+class Job : public Errand {
+ public:
+  /// The route is null if there are no elements.
+  Job(Lane& lane, const Header& call, Route route) : lane_(lane), call_(call), route_(std::move(route)) {
+    if (!route_.out || !call.on_gpu) return;
+    // Both belong to the caller's place in the device's stream.
+    gpu::Collectives& table = gpu::table<gpu::Collectives>();
+    const Index size = table.workspace_size(call.kind, call.op, gpu_view(*route_.in), lane.line.size());
+    if (size != 0) workspace_ = allocate(call.dtype, {size}, LayoutKind::contiguous, device_of(*route_.out));
+    ready_ = table.mark(device_of(*route_.out));
+  }
+
+  void run() noexcept override {
+    const std::lock_guard lock(lane_.turn);
+    // The pool is left to the threads that compute.
+    const int sharers = std::exchange(pool_sharers, ThreadPool::max_threads);
+    const double start = tracer_ ? steady_seconds() : 0;
+    Ref<Meeting> meeting;
+    try {
+      meeting = Ref(new Meeting(lane_.line, call_));
+      meeting->agree();
+      if (route_.out) call_.on_gpu ? enqueue_on_gpu(*meeting) : meeting->move_elements(route_);
+    } catch (const std::exception& error) {
+      fault_ = std::current_exception();
+      Transport& transport = lane_.line.transport();
+      transport.leave(concat({"rank ", transport.rank, " failed in ", call_, ": ", error.what()}));
+      transport.keep_alive(Ref<Counted>::share(meeting.get()));
+    }
+    if (tracer_) {
+      const Index bytes = route_.out ? call_.shape.numel() * size_of(call_.dtype) : 0;
+      tracer_->communicated(to_string(call_.kind), start, steady_seconds(), static_cast<std::size_t>(bytes));
+    }
+    pool_sharers = sharers;
+    meeting = {};
+    if (!end_) release();
+    lane_.unfinished.fetch_sub(1);
+    finished_.store(true, std::memory_order_release);
+  }
+
+  bool done() const { return finished_.load(std::memory_order_acquire) && (!end_ || fault_ || end_->reached()); }
+
+  /// Once it has run: puts it before the GPU's later work, which may then reuse its memory.
+  void join() {
+    if (!end_) return;
+    const std::lock_guard lock(joining_);
+    if (route_.out) end_->hold_back();
+    release();
+  }
+
+  /// Once it has run.
+  void throw_fault() const {
+    if (fault_) std::rethrow_exception(fault_);
+    if (end_) throw_gpu_fault();
+  }
+
+ private:
+  void enqueue_on_gpu(Meeting& meeting) {
+    const Device device = device_of(*route_.out);
+    if (!lane_.gpus) {
+      lane_.gpus = meeting.connect(device);
+      lane_.device = device;
+    }
+    if (device != lane_.device) {
+      fail(to_string(call_.kind), {"the tensor is on ", device, ", expected ", lane_.device,
+                                   ", as in the group's earlier calls.\nUse split to get a group for another GPU."});
+    }
+    const auto view = [](const Ref<Body>& body) { return body ? gpu_view(*body) : gpu::View(); };
+    lane_.gpus->enqueue({call_.kind, call_.op, call_.root, view(route_.out), view(route_.in), view(route_.source),
+                         view(route_.target), view(workspace_), to_string(call_)},
+                        ready_, end_);
+    throw_gpu_fault();
+  }
+
+  void throw_gpu_fault() const {
+    if (const std::string cause = lane_.gpus->fault(); !cause.empty()) lane_.line.fail_call(call_, cause);
+  }
+
+  void release() {
+    route_ = {};
+    workspace_ = {};
+  }
+
+  Lane& lane_;
+  Header call_;
+  /// That of the thread that made the call.
+  Ref<Tracer> tracer_ = Ref<Tracer>::share(tracer);
+  Route route_;
+  Ref<Body> workspace_;
+  Ref<gpu::Milestone> ready_, end_;
+  std::mutex joining_;
+  std::exception_ptr fault_;
+  std::atomic<bool> finished_{false};
+};
+
+/// What the copies of a Work share. It waits before it goes, so no tensor is touched once nobody could wait for it.
+class Pending : public Counted {
+ public:
+  Pending(Ref<Lane> lane, Job* job, bool blocking)
+      : lane_(std::move(lane)), job_(job), workers_(lane_->submit(job_, blocking)) {}
+  ~Pending() override { settle(); }
+
+  bool done() const { return job().done(); }
+
+  void wait() const {
+    settle();
+    job().throw_fault();
+  }
+
+ private:
+  Job& job() const { return static_cast<Job&>(*job_); }
+  void settle() const {
+    if (workers_ != nullptr) {
+      const Waiter waiter(lane_->line.transport());
+      workers_->wait(*job_);
+    }
+    job().join();
+  }
+
+  Ref<Lane> lane_;
+  Ref<Errand> job_;
+  Workers* workers_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/start.hpp
+// From a call to a job: the checks that a rank can make alone.
+namespace weft::detail {
+
+/// What the handles of one group share on one rank.
+class GroupState : public Counted {
+ public:
+  explicit GroupState(Line line) : together(new Lane(std::move(line))) {}
+
+  const Ref<Lane> together;
+
+  /// Sends to `peer`, and receives from it, each have a lane, so that they hold up nothing else. There a send is a
+  /// broadcast from place 0.
+  Ref<Lane> pair(int peer, bool sending) {
+    const Line& line = together->line;
+    const std::lock_guard lock(mutex_);
+    if (pairs_.size() == 0) pairs_ = Array<Ref<Lane>>(2 * Index{line.size()});
+    Ref<Lane>& lane = pairs_[2 * peer + (sending ? 0 : 1)];
+    if (lane) return lane;
+    Array<Member> ends(2);
+    ends[0] = line.member(sending ? line.place() : peer);
+    ends[1] = line.member(sending ? peer : line.place());
+    ends[0].tag += 1;
+    ends[1].tag += 2;
+    return lane = Ref(new Lane(Line(Ref<Transport>::share(&line.transport()), std::move(ends), sending ? 0 : 1)));
+  }
+
+ private:
+  std::mutex mutex_;
+  Array<Ref<Lane>> pairs_;
+};
+
+/// A collective's arguments. One that works in place has the same tensor twice.
+struct CollectiveCall {
+  Collective kind;
+  const TensorBase* out = nullptr;
+  const TensorBase* in = nullptr;
+  dist::Reduce op = dist::Reduce::sum;
+  /// A broadcast's root, or the other end of a send or a receive.
+  int peer = 0;
+};
+
+inline void check_rank(std::string_view op, std::string_view name, int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) fail(op, {"'", name, "' is ", rank, ", expected a rank from 0 to ", ranks - 1, "."});
+}
+
+/// Throws unless `whole` is `ranks` of `piece`, stacked or joined along axis 0.
+inline void check_pieces(std::string_view op, std::string_view name, const Shape& whole, const Shape& piece,
+                         int ranks) {
+  if (whole.rank() > piece.rank() && whole[0] == ranks && whole.erased(0) == piece) return;
+  check_shape(op, name, whole, piece.empty() ? Shape{ranks} : piece.with(0, piece[0] * ranks),
+              "It has a piece for each rank along axis 0.");
+}
+
+[[gnu::noinline]] inline void check_collective(const CollectiveCall& call, int ranks) {
+  const std::string_view op = to_string(call.kind);
+  const Body &out = body(*call.out), &in = body(*call.in);
+  if (out.wrapped || in.wrapped) fail(op, {"got a wrapper, expected a plain tensor.\nUse unwrap, or to_local."});
+  if (out.dtype != in.dtype) fail(op, {"'out' holds ", out.dtype, ", expected ", in.dtype, ", as 'in' does."});
+  if (device_of(out) != device_of(in)) {
+    fail(op, {"'out' is on ", device_of(out), ", expected ", device_of(in), ", as 'in' is."});
+  }
+  if (call.op == dist::Reduce::avg && !is_floating(in.dtype)) {
+    fail(op, {"'op' is avg and the tensor holds ", in.dtype, ", expected a floating type.\nUse cast<float>, or sum."});
+  }
+  if (call.kind == Collective::broadcast) check_rank(op, "root", call.peer, ranks);
+  if (call.kind == Collective::all_gather) check_pieces(op, "out", out.shape, in.shape, ranks);
+  if (call.kind == Collective::reduce_scatter) check_pieces(op, "in", in.shape, out.shape, ranks);
+  if (call.kind == Collective::all_to_all) {
+    if (in.shape.empty() || in.shape[0] % ranks != 0) {
+      fail(op, {"'in' has shape ", in.shape, ", expected a multiple of the ", ranks, " ranks along axis 0."});
+    }
+    check_shape(op, "out", out.shape, in.shape);
+  }
+  if (call.kind == Collective::send) return;
+  if (&in != &out) check_source(op, in);
+  begin_write(op, out);
+}
+
+inline Ref<Lane> lane_for(GroupState& group, const CollectiveCall& call) {
+  if (!is_pairwise(call.kind)) return group.together;
+  const Line& line = group.together->line;
+  const bool sending = call.kind == Collective::send;
+  const std::string_view op = to_string(call.kind), name = sending ? "to" : "from";
+  check_rank(op, name, call.peer, line.size());
+  if (call.peer == line.place()) fail(op, {"'", name, "' is ", call.peer, ", expected another rank than this one."});
+  return group.pair(call.peer, sending);
+}
+
+/// The one way in for every collective. Gives null for meta tensors, which are checked and go nowhere.
+[[gnu::noinline]] inline Ref<Pending> start_collective(GroupState& group, std::string_view label,
+                                                       const CollectiveCall& call, bool blocking) {
+  // Those that a graph may defer come here from their op's forward, when nothing is being recorded.
+  run_pending(to_string(call.kind), "is a collective that works in place");
+  const Ref<Lane> lane = lane_for(group, call);
+  Header header;
+  header.kind = call.kind;
+  header.op = call.op;
+  header.root = call.kind == Collective::broadcast ? call.peer : 0;
+  header.set_label(label);
+  const bool on_meta = call.in != nullptr && call.in->defined() && call.in->device().is_meta();
+  if (!on_meta) header.sequence = lane->calls.fetch_add(1) + 1;
+  Route route;
+  if (call.in != nullptr) {
+    check_collective(call, group.together->line.size());
+    if (on_meta) return {};
+    // Detached, so that the communication thread never lets go of a graph.
+    const Ref<Body> out = detached(body(*call.out)), in = call.in->is_same(*call.out) ? out : detached(body(*call.in));
+    header.dtype = in->dtype;
+    header.shape = in->shape;
+    header.on_gpu = is_on_gpu(*in);
+    if (in->shape.numel() != 0) route = Route(header, lane->line.place(), out, in);
+  }
+  return Ref(new Pending(lane, new Job(*lane, header, std::move(route)), blocking));
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/group.hpp
+namespace weft {
+namespace detail {
+struct GroupAccess;
+}
+
+namespace dist {
+
+/// A collective that is under way. Leave its tensors alone until it is done. The last copy waits before it goes.
+class Work {
+ public:
+  /// One that is done.
+  Work() = default;
+
+  /// Throws the collective's Error, each time that it is called. On a GPU it waits only until all ranks have made the
+  /// call, and puts the device's later work after it.
+  void wait() const {
+    if (pending_) pending_->wait();
+  }
+  /// Whether it has ended, well or badly.
+  bool done() const { return !pending_ || pending_->done(); }
+
+ private:
+  friend class Group;
+
+  explicit Work(detail::Ref<detail::Pending> pending) : pending_(std::move(pending)) {}
+
+  detail::Ref<detail::Pending> pending_;
+};
+
+/// One rank's handle to a set of ranks, from `spawn`, `init` or `split`. All of them must call the same collectives in
+/// the same order; if not, or if one is lost, each gets an Error. The methods work in place, on plain tensors of any
+/// type, layout and device, and like other in-place ops they are never recorded. collectives.hpp has those that are.
+class Group {
+  using Kind = detail::Collective;
+
+ public:
+  /// No group, until one is assigned.
+  Group() = default;
+
+  int rank() const { return line().place(); }
+  int size() const { return line().size(); }
+
+  /// Whether both are handles to one group, whatever their labels.
+  friend bool operator==(const Group& a, const Group& b) { return a.state_.get() == b.state_.get(); }
+
+  /// The same group, with a text that the ranks must agree on too, and that errors quote.
+  Group labelled(std::string label) const {
+    Group result = *this;
+    result.label_ = std::move(label);
+    return result;
+  }
+
+  /// Replaces `x` with the ranks' `x`s combined.
+  void all_reduce(const TensorBase& x, Reduce op = Reduce::sum) const { run({Kind::all_reduce, &x, &x, op}); }
+  /// Replaces `x` with that of `root`.
+  void broadcast(const TensorBase& x, int root = 0) const { run({Kind::broadcast, &x, &x, {}, root}); }
+  /// `out` gets the ranks' `in`s, joined or stacked along axis 0.
+  void all_gather(const TensorBase& out, const TensorBase& in) const { run({Kind::all_gather, &out, &in}); }
+  /// `out` gets this rank's piece, along axis 0, of the ranks' `in`s combined.
+  void reduce_scatter(const TensorBase& out, const TensorBase& in, Reduce op = Reduce::sum) const {
+    run({Kind::reduce_scatter, &out, &in, op});
+  }
+  /// Piece k of `out`, along axis 0, gets this rank's piece of rank k's `in`.
+  void all_to_all(const TensorBase& out, const TensorBase& in) const { run({Kind::all_to_all, &out, &in}); }
+  /// Returns once rank `to` has received. Sends to one rank arrive in order, and wait for no other call.
+  void send(const TensorBase& x, int to) const { run({Kind::send, &x, &x, {}, to}); }
+  void receive(const TensorBase& x, int from) const { run({Kind::receive, &x, &x, {}, from}); }
+  /// Returns once every rank has called it.
+  void barrier() const { run({Kind::barrier}); }
+
+  // The same, on the group's communication thread.
+
+  [[nodiscard]] Work all_reduce_async(const TensorBase& x, Reduce op = Reduce::sum) const {
+    return start({Kind::all_reduce, &x, &x, op});
+  }
+  [[nodiscard]] Work broadcast_async(const TensorBase& x, int root = 0) const {
+    return start({Kind::broadcast, &x, &x, {}, root});
+  }
+  [[nodiscard]] Work all_gather_async(const TensorBase& out, const TensorBase& in) const {
+    return start({Kind::all_gather, &out, &in});
+  }
+  [[nodiscard]] Work reduce_scatter_async(const TensorBase& out, const TensorBase& in, Reduce op = Reduce::sum) const {
+    return start({Kind::reduce_scatter, &out, &in, op});
+  }
+  [[nodiscard]] Work all_to_all_async(const TensorBase& out, const TensorBase& in) const {
+    return start({Kind::all_to_all, &out, &in});
+  }
+  [[nodiscard]] Work send_async(const TensorBase& x, int to) const { return start({Kind::send, &x, &x, {}, to}); }
+  [[nodiscard]] Work receive_async(const TensorBase& x, int from) const {
+    return start({Kind::receive, &x, &x, {}, from});
+  }
+  [[nodiscard]] Work barrier_async() const { return start({Kind::barrier}); }
+
+  /// A collective that gives each rank the group of those with its `color`, in the order of `key` and then of rank.
+  Group split(int color, int key) const {
+    struct Wish {
+      int color, key, tag;
+    };
+    const AnyTensor own(detail::allocate(DType::i32, {3}, LayoutKind::contiguous));
+    const AnyTensor all(detail::allocate(DType::i32, {size(), 3}, LayoutKind::contiguous));
+    *static_cast<Wish*>(own.data()) = {color, key, line().transport().take_tags()};
+    run({Kind::split, &all, &own});
+    const Wish* wishes = static_cast<const Wish*>(all.data());
+    const auto place_of = [&](int member) {
+      int before = 0;
+      for (int k = 0; k < size(); ++k) {
+        const bool earlier = wishes[k].key == wishes[member].key ? k < member : wishes[k].key < wishes[member].key;
+        before += wishes[k].color == color && earlier ? 1 : 0;
+      }
+      return before;
+    };
+    int count = 0;
+    for (int k = 0; k < size(); ++k) count += wishes[k].color == color ? 1 : 0;
+    detail::Array<detail::Member> members(count);
+    for (int k = 0; k < size(); ++k) {
+      if (wishes[k].color == color) members[place_of(k)] = {line().member(k).rank, wishes[k].tag};
+    }
+    return Group({detail::Ref<detail::Transport>::share(&line().transport()), std::move(members), place_of(rank())});
+  }
+
+ private:
+  friend detail::GroupAccess;
+
+  explicit Group(detail::Line members) : state_(new detail::GroupState(std::move(members))) {}
+
+  detail::GroupState& state() const {
+    if (!state_) detail::fail("Group", {"got an empty group, expected one from dist::spawn, dist::init or split."});
+    return *state_;
+  }
+  const detail::Line& line() const { return state().together->line; }
+
+  Work start(const detail::CollectiveCall& call, bool blocking = false) const {
+    return Work(detail::start_collective(state(), label_, call, blocking));
+  }
+  void run(const detail::CollectiveCall& call) const { start(call, true).wait(); }
+
+  detail::Ref<detail::GroupState> state_;
+  std::string label_;
+};
+
+}  // namespace dist
+
+struct detail::GroupAccess {
+  /// All the ranks of a transport.
+  static dist::Group world(const Ref<Transport>& transport) {
+    Array<Member> members(transport->size);
+    for (int rank = 0; rank < transport->size; ++rank) members[rank].rank = rank;
+    return dist::Group(Line(transport, std::move(members), transport->rank));
+  }
+
+  static void run(const dist::Group& group, const CollectiveCall& call) { group.run(call); }
+  static const Line& line(const dist::Group& group) { return group.line(); }
+};
+
+}  // namespace weft
+
+// ---- weft/distributed/collectives.hpp
+// Collectives that leave their operand alone, and can be differentiated. The function that is differentiated is the
+// sum of the ranks' losses, so each backward is a collective too, which every rank must reach.
+namespace weft {
+namespace detail {
+
+struct CollectiveOp {
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true, runs_on_gpu = true;
+  /// A graph may defer it, but must neither drop it nor change its order among other collectives.
+  static constexpr bool recordable = true, communicates = true;
+};
+
+/// `shape` with `axis` cut into a piece for each rank.
+[[gnu::noinline]] inline Shape piece_shape(std::string_view op, const Shape& shape, int axis, int ranks) {
+  if (shape[axis] % ranks != 0) {
+    fail(op, {"'x' has shape ", shape, ", expected a multiple of the ", ranks, " ranks along axis ", axis, "."});
+  }
+  return shape.with(axis, shape[axis] / ranks);
+}
+
+/// A view of `x` whose first axis runs over its pieces along `axis`: [4, 6] in 3 along axis 1 gives [3, 4, 2].
+[[gnu::noinline]] inline AnyTensor pieces_of(const TensorBase& x, int axis, int ranks) {
+  const Shape piece = x.shape().with(axis, x.size(axis) / ranks);
+  return AnyTensor(view_of(body(x), piece.inserted(0, ranks), x.strides().inserted(0, piece[axis] * x.stride(axis)),
+                           LayoutKind::strided));
+}
+
+inline void check_linear(std::string_view name, dist::Reduce op) {
+  if (op == dist::Reduce::sum || op == dist::Reduce::avg) return;
+  fail(name,
+       {"'op' is ", op, ", which has no gradient; expected sum or avg.\ndetach() the operand, or use all_gather."});
+}
+
+struct AllReduce : CollectiveOp {
+  static constexpr std::string_view name = "all_reduce";
+
+  dist::Group group;
+  dist::Reduce op;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    DynTensor<T> result(allocate(x.dtype(), x.shape(), LayoutKind::contiguous, x.device()));
+    GroupAccess::run(group, {Collective::all_reduce, &result, &x, op});
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    check_linear(name, op);
+    result.set(0, dispatch<DynTensor<T>>(*this, grad));
+  }
+};
+
+/// Or its transpose: the ranks' sum on the root, and zeros elsewhere.
+struct BroadcastFromRoot : CollectiveOp {
+  static constexpr std::string_view name = "broadcast";
+
+  dist::Group group;
+  int root;
+  bool transposed;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    DynTensor<T> result(allocate(x.dtype(), x.shape(), LayoutKind::contiguous, x.device()));
+    GroupAccess::run(group, {transposed ? Collective::all_reduce : Collective::broadcast, &result, &x, {}, root});
+    if (transposed && group.rank() != root) result.zero_();
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(BroadcastFromRoot{{}, group, root, !transposed}, grad));
+  }
+};
+
+struct AllGather;
+
+struct ReduceScatter : CollectiveOp {
+  static constexpr std::string_view name = "reduce_scatter";
+
+  dist::Group group;
+  int axis;
+  dist::Reduce op;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    const Shape piece = piece_shape(name, x.shape(), axis, group.size());
+    DynTensor<T> result(allocate(x.dtype(), piece, LayoutKind::contiguous, x.device()));
+    group.reduce_scatter(result, pieces_of(x, axis, group.size()), op);
+    return result;
+  }
+
+  template <class T, class Transpose = AllGather>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    check_linear(name, op);
+    const DynTensor<T> share = op == dist::Reduce::avg ? grad / group.size() : grad;
+    result.set(0, dispatch<DynTensor<T>>(Transpose{{}, group, axis}, share));
+  }
+};
+
+struct AllGather : CollectiveOp {
+  static constexpr std::string_view name = "all_gather";
+
+  dist::Group group;
+  int axis;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    const Shape whole = x.shape().with(axis, x.size(axis) * group.size());
+    DynTensor<T> result(allocate(x.dtype(), whole, LayoutKind::contiguous, x.device()));
+    group.all_gather(pieces_of(result, axis, group.size()), x);
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(ReduceScatter{{}, group, axis, dist::Reduce::sum}, grad));
+  }
+};
+
+struct AllToAll : CollectiveOp {
+  static constexpr std::string_view name = "all_to_all";
+
+  dist::Group group;
+  int split_axis, join_axis;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& x) const {
+    Shape shape = piece_shape(name, x.shape(), split_axis, group.size());
+    shape[join_axis] *= group.size();
+    DynTensor<T> result(allocate(x.dtype(), shape, LayoutKind::contiguous, x.device()));
+    group.all_to_all(pieces_of(result, join_axis, group.size()), pieces_of(x, split_axis, group.size()));
+    return result;
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(AllToAll{{}, group, join_axis, split_axis}, grad));
+  }
+};
+
+}  // namespace detail
+
+// Each result is contiguous.
+namespace dist {
+
+/// The ranks' `x`s combined. Only sum and avg have a gradient.
+template <Element T, LayoutPolicy Layout>
+auto all_reduce(const Tensor<T, Layout>& x, const Group& group, Reduce op = Reduce::sum) {
+  return dispatch<Tensor<T>>(detail::AllReduce{{}, group, op}, x);
+}
+
+/// The `x` of `root`. The others' give the shape, and get zeros for a gradient.
+template <Element T, LayoutPolicy Layout>
+auto broadcast(const Tensor<T, Layout>& x, const Group& group, int root = 0) {
+  return dispatch<Tensor<T>>(detail::BroadcastFromRoot{{}, group, root, false}, x);
+}
+
+/// The ranks' `x`s joined along `axis`.
+template <Element T, LayoutPolicy Layout>
+auto all_gather(const Tensor<T, Layout>& x, const Group& group, Index axis = 0) {
+  return dispatch<Tensor<T>>(detail::AllGather{{}, group, detail::existing_axis("all_gather", x.shape(), axis)}, x);
+}
+
+/// This rank's piece, along `axis`, of the ranks' `x`s combined. The pieces must be equal.
+template <Element T, LayoutPolicy Layout>
+auto reduce_scatter(const Tensor<T, Layout>& x, const Group& group, Index axis = 0, Reduce op = Reduce::sum) {
+  const int along = detail::existing_axis("reduce_scatter", x.shape(), axis);
+  return dispatch<Tensor<T>>(detail::ReduceScatter{{}, group, along, op}, x);
+}
+
+/// This rank's piece, along `split_axis`, of each rank's `x`, joined along `join_axis`. The pieces must be equal.
+template <Element T, LayoutPolicy Layout>
+auto all_to_all(const Tensor<T, Layout>& x, const Group& group, Index split_axis = 0, Index join_axis = 0) {
+  const int split = detail::existing_axis("all_to_all", x.shape(), split_axis);
+  const int join = detail::existing_axis("all_to_all", x.shape(), join_axis);
+  return dispatch<Tensor<T>>(detail::AllToAll{{}, group, split, join}, x);
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/ddp.hpp
+// Data-parallel training: every rank has the whole model, and its own part of each batch.
+
+// ---- weft/distributed/ddp/sampler.hpp
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/group.hpp
+// Groups of ranks, and the two ways to get one.
+
+// ---- weft/distributed/group/init.hpp
+#include <cstddef>
+
+// ---- weft/cpu/combine.hpp
+#include <cstddef>
+#include <type_traits>
+
+// ---- weft/cpu/combine.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+template <class T, class V>
+[[gnu::always_inline]] inline V combined(dist::Reduce op, V a, V b) {
+  if constexpr (std::same_as<T, bool>) {
+    return op == dist::Reduce::sum || op == dist::Reduce::max ? a | b : a & b;
+  } else {
+    if (op == dist::Reduce::min) return where(a != a, a, min(a, b));
+    if (op == dist::Reduce::max) return where(a != a, a, max(a, b));
+    if constexpr (Integer<T>) {
+      // Unsigned, so that overflow wraps around.
+      const auto x = reinterpret<std::make_unsigned_t<T>>(a), y = reinterpret<std::make_unsigned_t<T>>(b);
+      return reinterpret<T>(op == dist::Reduce::product ? x * y : x + y);
+    } else {
+      return op == dist::Reduce::product ? a * b : a + b;
+    }
+  }
+}
+
+/// out[k] = parts[0][k] op parts[1][k] op ..., from the left, rounded to T once. `out` may be one of the parts.
+template <class T>
+void combine_parts(dist::Reduce op, T* out, const std::byte* const* parts, int part_count, Index count) {
+  for (Index at = 0; at < count; at += lanes<T>) {
+    auto total = load(reinterpret_cast<const T*>(parts[0]) + at, count - at);
+    for (int part = 1; part < part_count; ++part) {
+      total = combined<T>(op, total, load(reinterpret_cast<const T*>(parts[part]) + at, count - at));
+    }
+    if constexpr (Floating<T>) {
+      if (op == dist::Reduce::avg) total = total / part_count;
+    }
+    store(out + at, total, count - at);
+  }
+}
+
+/// The same for any type. It is a template so that only programs with a group compile it.
+template <class Byte = std::byte>
+void combine(dist::Reduce op, DType dtype, Byte* out, const Byte* const* parts, int part_count, Index count) {
+  visit_element(dtype, [&]<class T>(T) { combine_parts(op, reinterpret_cast<T*>(out), parts, part_count, count); });
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/distributed/group/init.hpp
+namespace weft {
+namespace detail {
+
+/// weft::mpi sets this before main.
+inline Ref<Transport> (*connect_over_mpi)(double timeout, Transport::Combine) = nullptr;
+
+}  // namespace detail
+
+namespace dist {
+
+/// The group of all the processes that mpirun started, or of this one alone if it was started by itself. Every process
+/// must call it. A rank leaves when its last handle to this group and its sub-groups goes, or else at exit.
+///
+/// The calling thread's generator gets a seed of this rank's own, drawn from it: the one that spawn would give.
+template <class Byte = std::byte>  // so that other programs do not compile the kernel
+Group init(const GroupOptions& options = {}) {
+  const double timeout = detail::checked_timeout("init", options);
+  if (detail::connect_over_mpi == nullptr) {
+    detail::fail("init",
+                 {"this program was built without MPI.\nInstall it (Debian: libopenmpi-dev) and link weft::mpi, "
+                  "or use dist::spawn, whose ranks are threads."});
+  }
+  Group world = detail::GroupAccess::world(detail::connect_over_mpi(timeout, detail::kernels::combine<Byte>));
+  manual_seed(detail::branch_seed(default_generator(), world.rank()));
+  return world;
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/group/mpi_library.hpp
+// The target weft::mpi defines WEFT_MPI. Other programs need no mpi.h.
+#ifdef WEFT_MPI
+
+#include <mpi.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <mutex>
+#include <vector>
+
+// ---- weft/distributed/group/mpi_library.hpp
+namespace weft::detail {
+
+[[gnu::cold]] inline std::string mpi_error_text(int status) {
+  char text[MPI_MAX_ERROR_STRING] = {};
+  int length = 0;
+  MPI_Error_string(status, text, &length);
+  return text;
+}
+
+inline void check_mpi(std::string_view call, int status) {
+  if (status != MPI_SUCCESS) fail("init", {call, " failed: ", mpi_error_text(status), "."});
+}
+
+/// Between two looks at a request, as MPI's own waits spin. A thread stays awake only if it holds up someone, and only
+/// for a while. Otherwise it sleeps, a little longer each time, and leaves the core to the thread that computes.
+inline void pause_polling(double waited, bool urgent) {
+  constexpr double awake = 0.02, shortest = 50e-6, longest = 1e-3;
+  if (urgent && waited < awake) {
+    sched_yield();
+    return;
+  }
+  const double seconds = waited / 4 < longest - shortest ? shortest + waited / 4 : longest;
+  const timespec length{0, static_cast<long>(seconds * 1e9)};
+  nanosleep(&length, nullptr);
+}
+
+/// The process's use of MPI, from its start to the exit.
+class MpiLibrary {
+ public:
+  static MpiLibrary& instance() {
+    static auto* const library = new MpiLibrary;
+    return *library;
+  }
+
+  /// A lone process is kept from MPI, which would start a daemon for it, and abort if it could not.
+  static bool launched() {
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PMI_ID", "MPIRUN_RANK", "SLURM_STEP_ID",
+                             "PALS_RANKID", "ALPS_APP_PE"}) {
+      if (std::getenv(name) != nullptr) return true;
+    }
+    int started = 0;
+    MPI_Initialized(&started);
+    return started != 0;
+  }
+
+  /// Held around every call of MPI, and for all that follows here.
+  std::mutex mutex;
+
+  bool usable() const {
+    int finalised = 0;
+    MPI_Finalized(&finalised);
+    return finalised == 0 && !abandoned;
+  }
+
+  /// A communicator of all the ranks. It is never freed: MPI would give its number, and its late messages, to another.
+  MPI_Comm new_world(double timeout) {
+    if (!usable()) fail("init", {"MPI has been finalised, or was given up after a fault, and cannot start again."});
+    if (at_exit_ == MPI_COMM_NULL) start();
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi("MPI_Comm_idup", MPI_Comm_idup(for_worlds_, &newest_, &request));
+    if (!completes(request, timeout)) {
+      abandoned = true;
+      fail("init", {"not every rank called it within the timeout of ", timeout, " s."});
+    }
+    check_mpi("MPI_Comm_set_errhandler", MPI_Comm_set_errhandler(newest_, MPI_ERRORS_RETURN));
+    patience_at_exit_ = timeout;
+    return newest_;
+  }
+
+  /// A rank that has been silent for the whole timeout is not given another at exit, only time for the rest to save.
+  void note_silence() {
+    constexpr double time_to_save = 30;
+    if (patience_at_exit_ > time_to_save) patience_at_exit_ = time_to_save;
+  }
+
+  /// Set when MPI could write to memory that is no longer its own, if it were ever called again.
+  bool abandoned = false;
+  /// The ranks that have yet to leave, and the memory of the sends that were never taken.
+  std::vector<Transport*> open;
+  std::vector<Ref<Counted>> kept;
+
+ private:
+  void start() {
+    int started = 0, level = MPI_THREAD_SINGLE;
+    MPI_Initialized(&started);
+    if (started == 0) {
+      check_mpi("MPI_Init_thread", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
+      MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+      owned_ = true;
+    }
+    check_mpi("MPI_Query_thread", MPI_Query_thread(&level));
+    if (level < MPI_THREAD_SERIALIZED) {
+      fail("init", {"MPI provides thread level ", level, ", expected MPI_THREAD_SERIALIZED or more.\n",
+                    "Leave it to dist::init to start MPI, or ask MPI_Init_thread for that level."});
+    }
+    for (MPI_Comm* own : {&for_worlds_, &at_exit_}) {
+      check_mpi("MPI_Comm_dup", MPI_Comm_dup(MPI_COMM_WORLD, own));
+      MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN);
+    }
+    share_cores();
+    std::atexit([] { instance().finish(); });
+  }
+
+  /// Ranks that may run on the same cores divide them.
+  void share_cores() const {
+    int first_core = 0, sharers = 1;
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+      while (first_core < CPU_SETSIZE - 1 && !CPU_ISSET(first_core, &allowed)) ++first_core;
+    }
+#endif
+    MPI_Comm machine = MPI_COMM_NULL, cores = MPI_COMM_NULL;
+    check_mpi("MPI_Comm_split_type",
+              MPI_Comm_split_type(for_worlds_, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine));
+    check_mpi("MPI_Comm_split", MPI_Comm_split(machine, first_core, 0, &cores));
+    MPI_Comm_size(cores, &sharers);
+    MPI_Comm_free(&cores);
+    MPI_Comm_free(&machine);
+    if (std::getenv("WEFT_NUM_THREADS") != nullptr) return;
+    set_num_threads(static_cast<int>(larger(get_num_threads() / sharers, 1)));
+  }
+
+  static bool completes(MPI_Request& request, double seconds) {
+    int done = 0;
+    for (const double start = steady_seconds(); MPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS;) {
+      const double waited = steady_seconds() - start;
+      if (done != 0 || waited >= seconds) break;
+      pause_polling(waited, true);
+    }
+    return done != 0;
+  }
+
+  /// MPI_Finalize would wait for ever for a rank that is lost, so it is called only once all have come this far.
+  void finish() {
+    if (getpid() != process_) return;  // a forked child is no rank
+    std::unique_lock lock(mutex);
+    const std::vector<Transport*> leaving = open;
+    lock.unlock();
+    for (Transport* rank : leaving) rank->leave(concat({"rank ", rank->rank, " has exited without making this call."}));
+    lock.lock();
+    if (!owned_ || !usable()) return;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (MPI_Ibarrier(at_exit_, &request) == MPI_SUCCESS && completes(request, patience_at_exit_)) {
+      MPI_Finalize();
+    } else {
+      abandoned = true;
+      std::fputs("weft: not every rank reached its exit in time, so this one goes without MPI_Finalize.\n", stderr);
+    }
+  }
+
+  bool owned_ = false;
+  pid_t process_ = getpid();
+  double patience_at_exit_ = 0;
+  MPI_Comm for_worlds_ = MPI_COMM_NULL, at_exit_ = MPI_COMM_NULL, newest_ = MPI_COMM_NULL;
+};
+
+}  // namespace weft::detail
+
+#endif
+
+// ---- weft/distributed/group/thread_transport.hpp
+#include <pthread.h>
+
+#include <cstring>
+#include <ctime>
+#include <mutex>
+#include <string>
+#include <utility>
+
+// ---- weft/distributed/group/thread_transport.hpp
+namespace weft::detail {
+
+/// Where the ranks of one process find each other.
+struct Hub : Counted {
+  /// A send that waits to be taken.
+  struct Offer {
+    Parcel* transfer = nullptr;
+    int sender = 0;
+    Offer* next = nullptr;
+    bool taken = false;
+  };
+
+  struct Seat {
+    Seat() {
+      pthread_condattr_t attributes;
+      pthread_condattr_init(&attributes);
+      pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+      pthread_cond_init(&changed, &attributes);
+      pthread_condattr_destroy(&attributes);
+    }
+    Seat(const Seat&) = delete;
+    Seat& operator=(const Seat&) = delete;
+    ~Seat() { pthread_cond_destroy(&changed); }
+
+    pthread_cond_t changed;
+    /// Those that are meant for this rank: at most one from each sender on each tag.
+    Offer* offers = nullptr;
+    std::string farewell;
+  };
+
+  explicit Hub(int ranks) : seats(ranks) {}
+
+  std::mutex mutex;
+  Array<Seat> seats;
+};
+
+/// The receiver copies straight from the sender's memory. A rank that has to wait sleeps.
+class ThreadTransport final : public Transport {
+ public:
+  ThreadTransport(Ref<Hub> hub, int own_rank, double seconds, Combine kernel)
+      : Transport(own_rank, static_cast<int>(hub->seats.size()), seconds, kernel), hub_(std::move(hub)) {}
+
+  void transfer(Parcel* transfers, int count) override {
+    const Array<Hub::Offer> offers(count);
+    const double deadline = steady_seconds() + timeout();
+    const std::lock_guard lock(hub_->mutex);
+    for (int k = 0; k < count; ++k) {
+      if (!transfers[k].outgoing) continue;
+      Hub::Seat& receiver = seat(transfers[k].peer);
+      offers[k] = {&transfers[k], rank, std::exchange(receiver.offers, &offers[k])};
+      pthread_cond_broadcast(&receiver.changed);
+    }
+    while (true) {
+      bool received = false, waiting = false, lost = has_left(rank);
+      for (int k = 0; k < count; ++k) received = take(transfers[k]) || received;
+      if (received) continue;
+      for (int k = 0; k < count; ++k) {
+        waiting = waiting || !transfers[k].done;
+        lost = lost || (!transfers[k].done && has_left(transfers[k].peer));
+      }
+      if (!waiting) return;
+      if (lost || steady_seconds() >= deadline) return withdraw(offers);
+      sleep_until(deadline);
+    }
+  }
+
+  void leave(const std::string& reason) override {
+    const std::lock_guard lock(hub_->mutex);
+    if (has_left(rank)) return;
+    seat(rank).farewell = reason;
+    for (Hub::Seat& other : hub_->seats) pthread_cond_broadcast(&other.changed);
+  }
+
+  std::string farewell_of(int peer) override {
+    const std::lock_guard lock(hub_->mutex);
+    return seat(peer).farewell;
+  }
+
+ private:
+  Hub::Seat& seat(int of) const { return hub_->seats[of]; }
+  bool has_left(int who) const { return !seat(who).farewell.empty(); }
+
+  /// Takes the offer of `sender` on `tag` out of a list, if it is there.
+  static Hub::Offer* unlink(Hub::Offer*& list, int sender, int tag) {
+    Hub::Offer** link = &list;
+    while (*link != nullptr && ((*link)->sender != sender || (*link)->transfer->tag != tag)) link = &(*link)->next;
+    return *link == nullptr ? nullptr : std::exchange(*link, (*link)->next);
+  }
+
+  /// Carries out a receive if its send is there. The lock is let go meanwhile.
+  bool take(Parcel& transfer) const {
+    if (transfer.outgoing || transfer.done) return false;
+    Hub::Offer* const offer = unlink(seat(rank).offers, transfer.peer, transfer.tag);
+    if (offer == nullptr) return false;
+    offer->taken = true;
+    hub_->mutex.unlock();
+    std::memcpy(transfer.data, offer->transfer->data, static_cast<std::size_t>(transfer.bytes));
+    hub_->mutex.lock();
+    transfer.done = offer->transfer->done = true;
+    pthread_cond_broadcast(&seat(transfer.peer).changed);
+    return true;
+  }
+
+  /// Takes back the sends that nobody has begun to read, and waits for the rest.
+  void withdraw(const Array<Hub::Offer>& offers) const {
+    for (const Hub::Offer& offer : offers) {
+      if (offer.transfer != nullptr && !offer.taken)
+        unlink(seat(offer.transfer->peer).offers, rank, offer.transfer->tag);
+    }
+    for (const Hub::Offer& offer : offers) {
+      while (offer.taken && !offer.transfer->done) pthread_cond_wait(&seat(rank).changed, hub_->mutex.native_handle());
+    }
+  }
+
+  /// For a minute at most, as the deadline may be infinite.
+  void sleep_until(double deadline) const {
+    const double soon = steady_seconds() + 60, wake = deadline < soon ? deadline : soon;
+    const auto seconds = static_cast<std::time_t>(wake);
+    const timespec when{seconds, static_cast<long>((wake - static_cast<double>(seconds)) * 1e9)};
+    pthread_cond_timedwait(&seat(rank).changed, hub_->mutex.native_handle(), &when);
+  }
+
+  Ref<Hub> hub_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/group/mpi_transport.hpp
+#ifdef WEFT_MPI
+
+#include <exception>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// Only messages between two ranks are used, as MPI's collectives can neither be given up nor say who is missing.
+class MpiTransport final : public Transport {
+ public:
+  MpiTransport(MPI_Comm world, int own_rank, int ranks, double seconds, Combine kernel)
+      : Transport(own_rank, ranks, seconds, kernel), world_(world), farewells_(ranks) {}
+
+  ~MpiTransport() override {
+    const bool throwing = std::uncaught_exceptions() > 0;
+    leave(concat({"rank ", rank, throwing ? " threw an exception." : " has returned without making this call."}));
+    const std::lock_guard lock(library().mutex);
+    std::erase(library().open, this);
+  }
+
+  static Ref<Transport> connect(double seconds, Combine kernel) {
+    const std::lock_guard lock(library().mutex);
+    if (!MpiLibrary::launched()) return Ref<Transport>(new ThreadTransport(Ref(new Hub(1)), 0, seconds, kernel));
+    MPI_Comm world = library().new_world(seconds);
+    int own_rank = 0, ranks = 0;
+    MPI_Comm_rank(world, &own_rank);
+    MPI_Comm_size(world, &ranks);
+    library().open.reserve(library().open.size() + 1);
+    return Ref<Transport>(library().open.emplace_back(new MpiTransport(world, own_rank, ranks, seconds, kernel)));
+  }
+
+  void transfer(Parcel* transfers, int count) override {
+    std::vector<Flight> flights(count);
+    std::unique_lock lock(library().mutex);
+    if (!library().usable()) return say_farewell(concat({"rank ", rank, " can no longer use MPI."}));
+    hear_farewells();
+    // What a rank that has left still offers is stale.
+    for (int k = 0; k < count; ++k) {
+      if (has_left(rank) || has_left(transfers[k].peer)) return;
+    }
+    for (int k = 0; k < count; ++k) flights[k] = post(transfers[k]);
+    for (const double start = steady_seconds(); library().usable();) {
+      hear_farewells();
+      const Progress progress = advance(flights);
+      if (progress == Progress::done) return;
+      const double waited = steady_seconds() - start;
+      if (waited >= timeout()) library().note_silence();
+      if (progress == Progress::lost || has_left(rank) || waited >= timeout()) return withdraw(flights);
+      lock.unlock();
+      pause_polling(waited, waiters.load(std::memory_order_relaxed) > 0);
+      lock.lock();
+    }
+  }
+
+  void leave(const std::string& reason) override {
+    const std::lock_guard lock(library().mutex);
+    say_farewell(reason);
+    library().abandoned = library().abandoned || half_received_;
+  }
+
+  std::string farewell_of(int peer) override {
+    const std::lock_guard lock(library().mutex);
+    if (peer != rank && library().usable()) hear_farewells();
+    return farewells_[peer].text;
+  }
+
+  void keep_alive(Ref<Counted> buffers) override {
+    const std::lock_guard lock(library().mutex);
+    if (loose_requests_) library().kept.push_back(std::move(buffers));
+  }
+
+ private:
+  static constexpr int farewell_tag = 0;
+  /// Short enough to be sent without a handshake.
+  static constexpr std::size_t longest_farewell = 900;
+  /// Seconds for what is already on its way.
+  static constexpr double grace = 1;
+
+  struct Farewell {
+    std::string text;
+    double heard_at = 0;
+  };
+  struct Text : Counted {
+    std::string letters;
+  };
+  struct Flight {
+    Parcel* transfer = nullptr;
+    MPI_Request request = MPI_REQUEST_NULL;
+    bool cancelled = false;
+  };
+  enum class Progress { done, waiting, lost };
+
+  static MpiLibrary& library() { return MpiLibrary::instance(); }
+  bool has_left(int who) const { return !farewells_[who].text.empty(); }
+
+  /// The first of MPI's own errors is why this rank leaves.
+  bool succeeds(int status) {
+    if (status != MPI_SUCCESS) say_farewell(concat({"MPI failed on rank ", rank, ": ", mpi_error_text(status), "."}));
+    return status == MPI_SUCCESS;
+  }
+
+  Flight post(Parcel& transfer) {
+    Flight flight{&transfer};
+    const int bytes = static_cast<int>(transfer.bytes), tag = transfer.tag + 1;
+    succeeds(transfer.outgoing
+                 ? MPI_Issend(transfer.data, bytes, MPI_BYTE, transfer.peer, tag, world_, &flight.request)
+                 : MPI_Irecv(transfer.data, bytes, MPI_BYTE, transfer.peer, tag, world_, &flight.request));
+    return flight;
+  }
+
+  void test(Flight& flight) {
+    int over = 0, cancelled = 0;
+    MPI_Status status;
+    if (flight.request == MPI_REQUEST_NULL || !succeeds(MPI_Test(&flight.request, &over, &status))) return;
+    if (over != 0) MPI_Test_cancelled(&status, &cancelled);
+    flight.transfer->done = over != 0 && cancelled == 0;
+  }
+
+  /// A receive whose message has begun to arrive is not cancelled, and goes on.
+  static void cancel_receive(Flight& flight) {
+    if (flight.request == MPI_REQUEST_NULL || flight.transfer->outgoing || flight.cancelled) return;
+    flight.cancelled = true;
+    MPI_Cancel(&flight.request);
+  }
+
+  /// A farewell can overtake the end of its rank's last message, so it alone does not mean that a transfer is lost.
+  Progress advance(std::vector<Flight>& flights) {
+    Progress progress = Progress::done;
+    for (Flight& flight : flights) {
+      const Parcel& transfer = *flight.transfer;
+      if (has_left(transfer.peer)) cancel_receive(flight);
+      test(flight);
+      if (transfer.done) continue;
+      const bool untaken =
+          transfer.outgoing && has_left(transfer.peer) && steady_seconds() > farewells_[transfer.peer].heard_at + grace;
+      if (untaken || flight.request == MPI_REQUEST_NULL) return Progress::lost;
+      progress = Progress::waiting;
+    }
+    return progress;
+  }
+
+  /// MPI cannot take back a send, so its memory is kept, and the farewell that follows warns the peer off it.
+  void withdraw(std::vector<Flight>& flights) {
+    const double start = steady_seconds();
+    for (Flight& flight : flights) cancel_receive(flight);
+    for (Flight& flight : flights) {
+      for (test(flight); flight.cancelled && flight.request != MPI_REQUEST_NULL; test(flight)) {
+        if (steady_seconds() > start + grace) break;
+        pause_polling(steady_seconds() - start, true);
+      }
+      if (flight.request == MPI_REQUEST_NULL) continue;
+      loose_requests_ = true;
+      half_received_ = half_received_ || !flight.transfer->outgoing;
+      MPI_Request_free(&flight.request);
+    }
+  }
+
+  void say_farewell(const std::string& reason) {
+    if (has_left(rank)) return;
+    farewells_[rank].text = reason;
+    if (!library().usable()) return;
+    auto* const text = new Text;
+    library().kept.emplace_back(text);
+    text->letters = reason.substr(0, longest_farewell);
+    std::vector<MPI_Request> requests(size, MPI_REQUEST_NULL);
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer == rank) continue;
+      const int length = static_cast<int>(text->letters.size());
+      MPI_Isend(text->letters.data(), length, MPI_BYTE, peer, farewell_tag, world_, &requests[peer]);
+    }
+    int sent = 0;
+    for (const double start = steady_seconds(); steady_seconds() < start + grace;) {
+      if (MPI_Testall(size, requests.data(), &sent, MPI_STATUSES_IGNORE) != MPI_SUCCESS || sent != 0) break;
+      pause_polling(steady_seconds() - start, true);
+    }
+  }
+
+  void hear_farewells() {
+    int found = 0, length = 0;
+    MPI_Status status;
+    while (succeeds(MPI_Iprobe(MPI_ANY_SOURCE, farewell_tag, world_, &found, &status)) && found != 0) {
+      char text[longest_farewell];
+      if (!succeeds(MPI_Recv(text, sizeof text, MPI_BYTE, status.MPI_SOURCE, farewell_tag, world_, &status))) return;
+      MPI_Get_count(&status, MPI_BYTE, &length);
+      farewells_[status.MPI_SOURCE] = {std::string(text, length), steady_seconds()};
+    }
+  }
+
+  MPI_Comm world_;
+  std::vector<Farewell> farewells_;
+  bool loose_requests_ = false, half_received_ = false;
+};
+
+inline const bool mpi_is_installed = (connect_over_mpi = MpiTransport::connect, true);
+
+}  // namespace weft::detail
+
+#endif
+
+// ---- weft/distributed/group/spawn.hpp
+#include <pthread.h>
+
+#include <concepts>
+#include <exception>
+#include <mutex>
+
+// ---- weft/distributed/group/spawn.hpp
+namespace weft {
+namespace detail {
+
+/// The threads of one call of spawn.
+class Crew {
+ public:
+  Crew(int ranks, FunctionRef<void(dist::Group&)> task, double timeout, Transport::Combine combine)
+      : task_(task), ranks_(ranks), sharers_(static_cast<int>(smaller(Index{pool_sharers} * ranks, 1 << 16))) {
+    const Ref<Hub> hub(new Hub(ranks));
+    const Generator source = default_generator().take(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      ranks_[rank] = {this, Ref<Transport>(new ThreadTransport(hub, rank, timeout, combine)),
+                      branch_seed(source, rank)};
+    }
+  }
+
+  void run() {
+    for (Rank& rank : ranks_) {
+      rank.started = pthread_create(&rank.thread, nullptr, main, &rank) == 0;
+      if (!rank.started) attempt(*rank.transport, [] { fail("spawn", {"the system refused to start a thread."}); });
+    }
+    for (const Rank& rank : ranks_) {
+      if (rank.started) pthread_join(rank.thread, nullptr);
+    }
+    if (first_cause_ || first_fault_) std::rethrow_exception(first_cause_ ? first_cause_ : first_fault_);
+  }
+
+ private:
+  struct Rank {
+    Crew* crew = nullptr;
+    Ref<Transport> transport;
+    std::uint64_t seed = 0;
+    pthread_t thread = {};
+    bool started = false;
+  };
+
+  static void* main(void* erased) {
+    const Rank& rank = *static_cast<const Rank*>(erased);
+    pool_sharers = rank.crew->sharers_;
+    manual_seed(rank.seed);
+    rank.crew->attempt(*rank.transport, [&] {
+      dist::Group world = GroupAccess::world(rank.transport);
+      rank.crew->task_(world);
+    });
+    return nullptr;
+  }
+
+  /// However `action` ends, the other ranks are told.
+  void attempt(Transport& transport, FunctionRef<void()> action) {
+    std::string ending = "has returned without making this call.";
+    try {
+      action();
+    } catch (const GroupFault& fault) {
+      ending = concat({"threw: ", keep(first_fault_, fault.what())});
+    } catch (const std::exception& error) {
+      ending = concat({"threw: ", keep(first_cause_, error.what())});
+    } catch (...) {
+      ending = keep(first_cause_, "threw something that is no std::exception.");
+    }
+    transport.leave(concat({"rank ", transport.rank, " ", ending}));
+  }
+
+  /// Keeps the present exception if it is the first, and passes `text` on.
+  const char* keep(std::exception_ptr& first, const char* text) {
+    const std::lock_guard lock(mutex_);
+    if (!first) first = std::current_exception();
+    return text;
+  }
+
+  FunctionRef<void(dist::Group&)> task_;
+  Array<Rank> ranks_;
+  int sharers_;
+  std::mutex mutex_;
+  std::exception_ptr first_cause_, first_fault_;
+};
+
+}  // namespace detail
+
+namespace dist {
+
+/// Calls `f(world)` on a thread for each of `ranks` ranks, and returns when all have. If any throws, this rethrows the
+/// first exception that is not the group's report of another.
+///
+/// A rank starts with default modes, as a process would, and with its share of get_num_threads(). Its generator has a
+/// seed of its own, drawn from the caller's.
+template <std::invocable<Group&> F>
+void spawn(int ranks, F&& f, const SpawnOptions& options = {}) {
+  detail::check_at_least("spawn", "ranks", ranks, 1);
+  const auto task = [&](Group& world) { f(world); };
+  detail::Crew(ranks, task, detail::checked_timeout("spawn", options), detail::kernels::combine<>).run();
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/ddp/sampler.hpp
+// Every rank works out the same joined batch, as one process would, and takes its share of it.
+namespace weft {
+namespace dist {
+
+struct ShardingOptions {
+  /// For each rank.
+  Index batch_size = 1;
+  /// A new order for each epoch.
+  bool shuffle = false;
+  /// Leaves out an epoch's last joined batch if it is short.
+  bool drop_last = false;
+  std::uint64_t seed = 0;
+  /// Repeats samples of a short last batch until all shares are equal. Otherwise some are one less, and may be empty.
+  bool pad = true;
+};
+
+}  // namespace dist
+
+namespace detail::ddp {
+
+template <class Samples>
+Array<Index> share_of(const Samples& joined, int rank, int ranks, bool pad) {
+  const auto count = static_cast<Index>(joined.size());
+  const Index padded = pad ? (count + ranks - 1) / ranks * ranks : count, first = padded * rank / ranks;
+  Array<Index> share(padded * (rank + 1) / ranks - first);
+  for (Index k = 0; k < share.size(); ++k) share[k] = joined[(first + k) % count];
+  return share;
+}
+
+/// `options` for the joined batch. Ranks that disagreed about it would overlap, so all of them throw.
+template <class Options>
+Options joined(std::string_view op, Index samples, const dist::Group& group, Options options) {
+  group
+      .labelled(concat({op, " of ", samples, " samples, batch_size ", options.batch_size, ", shuffle ", options.shuffle,
+                        ", drop_last ", options.drop_last, ", seed ", options.seed}))
+      .barrier();
+  options.batch_size = smaller(check_at_least(op, "batch_size", options.batch_size, 1), Index{1} << 40) * group.size();
+  return options;
+}
+
+/// A data set whose samples are numbers, and which fetches one rank's share of them when they are collated.
+template <class D>
+struct SharedOut {
+  Index size() const { return static_cast<Index>(dataset.size()); }
+  Index operator[](Index sample) const { return sample; }
+
+  template <class Samples>
+  auto collate(const Samples& samples) const {
+    const Generator own(branch_seed(Generator(default_generator().seed()), static_cast<std::uint64_t>(rank)));
+    return make_batch(dataset, share_of(samples, rank, ranks, true), own, /*pinned=*/false);
+  }
+
+  D dataset;
+  int rank, ranks;
+};
+
+}  // namespace detail::ddp
+
+namespace dist {
+
+/// The numbers of this rank's samples, batch by batch. Together the ranks' batches are those of a loader whose
+/// batch_size is theirs times the size of the group. Making one is collective.
+///
+///     dist::ShardingSampler sampler(images.size(0), world, {.batch_size = 32, .shuffle = true});
+///     for (const auto& picks : sampler) step(images[picks], labels[picks]);
+class ShardingSampler : public detail::LoaderPosition<> {
+ public:
+  using Batch = Tensor<i64>;
+
+  ShardingSampler(Index samples, const Group& group, const ShardingOptions& options = {})
+      : LoaderPosition(op, samples, detail::ddp::joined(op, samples, group, options)),
+        rank_(group.rank()),
+        ranks_(group.size()),
+        pad_(options.pad) {}
+
+  /// One epoch runs on into the next.
+  Batch next() {
+    const auto share = detail::ddp::share_of(order_.samples_of(position_), rank_, ranks_, pad_);
+    Batch picks(detail::allocate(DType::i64, {share.size()}, LayoutKind::contiguous));
+    for (Index k = 0; k < share.size(); ++k) picks.data()[k] = share[k];
+    ++position_;
+    return picks;
+  }
+
+  /// A range-for runs to the end of the current epoch.
+  template <class Self = ShardingSampler>
+  detail::EpochIterator<Self> begin() {
+    return detail::EpochIterator<Self>(*this);
+  }
+  detail::EpochEnd end() const { return {}; }
+
+ private:
+  static constexpr std::string_view op = "ShardingSampler";
+
+  int rank_, ranks_;
+  bool pad_;
+};
+
+/// A data::DataLoader that fetches only the samples that a ShardingSampler would pick. `batch_size` is for each rank.
+template <class D>
+class ShardingLoader : public data::DataLoader<detail::ddp::SharedOut<D>> {
+  static_assert(data::Dataset<D>, "weft: a data set needs size() and a const operator[].");
+
+ public:
+  /// Keeps a temporary `dataset`, and refers to any other.
+  ShardingLoader(D&& dataset, const Group& group, const data::DataLoaderOptions& options = {})
+      : ShardingLoader(detail::ddp::joined("ShardingLoader", static_cast<Index>(dataset.size()), group, options),
+                       std::forward<D>(dataset), group) {}
+
+ private:
+  ShardingLoader(const data::DataLoaderOptions& joined, D&& dataset, const Group& group)
+      : ShardingLoader::DataLoader({std::forward<D>(dataset), group.rank(), group.size()}, joined) {}
+};
+
+template <class D>
+ShardingLoader(D&&, const Group&, const data::DataLoaderOptions& = {}) -> ShardingLoader<D>;
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/ddp/sync_batch_norm.hpp
+#include <utility>
+
+// ---- weft/distributed/ddp/sync_batch_norm.hpp
+namespace weft::dist {
+
+/// BatchNorm over (N, num_features, ...), whose statistics in training are those of all the ranks' batches together.
+/// These may differ in size, or be empty. It has the state of nn::BatchNorm2d, and in eval mode it is no collective.
+template <class P = float>
+struct SyncBatchNorm {
+  using Statistic = detail::Compute<ElementOf<P>>;
+
+  Parameter<detail::Flat<P>> weight, bias;
+  Buffer<Statistic> running_mean, running_var;
+  Buffer<i64> num_batches_tracked;
+  Group group;
+  nn::BatchNormLayerOptions options;
+  bool training = true;
+  WEFT_MODULE(SyncBatchNorm, weight, bias, running_mean, running_var, num_batches_tracked, group, options, training);
+
+  SyncBatchNorm(Index num_features, const Group& ranks, const nn::BatchNormLayerOptions& given = {})
+      : SyncBatchNorm(nn::BatchNorm2d<P>(detail::check_at_least(name, "num_features", num_features), given), ranks) {}
+
+  /// Takes over the parameters and statistics of an nn::BatchNorm1d, 2d or 3d.
+  template <int rank>
+  SyncBatchNorm(detail::ChannelNormLayer<P, rank, false>&& local, const Group& ranks)
+      : weight(std::move(local.weight)),
+        bias(std::move(local.bias)),
+        running_mean(std::move(local.running_mean)),
+        running_var(std::move(local.running_var)),
+        num_batches_tracked(std::move(local.num_batches_tracked)),
+        group(ranks.labelled(name)),
+        options(local.options),
+        training(local.training) {}
+
+  void reset_parameters() const {
+    detail::reset_constant(1, weight, running_var);
+    detail::reset_constant(0, bias, running_mean, num_batches_tracked);
+  }
+
+  template <Floating T, LayoutPolicy Layout>
+  Tensor<T, detail::DenseOf<Layout>> operator()(const Tensor<T, Layout>& x) const {
+    if (!training)
+      return batch_norm(x, running_mean, running_var, weight, bias, {!running_mean.defined(), 0, options.eps});
+    const Shape channels{detail::channel_sizes(name, x.shape()).channels};
+    detail::check_norm_arguments(name, weight, bias, channels, options.eps, "Pass one channel for each feature.");
+    detail::RunningStatistics{running_mean, running_var}.check(name, x.shape(), true, 0, options.momentum.value_or(0));
+    const Values wide = cast<Statistic>(Tensor<T, detail::DenseOf<Layout>>(detail::to_dense(x, detail::kind(x))));
+    return to_layout<detail::DenseOf<Layout>>(cast<T>(normalise(wide)));
+  }
+
+ private:
+  using Values = DynTensor<Statistic>;
+  static constexpr const char* name = "SyncBatchNorm";
+
+  /// The sum for each channel.
+  static Tensor<Statistic> total(const Values& x) {
+    const Shape kept = Shape::filled(x.rank(), 1).with(1, x.size(1));
+    return Tensor<Statistic>(dispatch<Values>(detail::Sum{{kept, {x.size(1)}}}, x));
+  }
+
+  static Values per_channel(const Values& values, const Values& x) {
+    return reshape(values, Shape::filled(x.rank(), 1).with(1, x.size(1)));
+  }
+
+  // Sums are taken about a rough mean that all ranks share, so that a large mean costs the variance no digits.
+  Values normalise(const Values& x) const {
+    const OnDevice beside(x.device());
+    const Index channels = x.size(1);
+    const Tensor<Statistic> own_count = full<Statistic>({1}, x.size(0) * x.shape().product(2, x.rank()));
+    const Tensor<Statistic> rough = all_reduce(cat({total(x.detach()), own_count}), group);
+    const double count = rough[channels].item(), share = 1 / (count > 0 ? count : 1);
+    if (count == 1) detail::fail(name, {"the ranks have one value for each channel, expected more for a variance."});
+
+    const Values center = rough[{0, channels}] * share, deviation = x - per_channel(center, x);
+    const Tensor<Statistic> means = all_reduce(cat({total(deviation), total(deviation * deviation)}), group) * share;
+    const Values offset = means[{0, channels}],
+                 variance = relu(Values(means[{channels, 2 * channels}]) - offset * offset);
+    if (count > 0 && running_mean.defined()) track(center + offset.detach(), variance.detach() * (count / (count - 1)));
+
+    Values scale = rsqrt(variance + (count > 0 ? options.eps : 1));
+    if (weight.defined()) scale = scale * Values(cast<Statistic>(weight));
+    Values shift = offset * scale * -1;
+    if (bias.defined()) shift = shift + Values(cast<Statistic>(bias));
+    return deviation * per_channel(scale, x) + per_channel(shift, x);
+  }
+
+  void track(const Values& mean, const Values& variance) const {
+    const NoGrad unrecorded;
+    num_batches_tracked.add_(1);
+    const double momentum = options.momentum ? *options.momentum : 1 / static_cast<double>(num_batches_tracked.item());
+    running_mean.copy_(running_mean * (1 - momentum) + mean * momentum);
+    running_var.copy_(running_var * (1 - momentum) + variance * momentum);
+  }
+};
+
+}  // namespace weft::dist
+
+// ---- weft/distributed/ddp/wrapper.hpp
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+// ---- weft/distributed/ddp/reducer.hpp
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/ddp/active.hpp
+#include <utility>
+
+// ---- weft/distributed/ddp/active.hpp
+namespace weft {
+namespace dist {
+
+/// What can be asked of a DDP module without knowing what it wraps.
+class AnyDDP {
+ public:
+  virtual Index bucket_cap_bytes() const = 0;
+  virtual Index bucket_count() const = 0;
+  /// Buckets travel in the order of their numbers. It is -1 for a tensor whose gradient this module does not average.
+  virtual Index bucket_of(const TensorBase& parameter) const = 0;
+
+ protected:
+  ~AnyDDP() = default;
+};
+
+}  // namespace dist
+
+namespace detail::ddp {
+
+/// Lasts for one forward of a DDP module.
+class ForwardScope {
+ public:
+  ForwardScope(const dist::AnyDDP& module, const void* reducer)
+      : module_(module), reducer_(reducer), outer_(std::exchange(innermost_, this)) {}
+  ForwardScope(const ForwardScope&) = delete;
+  ForwardScope& operator=(const ForwardScope&) = delete;
+  ~ForwardScope() { innermost_ = outer_; }
+
+  static const dist::AnyDDP* innermost() { return innermost_ != nullptr ? &innermost_->module_ : nullptr; }
+
+  static bool is_inside(const void* reducer) {
+    const ForwardScope* scope = innermost_;
+    while (scope != nullptr && scope->reducer_ != reducer) scope = scope->outer_;
+    return scope != nullptr;
+  }
+
+ private:
+  static inline constinit thread_local const ForwardScope* innermost_ = nullptr;
+
+  const dist::AnyDDP& module_;
+  const void* reducer_;
+  const ForwardScope* outer_;
+};
+
+}  // namespace detail::ddp
+
+namespace dist {
+
+/// The innermost DDP module whose forward is running on this thread, or null.
+inline const AnyDDP* active_ddp() { return detail::ddp::ForwardScope::innermost(); }
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/ddp/averaging.hpp
+#include <utility>
+
+// ---- weft/distributed/ddp/bucket_plan.hpp
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+// ---- weft/distributed/ddp/flat.hpp
+#include <cstdint>
+#include <string_view>
+
+// ---- weft/distributed/ddp/flat.hpp
+// Tensors laid end to end in one flat tensor.
+namespace weft::detail::ddp {
+
+/// The next elements of `flat`, from `offset` on, as a tensor that a conversion need not treat as a view.
+inline Ref<Body> next_piece(const Body& flat, Index& offset, const Shape& shape, LayoutKind layout,
+                            const Strides& strides) {
+  Ref<Body> piece = detached(flat);
+  piece->offset += offset * size_of(flat.dtype);
+  piece->shape = shape;
+  piece->strides = strides;
+  piece->layout = layout;
+  offset += shape.numel();
+  return piece;
+}
+
+/// How many elements the gradient of `parameter` holds on this rank.
+inline Index gradient_size(const Ref<Body>& parameter) {
+  Index size = 0;
+  for_each_part(parameter, {},
+                [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { size += part->shape.numel(); });
+  return size;
+}
+
+/// A gradient for `parameter`, in its layout, made of the next elements of `flat`. It has the values of `gradient`, and
+/// for a wrapper its attributes too, or zeros if that is null.
+inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, const Body& parameter,
+                        const Body* gradient) {
+  if (has_wrapped_gradient(parameter)) {
+    const Wrapped& model = *(gradient != nullptr ? gradient : &parameter)->wrapped;
+    return map_inner(model, [&](const InnerTensor& inner) {
+      if (!inner.holds_values) return inner.body;
+      const Ref<Body>& own = parameter.wrapped->inner[&inner - model.inner.begin()].body;
+      if (!own)
+        fail("DDP", {"the gradient of '", name, "' has '", inner.name, "', expected none as in the parameter."});
+      return lay_in(flat, offset, name, *own, gradient != nullptr ? inner.body.get() : nullptr);
+    });
+  }
+  const bool custom = parameter.layout == LayoutKind::custom;
+  const LayoutKind layout = custom ? parameter.layout : dense_kind(parameter.layout);
+  Ref<Body> piece = next_piece(flat, offset, parameter.shape, layout,
+                               custom ? parameter.strides : dense_strides(layout, parameter.shape));
+  if (gradient == nullptr) {
+    constexpr std::uint64_t zero = 0;
+    fill_elements(*piece, &zero);
+  } else {
+    check_shape("DDP", name, gradient->shape, parameter.shape);
+    copy_elements(*piece, *gradient);
+  }
+  return piece;
+}
+
+/// FNV-1a, cut to 61 bits.
+inline std::int64_t checksum(std::string_view bytes, std::int64_t earlier = 0) {
+  std::uint64_t hash = 0xcbf29ce484222325 ^ static_cast<std::uint64_t>(earlier);
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return static_cast<std::int64_t>(hash >> 3);
+}
+
+/// A checksum of a few hundred elements from all over `tensor`.
+inline std::int64_t sample_checksum(const Ref<Body>& tensor) {
+  for (Index k = 0; tensor->wrapped && k < tensor->wrapped->inner.size(); ++k) {
+    if (const Ref<Body>& inner = tensor->wrapped->inner[k].body) return sample_checksum(inner);
+  }
+  if (tensor->wrapped || tensor->shape.numel() == 0) return 0;
+  if (tensor->layout == LayoutKind::strided) return sample_checksum(dense_copy(*tensor, LayoutKind::contiguous));
+  const Index count = smaller(tensor->shape.numel(), 251);
+  Index start = 0;
+  const Ref<Body> sample =
+      rows_on_host(*next_piece(*tensor, start, {count}, LayoutKind::strided, {tensor->shape.numel() / count}));
+  return checksum(
+      {reinterpret_cast<const char*>(sample->data()), static_cast<std::size_t>(count * size_of(sample->dtype))});
+}
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/options.hpp
+#include <optional>
+
+// ---- weft/distributed/ddp/options.hpp
+namespace weft::dist {
+
+struct DDPOptions {
+  /// A bucket closes after the gradient that brings it to this size. Unless set it is 25 MiB, and 1 MiB for the first.
+  std::optional<Index> bucket_cap_bytes{};
+  /// Overwrites the buffers with rank 0's before a forward. At construction that is done in any case.
+  bool broadcast_buffers = true;
+  /// Lets a backward pass leave parameters out, on some ranks or on all. Otherwise that is an error on every rank.
+  bool find_unused_parameters = false;
+  /// Has each backward compare a sample of the weights between the ranks, and throw if they have drifted apart.
+  bool check_replicas = true;
+};
+
+struct JoinOptions {
+  /// Otherwise gradients are averaged over the ranks that still have batches.
+  bool divide_by_initial_world_size = true;
+  /// Every rank throws as soon as one has run out. For loops with collectives of their own, as SyncBatchNorm has.
+  bool throw_on_early_termination = false;
+};
+
+}  // namespace weft::dist
+
+// ---- weft/distributed/ddp/bucket_plan.hpp
+namespace weft::detail::ddp {
+
+inline constexpr Index default_bucket_bytes = Index{25} << 20, first_bucket_bytes = Index{1} << 20;
+
+/// All that decides where a gradient goes. A conversion, or freezing, changes it.
+struct Form {
+  bool averaged = false;
+  DType dtype = DType::f32;
+  Device device = {};
+  LayoutKind layout = LayoutKind::contiguous;
+  Index size = 0;
+
+  friend bool operator==(const Form&, const Form&) = default;
+};
+
+/// One parameter of a DDP module.
+struct Member {
+  Leaf& leaf() const { return static_cast<Leaf&>(*leaf_node); }
+
+  std::string name;
+  Ref<Identity> identity;
+  Ref<Node> leaf_node = {};
+  /// Null while it has no leaf, or another DDP module answers for it.
+  Ref<LeafObserver> observer = {};
+  Form form = {};
+  /// Where its gradient lies, if that is averaged.
+  Index bucket = -1, offset = 0;
+  /// Whether a gradient has reached it since the last averaging.
+  bool touched = false;
+};
+
+/// Gradients of one element type and device, which travel as one tensor.
+struct Bucket {
+  /// Its label has a checksum of the contents, so ranks whose buckets differ get an error rather than a wrong sum.
+  dist::Group group;
+  DType dtype;
+  Device device;
+  Index size = 0, members = 0;
+};
+
+template <class M = Member, class B = Bucket>
+class BucketPlan {
+ public:
+  /// Until an order has been seen, the last parameter is expected first.
+  void guess_order() {
+    order_.clear();
+    for (Index k = std::ssize(members); k-- > 0;) order_.push_back(k);
+    is_guess = true;
+  }
+
+  /// `place(k)` says when the gradient of member k arrived, from 1 on, or is 0 if it never did.
+  void learn_order(FunctionRef<Index(Index)> place) {
+    const Array<Index> arrivals(std::ssize(members) + 1);
+    Index count = 0;
+    for (Index k = 0; k < std::ssize(members); ++k) {
+      arrivals[place(k)] = k;
+      count = larger(count, place(k));
+    }
+    order_.assign(arrivals.begin() + 1, arrivals.begin() + 1 + count);
+    for (Index k = std::ssize(members); k-- > 0;) {
+      if (place(k) == 0) order_.push_back(k);
+    }
+    is_guess = false;
+  }
+
+  /// Cuts the order into buckets, and numbers those by when they will be full.
+  void cut(const dist::Group& group, const dist::DDPOptions& options) {
+    struct Draft {
+      Form form;
+      Index limit, size = 0, count = 0, checksum = 0, first = 0, last = 0, number = 0;
+      bool is_full() const { return size * size_of(form.dtype) >= limit; }
+    };
+    std::vector<Draft> drafts;
+    std::vector<Number> draft_of(members.size(), -1);
+    for (const Index k : order_) {
+      M& member = members[k];
+      if (!member.form.averaged) continue;
+      const auto latest = std::find_if(drafts.rbegin(), drafts.rend(), [&](const Draft& draft) {
+        return draft.form.dtype == member.form.dtype && draft.form.device == member.form.device;
+      });
+      draft_of[k] = drafts.rend() - latest - 1;
+      if (draft_of[k] < 0 || latest->is_full()) {
+        const Index limit =
+            options.bucket_cap_bytes.value_or(draft_of[k] < 0 ? first_bucket_bytes : default_bucket_bytes);
+        draft_of[k] = std::ssize(drafts);
+        drafts.push_back({.form = member.form, .limit = limit, .first = k});
+      }
+      Draft& draft = drafts[draft_of[k]];
+      member.offset = std::exchange(draft.size, draft.size + member.form.size);
+      draft.checksum = checksum(concat({member.name, member.form.layout, member.form.size}), draft.checksum);
+      draft.last = k;
+      ++draft.count;
+    }
+    buckets.clear();
+    for (const Index k : order_) {
+      if (draft_of[k] < 0 || drafts[draft_of[k]].last != k) continue;
+      Draft& draft = drafts[draft_of[k]];
+      draft.number = std::ssize(buckets);
+      buckets.push_back({group.labelled(concat({"DDP gradients from '", members[draft.first].name, "' to '",
+                                                members[k].name, "', layout ", draft.checksum % 1'000'000'007})),
+                         draft.form.dtype, draft.form.device, draft.size, draft.count});
+    }
+    for (std::size_t k = 0; k < members.size(); ++k)
+      members[k].bucket = draft_of[k] < 0 ? -1 : drafts[draft_of[k]].number;
+  }
+
+  std::vector<M> members;
+  std::vector<B> buckets;
+  bool is_guess = true;
+
+ private:
+  using Number = decltype(M::bucket);
+
+  std::vector<Number> order_;
+};
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/hooks.hpp
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+// ---- weft/distributed/ddp/hooks.hpp
+// How a bucket of gradients gets from each rank's own values to the ranks' average.
+namespace weft {
+namespace dist {
+
+struct GradientBucket {
+  Index index;
+  /// This rank's gradients end to end, with one axis. A hook has to leave the average over the ranks here.
+  AnyTensor values;
+};
+
+/// A communication hook that sends float and double gradients as 16-bit numbers: `CompressTo<bf16>{}`.
+template <Floating T>
+struct CompressTo {
+  static_assert(sizeof(T) == 2, "weft: gradients can be compressed to bf16 or f16.");
+
+  auto operator()(const Group& group, const GradientBucket& bucket) const {
+    const AnyTensor values = bucket.values;
+    AnyTensor sent = values;
+    if (values.dtype() == DType::f32) sent = cast<T>(values.as<float>());
+    if (values.dtype() == DType::f64) sent = cast<T>(values.as<double>());
+    return [values, sent, work = group.all_reduce_async(sent, Reduce::avg)] {
+      work.wait();
+      if (values.dtype() == DType::f32) values.copy_(cast<float>(sent.as<T>()));
+      if (values.dtype() == DType::f64) values.copy_(cast<double>(sent.as<T>()));
+    };
+  }
+};
+
+}  // namespace dist
+
+namespace detail::ddp {
+
+/// A bucket that is on its way.
+class Delivery : public Counted {
+ public:
+  virtual void complete() = 0;
+};
+
+class Sender : public Counted {
+ public:
+  /// Null if the average is there already.
+  virtual Ref<Delivery> send(dist::Group& group, const dist::GradientBucket& bucket) = 0;
+};
+
+template <class Pending>
+class DeliveryOf final : public Delivery {
+ public:
+  explicit DeliveryOf(Pending pending) : pending_(std::move(pending)) {}
+
+  void complete() override {
+    if constexpr (std::same_as<Pending, dist::Work>) {
+      pending_.wait();
+    } else {
+      static_assert(std::invocable<Pending&>,
+                    "weft: a communication hook returns nothing, a dist::Work, or a function that completes its job.");
+      if constexpr (std::invocable<Pending&>) pending_();
+    }
+  }
+
+ private:
+  Pending pending_;
+};
+
+template <class F>
+class SenderOf final : public Sender {
+ public:
+  explicit SenderOf(F hook) : hook_(std::move(hook)) {}
+
+  Ref<Delivery> send(dist::Group& group, const dist::GradientBucket& bucket) override {
+    if constexpr (std::is_void_v<decltype(hook_(group, bucket))>) {
+      hook_(group, bucket);
+      return {};
+    } else {
+      return Ref<Delivery>(new DeliveryOf<decltype(hook_(group, bucket))>(hook_(group, bucket)));
+    }
+  }
+
+ private:
+  F hook_;
+};
+
+struct PlainAverage {
+  dist::Work operator()(const dist::Group& group, const dist::GradientBucket& bucket) const {
+    return group.all_reduce_async(bucket.values, dist::Reduce::avg);
+  }
+};
+
+}  // namespace detail::ddp
+}  // namespace weft
+
+// ---- weft/distributed/ddp/replicate.hpp
+#include <cstddef>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// ---- weft/distributed/ddp/replicate.hpp
+// Giving every rank what one rank has.
+namespace weft::detail::ddp {
+
+/// Integers on the host, for ranks to tell each other things.
+class Numbers {
+ public:
+  explicit Numbers(Index count) : tensor(allocate_zeros(DType::i64, {count}, LayoutKind::contiguous)) {}
+  i64& operator[](Index k) const { return static_cast<i64*>(tensor.data())[k]; }
+
+  AnyTensor tensor;
+};
+
+inline std::string broadcast_text(const dist::Group& group, std::string text, int root) {
+  const Numbers length(1);
+  length[0] = static_cast<i64>(text.size());
+  group.broadcast(length.tensor, root);
+  if (length[0] == 0) return {};
+  text.resize(static_cast<std::size_t>(length[0]));
+  const AnyTensor bytes(allocate(DType::u8, {length[0]}, LayoutKind::contiguous));
+  std::memcpy(bytes.data(), text.data(), text.size());
+  group.broadcast(bytes, root);
+  std::memcpy(text.data(), bytes.data(), text.size());
+  return text;
+}
+
+/// Throws on every rank, naming the first line that differs, unless all have the same `lines`.
+inline void check_same_lines(const dist::Group& group, const std::string& lines) {
+  const std::string expected = broadcast_text(group, lines, 0);
+  const Numbers dissenter(1);
+  dissenter[0] = lines == expected ? 0 : group.rank();
+  group.all_reduce(dissenter.tensor, dist::Reduce::max);
+  if (dissenter[0] == 0) return;
+  const std::string got = broadcast_text(group, lines, static_cast<int>(dissenter[0]));
+  std::size_t start = 0;
+  for (std::size_t k = 0; k < got.size() && k < expected.size() && got[k] == expected[k]; ++k) {
+    if (got[k] == '\n') start = k + 1;
+  }
+  const auto line_of = [&](const std::string& text) {
+    return start < text.size() ? text.substr(start, text.find('\n', start) - start) : "nothing more";
+  };
+  fail("DDP", {"rank ", dissenter[0], " has ", line_of(got), ", expected ", line_of(expected), " as on rank 0."});
+}
+
+/// Plain tensors that travel together. A wrapper counts as its inner tensors.
+template <class Item = Ref<Body>>
+class HeldTensors {
+ public:
+  void add(const Item& tensor) {
+    if (!tensor->wrapped) return items_.push_back(tensor);
+    for (const InnerTensor& inner : tensor->wrapped->inner) {
+      if (inner.body) add(inner.body);
+    }
+  }
+
+  bool empty() const { return items_.empty(); }
+
+  /// Overwrites them with those of `root`, in few messages. Versions stay, so graphs that saved one can still run.
+  void broadcast(const dist::Group& group, int root) const {
+    constexpr Index message_bytes = Index{32} << 20;
+    for (std::vector<Item> left = items_; !left.empty();) {
+      const DType dtype = left[0]->dtype;
+      const Device device = device_of(*left[0]);
+      std::vector<Item> message, later;
+      Index size = 0;
+      for (const Item& item : left) {
+        const bool fits = item->dtype == dtype && device_of(*item) == device && size * size_of(dtype) < message_bytes;
+        (fits ? message : later).push_back(item);
+        if (fits) size += item->shape.numel();
+      }
+      broadcast_as_one(group, root, message, allocate(dtype, {size}, LayoutKind::contiguous, device));
+      left = std::move(later);
+    }
+  }
+
+ private:
+  static void broadcast_as_one(const dist::Group& group, int root, const std::vector<Item>& items, const Item& flat) {
+    const bool sending = group.rank() == root;
+    if (!sending) group.broadcast(AnyTensor(flat), root);
+    Index offset = 0;
+    for (const Item& item : items) {
+      const Item piece =
+          next_piece(*flat, offset, item->shape, LayoutKind::contiguous, contiguous::strides(item->shape));
+      copy_elements(sending ? *piece : *item, sending ? *item : *piece);
+    }
+    if (sending) group.broadcast(AnyTensor(flat), root);
+  }
+
+  std::vector<Item> items_;
+};
+
+/// The `state` of rank `root`, whatever entries the other ranks have. Its tensors are plain, and arrive on the host.
+template <class Dict>
+Dict broadcast_state(const dist::Group& group, const Dict& state, int root) {
+  const bool sending = group.rank() == root;
+  const Numbers count(1);
+  count[0] = static_cast<i64>(state.size());
+  group.broadcast(count.tensor, root);
+  Dict result;
+  auto next = state.begin();
+  for (Index entry = 0; entry < count[0]; ++entry) {
+    const std::string name = broadcast_text(group, sending ? next->first : "", root);
+    AnyTensor value = sending ? next++->second : AnyTensor();
+    const Numbers form(3);
+    if (sending) {
+      form[0] = static_cast<i64>(value.dtype());
+      form[1] = static_cast<i64>(dense_kind(value.layout()));
+      form[2] = value.rank();
+    }
+    group.broadcast(form.tensor, root);
+    Shape shape = sending ? value.shape() : Shape::filled(static_cast<int>(form[2]), 0);
+    const Numbers sizes(shape.rank());
+    for (int axis = 0; axis < shape.rank(); ++axis) sizes[axis] = shape[axis];
+    group.broadcast(sizes.tensor, root);
+    for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = sizes[axis];
+    const AnyTensor copy(allocate(static_cast<DType>(form[0]), shape, static_cast<LayoutKind>(form[1])));
+    if (sending) copy_elements(body(copy), body(value));
+    group.broadcast(copy, root);
+    result.emplace(name, copy);
+  }
+  return result;
+}
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/averaging.hpp
+namespace weft::detail::ddp {
+
+/// Who takes part in a step. Outside DDP::join, all do.
+struct Attendance {
+  /// False on a rank that has run out of batches, and sends zeros.
+  bool present = true;
+  /// The rank whose buffers and order of gradients count.
+  int leader = 0;
+  /// Corrects the average for the ranks that sent zeros, if set.
+  void (*rescale)(const AnyTensor& bucket, double factor) = nullptr;
+  double factor = 1;
+};
+
+/// The averaging of one backward pass. A gradient leaves its leaf as it arrives, is copied once into its bucket, and
+/// comes back as a part of that. Buckets are new for each pass, so an earlier gradient is never overwritten.
+template <class Plan = BucketPlan<>>
+class Averaging {
+ public:
+  /// `step` counts the passes before this one.
+  Averaging(Plan& plan, const dist::Group& group, const dist::DDPOptions& options, Ref<Sender> sender,
+            const Attendance& attendance, Index step)
+      : plan_(plan),
+        group_(group),
+        options_(options),
+        sender_(std::move(sender)),
+        attendance_(attendance),
+        sampled_(step % std::ssize(plan.members)),
+        entries_(std::ssize(plan.members)),
+        parcels_(std::ssize(plan.buckets)) {}
+
+  /// Keeps the parameters that `pass` will not reach from holding their buckets back.
+  void skip_unreached(const BackwardPass& pass) {
+    for (Index k = 0; k < entries_.size(); ++k) {
+      if (is_awaited(k) && !pass.reaches(plan_.members[k].leaf())) pack(k);
+    }
+    send_full_buckets();
+  }
+
+  void arrived(Index k) {
+    const auto& member = plan_.members[k];
+    if (!is_awaited(k)) {
+      fail("DDP", {"a backward() inside another added to the gradient of '", member.name, "' after it was sent, ",
+                   "expected one gradient for each pass.\nUse checkpoint or grad in place of the inner backward()."});
+    }
+    if (const AnyTensor gradient = member.leaf().gradient(); gradient.defined() && gradient.requires_grad()) {
+      fail("DDP", {"the gradient of '", member.name, "' was made with create_graph, which averaging would undo.\n",
+                   "Use grad for the gradients that are differentiated again."});
+    }
+    pack(k);
+    entries_[k].place = ++arrivals_;
+    member.leaf().keep({});
+    send_full_buckets();
+  }
+
+  /// Gives each leaf its average. What is wrong on any rank is thrown on all, and leaves them in step.
+  void finish(bool failed = false) {
+    ending_ = true;
+    for (Index k = 0; k < entries_.size(); ++k) {
+      if (is_awaited(k)) pack(k);
+    }
+    send_full_buckets();
+    const Numbers report = own_report(failed);
+    group_.all_reduce(report.tensor, dist::Reduce::max);
+    const NoGrad unrecorded;
+    for (Parcel& parcel : parcels_) {
+      if (const Ref<Delivery> delivery = std::move(parcel.delivery)) delivery->complete();
+      if (attendance_.rescale != nullptr) attendance_.rescale(AnyTensor(parcel.values), attendance_.factor);
+    }
+    for (Index k = 0; k < entries_.size(); ++k) {
+      if (attendance_.present && (report[used + k] != 0 || entries_[k].place != 0)) hand_back(k);
+      plan_.members[k].touched = false;
+    }
+    check(report);
+    if (!plan_.is_guess) return;
+    plan_.learn_order([&](Index k) { return report[used + entries_.size() + k]; });
+    order_changed = true;
+  }
+
+  /// The pass has thrown. The other ranks are told if that can be done, and no gradient is lost.
+  void abandon() noexcept {
+    if (!ending_) ignoring_errors([&] { finish(true); });
+    for (const Parcel& parcel : parcels_) {
+      if (parcel.delivery) ignoring_errors([&] { parcel.delivery->complete(); });
+    }
+    for (Index k = 0; k < entries_.size(); ++k) {
+      if (entries_[k].place != 0) hand_back(k);
+    }
+  }
+
+  bool order_changed = false;
+
+ private:
+  struct Entry {
+    /// Its part of its bucket, from when it is packed until it is handed back.
+    Ref<Body> gradient;
+    bool packed = false, counts = false;
+    /// When it arrived, from 1 on.
+    Index place = 0;
+  };
+  struct Parcel {
+    Ref<Body> values;
+    Index packed = 0;
+    Ref<Delivery> delivery;
+  };
+
+  /// The ranks' reports are merged by their maximum, and 0 says nothing. From `used` on there is a flag for each
+  /// member, and then, while the order is a guess, the leader's place for each.
+  enum Field : Index { failed_rank, missing_member, highest_sample, lowest_sample, used };
+  static constexpr i64 above_checksums = i64{1} << 62;
+
+  static void ignoring_errors(FunctionRef<void()> action) noexcept {
+    try {
+      action();
+    } catch (...) {  // the caller gets the exception that is already on its way
+    }
+  }
+
+  bool is_awaited(Index k) const { return plan_.members[k].bucket >= 0 && !entries_[k].packed; }
+
+  void pack(Index k) {
+    const auto& member = plan_.members[k];
+    const auto& bucket = plan_.buckets[member.bucket];
+    Parcel& parcel = parcels_[member.bucket];
+    if (!parcel.values) parcel.values = allocate(bucket.dtype, {bucket.size}, LayoutKind::contiguous, bucket.device);
+    const AnyTensor own = attendance_.present ? member.leaf().gradient() : AnyTensor();
+    Index offset = member.offset;
+    entries_[k].gradient = lay_in(*parcel.values, offset, member.name, *member.identity->body, handle(own).get());
+    entries_[k].packed = true;
+    entries_[k].counts = member.touched && own.defined();
+    ++parcel.packed;
+  }
+
+  // In the order of their numbers, which is the same on every rank, even if a later one is full first.
+  void send_full_buckets() {
+    const NoGrad unrecorded;
+    for (; sent_ < parcels_.size() && parcels_[sent_].packed == plan_.buckets[sent_].members; ++sent_) {
+      parcels_[sent_].delivery = sender_->send(plan_.buckets[sent_].group, {sent_, AnyTensor(parcels_[sent_].values)});
+    }
+  }
+
+  void hand_back(Index k) noexcept {
+    if (entries_[k].gradient) plan_.members[k].leaf().keep(AnyTensor(std::move(entries_[k].gradient)));
+  }
+
+  Numbers own_report(bool failed) const {
+    const Index count = entries_.size();
+    Numbers report(used + (plan_.is_guess ? 2 : 1) * count);
+    if (!attendance_.present) return report;
+    if (failed) report[failed_rank] = group_.rank() + 1;
+    for (Index k = 0; k < count; ++k) {
+      report[used + k] = entries_[k].counts ? 1 : 0;
+      if (plan_.is_guess && group_.rank() == attendance_.leader) report[used + count + k] = entries_[k].place;
+      if (entries_[k].packed && !plan_.members[k].touched && report[missing_member] == 0)
+        report[missing_member] = (count - k) * group_.size() + group_.rank();
+    }
+    if (options_.check_replicas && plan_.members[sampled_].bucket >= 0) {
+      report[highest_sample] = sample_checksum(plan_.members[sampled_].identity->body);
+      report[lowest_sample] = above_checksums - report[highest_sample];
+    }
+    return report;
+  }
+
+  void check(const Numbers& report) const {
+    if (report[failed_rank] != 0) {
+      throw GroupFault(concat({"weft::DDP: backward threw on rank ", report[failed_rank] - 1,
+                               ", so the gradients are incomplete.\nDrop them with zero_grad before the next pass."}));
+    }
+    if (const i64 missing = report[missing_member]; missing != 0 && !options_.find_unused_parameters) {
+      fail("DDP", {"no gradient reached '", plan_.members[entries_.size() - missing / group_.size()].name, "' on rank ",
+                   missing % group_.size(), ", expected one for every parameter that requires grad.\n",
+                   "Freeze it, or pass {.find_unused_parameters = true}."});
+    }
+    if (report[highest_sample] + report[lowest_sample] > above_checksums) {
+      fail("DDP",
+           {"'", plan_.members[sampled_].name, "' differs between the ranks, expected the same weights on all.\n",
+            "Give every rank the same checkpoint, learning rate and optimizer state, and take no step inside ",
+            "no_sync. If that is meant, pass {.check_replicas = false}."});
+    }
+  }
+
+  Plan& plan_;
+  dist::Group group_;
+  const dist::DDPOptions& options_;
+  Ref<Sender> sender_;
+  Attendance attendance_;
+  Index sampled_;
+  Array<Entry> entries_;
+  Array<Parcel> parcels_;
+  Index arrivals_ = 0, sent_ = 0;
+  bool ending_ = false;
+};
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/roll_call.hpp
+#include <cstdint>
+
+// ---- weft/distributed/ddp/roll_call.hpp
+namespace weft::detail::ddp {
+
+enum class Errand : std::uint8_t { none, buffers, gradients };
+
+/// Inside DDP::join, the ranks that still have batches say what they are about to do, so that the others can follow.
+class RollCall {
+ public:
+  using Rescale = decltype(Attendance::rescale);
+
+  RollCall(const dist::Group& group, const dist::JoinOptions& options, Rescale rescale)
+      : group_(group.labelled("DDP join")), options_(options), rescale_(rescale) {}
+
+  /// A rank that has run out passes Errand::none, and gets that back once all have.
+  Errand call(Errand own) {
+    const Numbers errands(group_.size());
+    errands[group_.rank()] = static_cast<i64>(own);
+    group_.all_reduce(errands.tensor, dist::Reduce::max);
+    int present = 0, leader = 0, absentee = -1;
+    for (int rank = 0; rank < group_.size(); ++rank) {
+      if (errands[rank] == 0) {
+        absentee = rank;
+        continue;
+      }
+      if (present++ == 0) leader = rank;
+      if (errands[rank] == errands[leader]) continue;
+      fail("DDP::join", {"one of ranks ", leader, " and ", rank, " is in a forward and the other in a backward, ",
+                         "expected the same steps on all that have batches."});
+    }
+    if (present == 0) return Errand::none;
+    if (absentee >= 0 && options_.throw_on_early_termination)
+      fail("DDP::join", {"rank ", absentee, " has run out of batches, while rank ", leader, " has more."});
+    const bool corrects = absentee >= 0 && !options_.divide_by_initial_world_size;
+    attendance = {own != Errand::none, leader, corrects ? rescale_ : nullptr,
+                  static_cast<double>(group_.size()) / present};
+    return static_cast<Errand>(errands[leader]);
+  }
+
+  /// At the last call that any rank answered.
+  Attendance attendance;
+
+ private:
+  dist::Group group_;
+  dist::JoinOptions options_;
+  Rescale rescale_;
+};
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/reducer.hpp
+namespace weft::detail::ddp {
+
+/// What a module holds at present. It is listed afresh for each forward, since its members can be replaced.
+template <class Key = const Identity*, class List = HeldTensors<>>
+struct Contents {
+  template <class X>
+  void tensor(const Trail& /*trail*/, const X& x) {
+    if constexpr (ParameterHandle<X>) {
+      parameters.push_back(identity_of(x).get());
+    } else {
+      buffers.add(handle(x));
+    }
+  }
+
+  /// A tied one comes once for each name.
+  std::vector<Key> parameters;
+  List buffers;
+};
+
+/// All of DDP that needs no types: it watches the parameters, and decides when what is sent.
+template <class Plan = BucketPlan<>, class Listing = Contents<>>
+class Reducer final : public Counted {
+ public:
+  using Contents = Listing;
+
+  Reducer(dist::Group ranks, const dist::DDPOptions& given, Ref<Sender> hook)
+      : group(std::move(ranks)), options(given), sender(std::move(hook)) {
+    check_at_least("DDP", "bucket_cap_bytes", options.bucket_cap_bytes.value_or(1), 1);
+  }
+  ~Reducer() override { release_all(); }
+
+  /// False for a clone() of the module that it was started on.
+  bool serves(const Listing& now) const {
+    const auto is_known = [&](auto parameter) {
+      return std::find(known_.begin(), known_.end(), parameter) != known_.end();
+    };
+    return known_.empty() || std::any_of(now.parameters.begin(), now.parameters.end(), is_known);
+  }
+  bool has_started_on(const Listing& now) const { return !known_.empty() && known_ == now.parameters; }
+
+  /// Checks that the ranks have the same module, and gives all rank 0's values.
+  template <class Parameters, class Buffers>
+  void start(const Listing& now, const Parameters& parameters, const Buffers& buffers) {
+    if (std::none_of(parameters.begin(), parameters.end(),
+                     [](const auto& item) { return item.tensor.requires_grad(); }))
+      fail("DDP", {"the module has no parameter that requires grad, expected at least one."});
+    std::string lines = concat({"bucket_cap_bytes ", options.bucket_cap_bytes.value_or(0), "\nbroadcast_buffers ",
+                                options.broadcast_buffers, "\nfind_unused_parameters ", options.find_unused_parameters,
+                                "\ncheck_replicas ", options.check_replicas, "\n"});
+    for (const auto& [name, tensor] : parameters)
+      lines += describe(tensor.requires_grad() ? "parameter" : "frozen", name, tensor);
+    for (const auto& [name, tensor] : buffers) lines += describe("buffer", name, tensor);
+    check_same_lines(group.labelled("DDP start-up"), lines);
+
+    release_all();
+    known_.clear();
+    plan_.members.clear();
+    for (const auto& [name, tensor] : parameters) plan_.members.push_back({name, identity_of(tensor)});
+    plan_.guess_order();
+    stale_ = true;
+    copy_from(0, now);
+    refresh(true);
+    known_ = now.parameters;
+  }
+
+  /// Follows conversions and freezing. Of the DDP modules that hold a parameter, the one that was called last averages
+  /// its gradient, unless it was called by another: `claims` says that this one is being called.
+  void refresh(bool claims) {
+    for (Index k = 0; k < std::ssize(plan_.members); ++k) {
+      auto& member = plan_.members[k];
+      const Ref<Body>& tensor = member.identity->body;
+      while (member.leaf_node && member.leaf_node->successor) member.leaf_node = member.leaf_node->successor;
+      if (member.leaf_node.get() != leaf_of(*tensor)) release(k);
+      if (!member.observer && leaf_of(*tensor) != nullptr) watch(k, *leaf_of(*tensor), claims);
+      const Form form{member.observer && tensor->requires_grad, tensor->dtype, device_of(*tensor), tensor->layout,
+                      gradient_size(tensor)};
+      stale_ |= std::exchange(member.form, form) != form;
+    }
+    if (stale_) plan_.cut(group, options);
+    stale_ = false;
+  }
+
+  /// Buffers are due at the first forward, and after one that was averaged.
+  void before_forward(const Listing& now) {
+    if (buffers_due_ && options.broadcast_buffers && !now.buffers.empty()) {
+      if (roll_call != nullptr) roll_call->call(Errand::buffers);
+      broadcast_buffers(now);
+    }
+    const bool averaged = is_grad_enabled() && unsynced_scopes == 0;
+    if (buffers_due_ != averaged) buffers_due_ = averaged;  // concurrent inference must not write
+    if (is_grad_enabled() && request_ != Request::average) request_ = averaged ? Request::average : Request::keep;
+  }
+
+  /// Has a backward through `output` count as a step, even if it reaches no parameter on this rank.
+  void watch_output(const TensorBase& output) {
+    struct Trigger final : Hook {
+      explicit Trigger(Reducer* reducer) : owner(Ref<Reducer>::share(reducer)) { typed = false; }
+      AnyTensor operator()(const AnyTensor& gradient) override {
+        if (BackwardScope::outermost->pass.accumulates()) owner->begin_pass();
+        return gradient;
+      }
+
+      Ref<Reducer> owner;
+    };
+    if (output.defined() && !output.is_leaf()) add_hook(output, Ref<Hook>(new Trigger(this)));
+  }
+
+  /// On a rank that has run out of batches: answers the others' collectives until they have too.
+  void follow_others(const Listing& now) {
+    for (Errand errand{}; (errand = roll_call->call(Errand::none)) != Errand::none;) {
+      if (errand == Errand::buffers) {
+        broadcast_buffers(now);
+      } else {
+        refresh(false);
+        Averaging<Plan> averaging(plan_, report_group_, options, sender, roll_call->attendance, steps_++);
+        averaging.finish();
+        stale_ |= averaging.order_changed;
+      }
+    }
+    copy_from(roll_call->attendance.leader, now);
+    request_ = Request::none;
+  }
+
+  const Plan& plan() const { return plan_; }
+
+  dist::Group group;
+  const dist::DDPOptions options;
+  Ref<Sender> sender;
+  int unsynced_scopes = 0;
+  /// Set inside DDP::join.
+  RollCall* roll_call = nullptr;
+
+ private:
+  /// What the forward passes since the last backward have asked for.
+  enum class Request : std::uint8_t { none, keep, average };
+
+  struct Watch final : LeafObserver {
+    Watch(Reducer& reducer, Index k) : owner(reducer), member(k) { kind = &id; }
+    void accumulated(Leaf& leaf) override { owner.accumulated(member, leaf); }
+
+    static constexpr char id = 0;
+    Reducer& owner;
+    Index member;
+  };
+
+  static std::string describe(const char* kind, const std::string& name, const TensorBase& tensor) {
+    check_has_values("DDP", body(tensor), concat({"'", name, "'"}));
+    return concat({kind, " '", name, "' (", tensor.dtype(), ", ", tensor.shape(), ", ", tensor.layout(), ")\n"});
+  }
+
+  void copy_from(int root, const Listing& now) {
+    auto all = now.buffers;
+    for (const auto& member : plan_.members) {
+      all.add(member.identity->body);
+      if (group.rank() != root) member.identity->body->storage->bump_version();
+    }
+    all.broadcast(group.labelled("DDP weights"), root);
+    buffers_due_ = true;
+  }
+
+  void broadcast_buffers(const Listing& now) {
+    now.buffers.broadcast(buffer_group_, roll_call != nullptr ? roll_call->attendance.leader : 0);
+  }
+
+  void watch(Index k, Leaf& leaf, bool claims) {
+    for (Ref<LeafObserver> other = leaf.observer_after(nullptr); other; other = leaf.observer_after(other.get())) {
+      if (other->kind != &Watch::id) continue;
+      const Watch& rival = static_cast<Watch&>(*other);
+      if (!claims || ForwardScope::is_inside(&rival.owner)) return;
+      plan_.members[k].touched = rival.owner.plan_.members[rival.member].touched;
+      rival.owner.release(rival.member);
+    }
+    plan_.members[k].leaf_node = Ref<Node>::share(&leaf);
+    plan_.members[k].observer = Ref<LeafObserver>(new Watch(*this, k));
+    leaf.add_observer(plan_.members[k].observer);
+  }
+
+  void release(Index k) {
+    auto& member = plan_.members[k];
+    if (member.observer) member.leaf().remove_observer(*member.observer);
+    member.observer = {};
+    member.leaf_node = {};
+  }
+
+  void release_all() {
+    for (Index k = 0; k < std::ssize(plan_.members); ++k) release(k);
+  }
+
+  void accumulated(Index k, const Leaf& leaf) {
+    if (&leaf != leaf_of(*plan_.members[k].identity->body)) return;  // swap_tensors gave it to another tensor
+    plan_.members[k].touched = true;
+    begin_pass();
+    if (averaging_) averaging_->arrived(k);
+  }
+
+  void begin_pass() {
+    if (in_pass_) return;
+    const Ref<Reducer> self = Ref<Reducer>::share(this);
+    at_end_of_backward([self] { self->end_pass(); }, [self] { self->abandon_pass(); });
+    in_pass_ = true;
+    const Request request = std::exchange(request_, Request::none);
+    if (request == Request::keep || (request == Request::none && unsynced_scopes != 0)) return;
+    refresh(false);
+    if (roll_call != nullptr) roll_call->call(Errand::gradients);
+    averaging_.emplace(plan_, report_group_, options, sender,
+                       roll_call != nullptr ? roll_call->attendance : Attendance{}, steps_++);
+    const BackwardPass& pass = BackwardScope::outermost->pass;
+    if (options.find_unused_parameters && pass.accumulates()) averaging_->skip_unreached(pass);
+  }
+
+  void end_pass() {
+    if (averaging_) averaging_->finish();
+    stale_ |= averaging_ && averaging_->order_changed;
+    averaging_.reset();
+    in_pass_ = false;
+    if (stale_) refresh(false);
+  }
+
+  void abandon_pass() noexcept {
+    if (averaging_) averaging_->abandon();
+    averaging_.reset();
+    in_pass_ = false;
+  }
+
+  Plan plan_;
+  decltype(Listing::parameters) known_;
+  dist::Group buffer_group_ = group.labelled("DDP buffers"), report_group_ = group.labelled("DDP end of backward");
+  std::optional<Averaging<Plan>> averaging_;
+  Index steps_ = 0;
+  Request request_ = Request::none;
+  bool stale_ = false, in_pass_ = false, buffers_due_ = false;
+};
+
+}  // namespace weft::detail::ddp
+
+// ---- weft/distributed/ddp/wrapper.hpp
+namespace weft {
+namespace detail::ddp {
+
+/// Calls `f` with the tensors that can be found in `x`. Unlike a walk over a module, it takes any type.
+template <class X>
+void find_tensors(const X& x, FunctionRef<void(const TensorBase&)> f) {
+  if constexpr (TensorHandle<X>) {
+    f(x);
+  } else if constexpr (Reflected<X>) {
+    for_each_field(x, [&](std::string_view /*name*/, const auto& field) { find_tensors(field, f); });
+  } else if constexpr (OptionalLike<const X> || OwningPointer<const X>) {
+    if (x) find_tensors(*x, f);
+  } else if constexpr (TupleLike<X>) {
+    [&]<std::size_t... k>(std::index_sequence<k...>) {
+      using std::get;
+      (find_tensors(get<k>(x), f), ...);
+    }
+    (std::make_index_sequence<std::tuple_size_v<X>>{});
+  } else if constexpr (MapLike<const X> || ListLike<const X>) {
+    for (const auto& item : x) find_tensors(item, f);
+  }
+}
+
+/// Reducer<>, in a way that leaves it uninstantiated until there is an M.
+template <class M>
+using ReducerFor = Reducer<std::conditional_t<never<M>, M, BucketPlan<>>>;
+
+}  // namespace detail::ddp
+
+namespace dist {
+
+/// A module whose gradients are averaged over the ranks of a group while backward runs. It is itself a module, under
+/// the names of the one that it wraps, so optimizers, state dicts and conversions take it as they take that one.
+///
+///     dist::DDP model(Model<float>{}, world);
+///     loss(model(x), y).backward();
+template <class M>
+class DDP final : public AnyDDP {
+  using Reducer = detail::ddp::ReducerFor<M>;
+
+  mutable detail::Ref<Reducer> reducer_;
+  M module_;
+
+ public:
+  WEFT_MODULE(DDP, reducer_, module_);
+
+  /// Collective: checks that all ranks have the same module, and gives it rank 0's values. If it throws, `module` has
+  /// not been moved from.
+  template <class Given = M>
+  DDP(Given&& module, const Group& group, const DDPOptions& options = {})
+      : reducer_(started(module, group, options)), module_(static_cast<M&&>(module)) {
+    static_assert(std::same_as<Given, M>, "weft: DDP takes a module over, so pass std::move(module) or clone(module).");
+  }
+
+  /// Calling it directly is no collective, so one rank can evaluate alone.
+  M& module() { return module_; }
+  const M& module() const { return module_; }
+  const Group& group() const { return reducer().group; }
+
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) {
+    return forward(module_, std::forward<Arguments>(arguments)...);
+  }
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) const {
+    return forward(module_, std::forward<Arguments>(arguments)...);
+  }
+
+  class NoSync {
+   public:
+    explicit NoSync(detail::Ref<Reducer> reducer) : reducer_(std::move(reducer)) { ++reducer_->unsynced_scopes; }
+    NoSync(const NoSync&) = delete;
+    NoSync& operator=(const NoSync&) = delete;
+    ~NoSync() { --reducer_->unsynced_scopes; }
+
+   private:
+    detail::Ref<Reducer> reducer_;
+  };
+
+  /// `const auto local = ddp.no_sync();`. The gradients of a forward in that scope stay on their rank. The next
+  /// backward of a forward outside it averages all that has added up.
+  [[nodiscard]] NoSync no_sync() const {
+    own_reducer(contents_of(module_));
+    return NoSync(reducer_);
+  }
+
+  /// `hook(group, bucket)` takes the place of the all-reduce. It returns a Work, or a function for the end of backward
+  /// to call, or nothing if `bucket.values` holds the average already.
+  template <std::invocable<Group&, const GradientBucket&> F>
+  void set_communication_hook(F hook) {
+    own_reducer(contents_of(module_)).sender = sender_for(std::move(hook));
+  }
+
+  /// Calls `loop()`, in which the ranks may take different numbers of steps. Those that are done stand in with zero
+  /// gradients. Then all get the weights of one that went furthest, and the state of its `optimizers`.
+  template <std::invocable Loop, class... Optimizers>
+  void join(const JoinOptions& options, Loop&& loop, Optimizers&... optimizers) const {
+    prepare(contents_of(module_));
+    const detail::Ref<Reducer> reducer = reducer_;
+    if (reducer->roll_call != nullptr)
+      detail::fail("DDP::join", {"it was called inside join, expected one at a time."});
+    detail::ddp::RollCall roll_call(reducer->group, options, [](const AnyTensor& bucket, double factor) {
+      detail::visit_floating(bucket.dtype(), [&]<class T>(T) { bucket.as<T>().mul_(factor); });
+    });
+    struct Scope {
+      ~Scope() { slot = nullptr; }
+      detail::ddp::RollCall*& slot;
+    } const scope{reducer->roll_call = &roll_call};
+    std::forward<Loop>(loop)();
+    reducer->follow_others(contents_of(module_));
+    [[maybe_unused]] const Group sharing = reducer->group.labelled("DDP optimizer state");
+    (optimizers.load_state_dict(
+         detail::ddp::broadcast_state(sharing, optimizers.state_dict(), roll_call.attendance.leader)),
+     ...);
+  }
+  template <std::invocable Loop, class... Optimizers>
+  void join(Loop&& loop, Optimizers&... optimizers) const {
+    join(JoinOptions{}, std::forward<Loop>(loop), optimizers...);
+  }
+
+  Index bucket_cap_bytes() const override {
+    return reducer().options.bucket_cap_bytes.value_or(detail::ddp::default_bucket_bytes);
+  }
+  Index bucket_count() const override { return std::ssize(reducer().plan().buckets); }
+  Index bucket_of(const TensorBase& parameter) const override {
+    const detail::Leaf* const leaf = parameter.defined() ? detail::leaf_of(detail::body(parameter)) : nullptr;
+    for (const auto& member : reducer().plan().members) {
+      if (leaf != nullptr && detail::leaf_of(*member.identity->body) == leaf) return member.bucket;
+    }
+    return -1;
+  }
+
+  // Traversal finds these in place of its own, which would put the member's name before those of the parameters.
+  template <class Visitor>
+  friend void walk(DDP& ddp, const detail::Trail& trail, Visitor& visitor) {
+    walk(ddp.module_, trail, visitor);
+  }
+  template <class Visitor>
+  friend void walk(const DDP& ddp, const detail::Trail& trail, Visitor& visitor) {
+    walk(ddp.module_, trail, visitor);
+  }
+
+ private:
+  using Contents = typename Reducer::Contents;
+
+  static Contents contents_of(const M& module) {
+    Contents contents;
+    detail::walk_module(module, contents);
+    return contents;
+  }
+
+  template <class F>
+  static detail::Ref<detail::ddp::Sender> sender_for(F hook) {
+    return detail::Ref<detail::ddp::Sender>(new detail::ddp::SenderOf<F>(std::move(hook)));
+  }
+
+  static detail::Ref<Reducer> started(const M& module, const Group& group, const DDPOptions& options) {
+    detail::Ref<Reducer> reducer(new Reducer(group, options, sender_for(detail::ddp::PlainAverage{})));
+    reducer->start(contents_of(module), named_parameters(module), named_buffers(module));
+    return reducer;
+  }
+
+  Reducer& reducer() const {
+    if (!reducer_) detail::fail("DDP", {"the module has been moved from."});
+    return *reducer_;
+  }
+
+  /// A cast goes on with the reducer that it had, since it keeps the parameters. A clone needs another.
+  Reducer& own_reducer(const Contents& now) const {
+    if (!reducer().serves(now))
+      reducer_ = detail::Ref(new Reducer(reducer_->group, reducer_->options, reducer_->sender));
+    return *reducer_;
+  }
+
+  void prepare(const Contents& now) const {
+    if (own_reducer(now).has_started_on(now)) return reducer_->refresh(true);
+    reducer_->start(now, named_parameters(module_), named_buffers(module_));
+  }
+
+  [[gnu::noinline]] void before_forward() const {
+    if (detail::BackwardScope::outermost != nullptr) return;  // checkpoint() is repeating an earlier forward
+    const Contents now = contents_of(module_);
+    if (is_grad_enabled()) prepare(now);
+    if (reducer().has_started_on(now)) reducer_->before_forward(now);
+  }
+
+  template <class Module, class... Arguments>
+  decltype(auto) forward(Module& module, Arguments&&... arguments) const {
+    before_forward();
+    const detail::ddp::ForwardScope scope(*this, reducer_.get());
+    using Result = decltype(module(std::forward<Arguments>(arguments)...));
+    if constexpr (std::is_class_v<Result> && std::is_move_constructible_v<Result>) {
+      Result result = module(std::forward<Arguments>(arguments)...);
+      if (reducer().options.find_unused_parameters && is_grad_enabled())
+        detail::ddp::find_tensors(result, [&](const TensorBase& output) { reducer_->watch_output(output); });
+      return result;
+    } else {
+      return module(std::forward<Arguments>(arguments)...);
+    }
+  }
+};
+
+template <class M>
+DDP(M&&, const Group&, const DDPOptions& = {}) -> DDP<std::remove_cvref_t<M>>;
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/distribute_module.hpp
+#include <concepts>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- weft/distributed/dtensor/plan.hpp
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/dtensor/placement.hpp
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+// ---- weft/distributed/mesh.hpp
+#include <string_view>
+
+// ---- weft/distributed/mesh.hpp
+namespace weft {
+namespace detail {
+
+inline constexpr int max_mesh_dims = 6;
+
+/// The positions of an axis that one rank holds.
+struct ShardRange {
+  Index start = 0, length = 0;
+};
+
+/// As `chunk` cuts: 5 positions over 4 ranks are 2, 2, 1 and 0. A collective pads each to ceil_div(size, ranks).
+constexpr ShardRange shard_range(Index size, Index ranks, Index rank) {
+  const Index most = ceil_div(size, ranks), start = smaller(size, rank * most);
+  return {start, smaller(most, size - start)};
+}
+
+}  // namespace detail
+
+namespace dist {
+
+/// The ranks of a group, laid out as a grid in row-major order. A copy is another handle to the same mesh.
+class DeviceMesh {
+ public:
+  /// No mesh.
+  DeviceMesh() = default;
+  /// One dimension.
+  explicit DeviceMesh(const Group& world) : DeviceMesh(world, {world.size()}) {}
+
+  /// `DeviceMesh(world, {2, 3})` has the rows {0, 1, 2} and {3, 4, 5}. With several dimensions it is a collective.
+  [[gnu::noinline]] DeviceMesh(const Group& world, const Shape& shape) : grid_(new Grid(world, shape)) {
+    detail::check_sizes(name, shape);
+    if (shape.empty() || shape.rank() > detail::max_mesh_dims || shape.numel() != world.size()) {
+      detail::fail(name, {"'shape' is ", shape, ", expected 1 to ", detail::max_mesh_dims,
+                          " sizes whose product is the group's ", world.size(), " ranks."});
+    }
+    for (int dim = 0; dim < shape.rank(); ++dim) {
+      const auto stride = static_cast<int>(shape.product(dim + 1, shape.rank()));
+      const auto place = static_cast<int>(world.rank() / stride % shape[dim]);
+      grid_->lines[dim] = shape.rank() == 1 ? world : world.split(world.rank() - place * stride, place);
+    }
+  }
+
+  bool defined() const { return static_cast<bool>(grid_); }
+  /// How many dimensions it has: 0 if it is not defined.
+  int dim() const { return grid_ ? grid_->shape.rank() : 0; }
+  const Shape& shape() const { return grid().shape; }
+  /// All its ranks.
+  const Group& world() const { return grid().world; }
+
+  /// The ranks that differ from this one along `dimension` alone. A negative one counts from the end.
+  const Group& group(Index dimension) const { return grid().lines[detail::wrap_axis(name, dimension, dim())]; }
+  Index size(Index dimension) const { return group(dimension).size(); }
+  /// Where this rank is along `dimension`.
+  Index coordinate(Index dimension) const { return group(dimension).rank(); }
+
+  friend bool operator==(const DeviceMesh& a, const DeviceMesh& b) {
+    return a.grid_.get() == b.grid_.get() || (a.grid_ && b.grid_ && a.world() == b.world() && a.shape() == b.shape());
+  }
+
+ private:
+  static constexpr std::string_view name = "DeviceMesh";
+
+  struct Grid : detail::Counted {
+    Grid(const Group& all, const Shape& sizes) : world(all), shape(sizes), lines(sizes.rank()) {}
+
+    Group world;
+    Shape shape;
+    detail::Array<Group> lines;
+  };
+
+  const Grid& grid() const {
+    if (!grid_) detail::fail(name, {"the mesh is default-constructed, expected one made from a group."});
+    return *grid_;
+  }
+
+  detail::Ref<Grid> grid_;
+};
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/placement.hpp
+// How a tensor lies on a mesh: one placement for each dimension of the mesh.
+namespace weft {
+namespace dist {
+
+/// Each rank holds a part of `axis`, cut as by `chunk`.
+struct Shard {
+  Index axis = 0;
+  /// The axis is this many equal blocks, such as fused queries, keys and values, and each of them is cut.
+  Index blocks = 1;
+};
+
+/// Each rank holds the same values.
+struct Replicate {
+  /// Each rank uses its copy for other work, so their gradients have yet to be summed.
+  bool partial_gradient = false;
+};
+
+/// The value is `op` of what the ranks hold.
+struct Partial {
+  Reduce op = Reduce::sum;
+};
+
+class Placement {
+ public:
+  Placement() = default;
+  Placement(Shard shard) : kind_(Kind::shard), axis_(shard.axis), blocks_(shard.blocks) {}
+  Placement(Replicate replicate) : partial_gradient_(replicate.partial_gradient) {}
+  Placement(Partial partial) : kind_(Kind::partial), op_(partial.op) {}
+
+  bool is_shard() const { return kind_ == Kind::shard; }
+  bool is_replicate() const { return kind_ == Kind::replicate; }
+  bool is_partial() const { return kind_ == Kind::partial; }
+  bool shards(Index axis) const { return is_shard() && axis_ == axis; }
+
+  Index axis() const { return axis_; }
+  Index blocks() const { return blocks_; }
+  bool partial_gradient() const { return partial_gradient_; }
+  Reduce op() const { return op_; }
+
+  friend bool operator==(const Placement&, const Placement&) = default;
+
+ private:
+  enum class Kind : std::uint8_t { replicate, shard, partial };
+
+  Kind kind_ = Kind::replicate;
+  bool partial_gradient_ = false;
+  Reduce op_ = Reduce::sum;
+  Index axis_ = 0, blocks_ = 1;
+};
+
+/// `{Shard{0}, Replicate{}}`.
+class Placements {
+ public:
+  Placements() = default;
+  Placements(std::initializer_list<Placement> placements) {
+    for (const Placement& placement : placements) push_back(placement);
+  }
+
+  static Placements replicated(int count) {
+    Placements result;
+    while (result.size_ < count) result.push_back({});
+    return result;
+  }
+
+  int size() const { return size_; }
+  Placement& operator[](int dim) { return items_[existing(dim)]; }
+  const Placement& operator[](int dim) const { return items_[existing(dim)]; }
+  Placement* begin() { return items_; }
+  Placement* end() { return items_ + size_; }
+  const Placement* begin() const { return items_; }
+  const Placement* end() const { return items_ + size_; }
+
+  void push_back(const Placement& placement) {
+    if (size_ == detail::max_mesh_dims) {
+      detail::fail("Placements", {"got more than ", size_, ", which is the most dimensions that a mesh can have."});
+    }
+    items_[size_++] = placement;
+  }
+
+  friend bool operator==(const Placements&, const Placements&) = default;
+
+ private:
+  int existing(int dim) const {
+    if (dim < 0 || dim >= size_) detail::fail("Placements", {"'dim' is ", dim, ", expected 0 to ", size_ - 1, "."});
+    return dim;
+  }
+
+  Placement items_[detail::max_mesh_dims];
+  int size_ = 0;
+};
+
+/// "Shard(0)".
+[[gnu::cold]] inline std::string to_string(const Placement& placement) {
+  using detail::concat;
+  if (placement.is_replicate()) return placement.partial_gradient() ? "Replicate(partial_gradient)" : "Replicate";
+  if (placement.is_partial()) return concat({"Partial(", placement.op(), ")"});
+  if (placement.blocks() == 1) return concat({"Shard(", placement.axis(), ")"});
+  return concat({"Shard(", placement.axis(), ", ", placement.blocks(), " blocks)"});
+}
+
+[[gnu::cold]] inline std::string to_string(const Placements& placements) {
+  std::string text = "{";
+  for (const Placement& placement : placements) text += detail::concat({text.size() == 1 ? "" : ", ", placement});
+  return text += '}';
+}
+
+}  // namespace dist
+
+namespace detail {
+
+/// The placements of a gradient. Each term of a sum gets the sum's whole gradient, and the reverse.
+[[gnu::noinline]] inline dist::Placements gradient_placements(dist::Placements placements) {
+  for (dist::Placement& placement : placements) {
+    if (placement.op() != dist::Reduce::sum) {
+      fail("DTensor", {"a tensor that is differentiated is ", placement, ", expected a Partial sum.\n",
+                       "For an average, divide by the number of ranks. Otherwise detach() it."});
+    }
+    if (placement.is_partial()) {
+      placement = dist::Replicate{.partial_gradient = true};
+    } else if (placement.partial_gradient()) {
+      placement = dist::Partial{};
+    }
+  }
+  return placements;
+}
+
+/// All there is to a DTensor but its shard. With no mesh, it is replicated on any that it meets.
+struct Distribution {
+  dist::DeviceMesh mesh;
+  dist::Placements placements;
+  /// That of the whole tensor.
+  Shape shape;
+
+  /// The shape of this rank's shard, once the first `dims` dimensions of the mesh have cut it.
+  [[gnu::noinline]] Shape local_shape(int dims) const {
+    Shape local = shape;
+    for (int dim = 0; dim < dims; ++dim) {
+      const dist::Placement& placement = placements[dim];
+      if (!placement.is_shard()) continue;
+      Index& size = local[placement.axis()];
+      size = placement.blocks() * shard_range(size / placement.blocks(), mesh.size(dim), mesh.coordinate(dim)).length;
+    }
+    return local;
+  }
+
+  /// Its placements on `other`.
+  [[gnu::noinline]] dist::Placements on(std::string_view op, const dist::DeviceMesh& other) const {
+    if (!mesh.defined()) return dist::Placements::replicated(other.dim());
+    if (mesh == other) return placements;
+    fail(op, {"got DTensors on different meshes, of shapes ", mesh.shape(), " and ", other.shape(),
+              ", expected one mesh.\nUse full_tensor, and distribute that."});
+  }
+
+  friend bool operator==(const Distribution&, const Distribution&) = default;
+};
+
+/// `placements` with their axes counted from the front, checked to suit the mesh and a tensor of `rank` axes.
+[[gnu::noinline]] inline dist::Placements checked_placements(std::string_view op, const dist::DeviceMesh& mesh,
+                                                             dist::Placements placements, int rank) {
+  if (placements.size() != mesh.shape().rank()) {
+    fail(op, {"'placements' is ", placements, ", expected one for each dimension of the mesh, ", mesh.shape(), "."});
+  }
+  for (dist::Placement& placement : placements) {
+    const Index axis = placement.axis();
+    if (placement.is_shard()) {
+      if (axis < -rank || axis >= rank || placement.blocks() < 1) {
+        fail(op, {"got ", placement, ", expected one of the tensor's ", rank, " axes, in 1 block or more."});
+      }
+      placement = dist::Shard{axis < 0 ? axis + rank : axis, placement.blocks()};
+    }
+    for (const dist::Placement* earlier = placements.begin(); earlier != &placement; ++earlier) {
+      if (placement.is_partial() && earlier->is_partial() && *earlier != placement) {
+        fail(op, {"'placements' is ", placements, ", expected one op for all that are Partial."});
+      }
+      if (placement.is_shard() && earlier->shards(placement.axis()) && placement.blocks() + earlier->blocks() > 2) {
+        fail(op, {"'placements' is ", placements, ", expected an axis with blocks to be cut only once."});
+      }
+    }
+  }
+  return placements;
+}
+
+[[gnu::noinline]] inline Distribution checked_distribution(std::string_view op, const dist::DeviceMesh& mesh,
+                                                           const dist::Placements& placements, const Shape& shape) {
+  check_sizes(op, shape);
+  Distribution result{mesh, checked_placements(op, mesh, placements, shape.rank()), shape};
+  for (const dist::Placement& placement : result.placements) {
+    if (!placement.is_shard() || shape[placement.axis()] % placement.blocks() == 0) continue;
+    fail(op, {"got ", placement, " for shape ", shape, ", expected blocks that divide the axis."});
+  }
+  return result;
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/plan.hpp
+// Which parameters distribute_module cuts. Names are dotted, as in a state dict, and * stands for any one part.
+namespace weft {
+namespace detail {
+
+/// "layers.*.linear1" matches "layers.3.linear1".
+[[gnu::noinline]] inline bool matches_pattern(std::string_view pattern, std::string_view name) {
+  const auto pattern_end = pattern.find('.'), name_end = name.find('.');
+  const std::string_view part = pattern.substr(0, pattern_end);
+  if (part != "*" && part != name.substr(0, name_end)) return false;
+  if (pattern_end == std::string_view::npos || name_end == std::string_view::npos) return pattern_end == name_end;
+  return matches_pattern(pattern.substr(pattern_end + 1), name.substr(name_end + 1));
+}
+
+enum class ShardingStyle : std::uint8_t { tensor, columns, rows, heads };
+
+}  // namespace detail
+
+namespace dist {
+
+/// One item of a plan, made by the functions below.
+class Sharding {
+ public:
+  Sharding(detail::ShardingStyle style, std::string name, Shard shard, Index mesh_dim)
+      : style_(style), name_(std::move(name)), shard_(shard), mesh_dim_(mesh_dim) {}
+
+  const std::string& name() const { return name_; }
+  Index mesh_dim() const { return mesh_dim_; }
+
+  /// Replicate, if the item says nothing of the tensor named `target`.
+  [[gnu::noinline]] Placement placement_of(std::string_view target) const {
+    using enum detail::ShardingStyle;
+    const auto is = [&](std::string_view member) {
+      return detail::matches_pattern(detail::concat({name_, name_.empty() ? "" : ".", member}), target);
+    };
+    if (style_ == heads) {
+      if (is("in_proj_weight") || is("in_proj_bias")) return Shard{0, 3};
+      if (is("q_proj_weight") || is("k_proj_weight") || is("v_proj_weight")) return Shard{0};
+      return is("out_proj.weight") ? Placement(Shard{1}) : Placement();
+    }
+    const bool named = style_ == columns ? is("weight") || is("bias")
+                       : style_ == rows  ? is("weight")
+                                         : detail::matches_pattern(name_, target);
+    return named ? Placement(shard_) : Placement();
+  }
+
+ private:
+  detail::ShardingStyle style_;
+  std::string name_;
+  Shard shard_;
+  Index mesh_dim_;
+};
+
+using Plan = std::vector<Sharding>;
+
+struct ParallelOptions {
+  /// The dimension of the mesh whose ranks share the work.
+  Index mesh_dim = -1;
+};
+
+struct ColumnParallelOptions {
+  Index mesh_dim = -1;
+  /// How many equal outputs the layer holds side by side. `chunk` takes them apart without communication.
+  Index blocks = 1;
+};
+
+/// Each rank has some of the outputs of a Linear or a convolution, so the result is cut along them.
+inline Sharding column_parallel(std::string module, const ColumnParallelOptions& options = {}) {
+  return {detail::ShardingStyle::columns, std::move(module), {0, options.blocks}, options.mesh_dim};
+}
+
+/// Each rank has some of the inputs of a Linear or a convolution, so the result is Partial.
+inline Sharding row_parallel(std::string module, const ParallelOptions& options = {}) {
+  return {detail::ShardingStyle::rows, std::move(module), {1}, options.mesh_dim};
+}
+
+/// Each rank has some of the heads of a MultiheadAttention, so the result is Partial.
+inline Sharding head_parallel(std::string module, const ParallelOptions& options = {}) {
+  return {detail::ShardingStyle::heads, std::move(module), {}, options.mesh_dim};
+}
+
+/// Any one parameter or buffer.
+inline Sharding shard_tensor(std::string name, Shard shard, const ParallelOptions& options = {}) {
+  return {detail::ShardingStyle::tensor, std::move(name), shard, options.mesh_dim};
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/tensors.hpp
+#include <concepts>
+#include <string_view>
+
+// ---- weft/distributed/dtensor/subclass.hpp
+#include <concepts>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- weft/distributed/dtensor/layer_rules.hpp
+#include <concepts>
+#include <cstdint>
+
+// ---- weft/distributed/dtensor/shape_rules.hpp
+#include <concepts>
+
+// ---- weft/distributed/dtensor/sharded_call.hpp
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+// ---- weft/distributed/dtensor/redistribute.hpp
+#include <string_view>
+
+// ---- weft/distributed/dtensor/transfer.hpp
+#include <cstdint>
+#include <utility>
+
+// ---- weft/distributed/dtensor/transfer.hpp
+// The collectives that change one placement, on shards of any element type. Nothing here is recorded.
+namespace weft {
+namespace dist {
+
+struct CollectiveCounts {
+  Index all_reduce = 0, all_gather = 0, reduce_scatter = 0, all_to_all = 0, broadcast = 0;
+
+  friend bool operator==(const CollectiveCounts&, const CollectiveCounts&) = default;
+};
+
+}  // namespace dist
+
+namespace detail {
+
+inline constinit thread_local dist::CollectiveCounts dtensor_counts;
+
+/// An axis of `size` positions, as `ranks` ranks share it.
+struct AxisCut {
+  int axis;
+  Index size, blocks, ranks;
+
+  Index padded() const { return blocks * ceil_div(size / blocks, ranks); }
+  Index length(Index rank) const { return blocks * shard_range(size / blocks, ranks, rank).length; }
+  Shape shape(const Shape& whole, Index rank) const { return whole.with(axis, length(rank)); }
+
+  void take(Body& shard, Body& whole, Index rank) const { copy(shard, whole, rank, true); }
+  void put(Body& whole, Body& shard, Index rank) const { copy(shard, whole, rank, false); }
+
+ private:
+  [[gnu::noinline]] void copy(Body& shard, Body& whole, Index rank, bool takes) const {
+    const ShardRange range = shard_range(size / blocks, ranks, rank);
+    for (Index block = 0; block < blocks && shard.shape.numel() != 0; ++block) {
+      const Ref<Body> near = Window{axis, block * range.length, range.length}.view(shard);
+      const Ref<Body> far = Window{axis, block * (size / blocks) + range.start, range.length}.view(whole);
+      copy_elements(takes ? *near : *far, takes ? *far : *near);
+    }
+  }
+};
+
+/// A collective's buffer: `count` pieces of one shape, each with a shard in its corner.
+class ShardPieces {
+ public:
+  ShardPieces(const Body& like, const Shape& shape, Index count)
+      : shape_(shape), flat_(allocate(like.dtype, {count * shape.numel()}, LayoutKind::contiguous, device_of(like))) {}
+
+  const AnyTensor& flat() const { return flat_; }
+
+  /// For a buffer that is sent, so that its padding is not garbage.
+  void clear() const {
+    constexpr std::uint64_t zero = 0;
+    fill_elements(body(flat_), &zero);
+  }
+
+  Ref<Body> corner(Index piece, const Shape& used) const {
+    return view_of(body(flat_), used, contiguous::strides(shape_), LayoutKind::strided, piece * shape_.numel());
+  }
+
+ private:
+  Shape shape_;
+  AnyTensor flat_;
+};
+
+/// The ways from one placement to another along one dimension of a mesh, for this rank's `x`.
+class ShardTransfer {
+ public:
+  ShardTransfer(const dist::Group& group, Body& x) : group_(group), x_(x), rank_(group_.rank()) {}
+
+  [[gnu::noinline]] Ref<Body> gather(const AxisCut& from) {
+    const Shape piece = x_.shape.with(from.axis, from.padded());
+    const ShardPieces sent(x_, piece, 1), received(x_, piece, from.ranks);
+    if (piece != x_.shape) sent.clear();
+    copy_elements(*sent.corner(0, x_.shape), x_);
+    if (counted(dtensor_counts.all_gather, piece)) group_.all_gather(received.flat(), sent.flat());
+    return joined(received, from, x_.shape.with(from.axis, from.size));
+  }
+
+  [[gnu::noinline]] Ref<Body> reduce(dist::Reduce op) {
+    const AnyTensor total(dense_copy(x_, x_.layout));
+    if (counted(dtensor_counts.all_reduce, x_.shape)) group_.all_reduce(total, op);
+    return handle(total);
+  }
+
+  [[gnu::noinline]] Ref<Body> reduce_scatter(dist::Reduce op, const AxisCut& to) {
+    const Shape piece = x_.shape.with(to.axis, to.padded());
+    const ShardPieces sent = dealt(to, piece), received(x_, piece, 1);
+    if (counted(dtensor_counts.reduce_scatter, piece)) group_.reduce_scatter(received.flat(), sent.flat(), op);
+    return dense_copy(*received.corner(0, to.shape(x_.shape, rank_)), x_.layout);
+  }
+
+  [[gnu::noinline]] Ref<Body> exchange(const AxisCut& from, const AxisCut& to) {
+    const Shape piece = x_.shape.with(from.axis, from.padded()).with(to.axis, to.padded());
+    const ShardPieces sent = dealt(to, piece), received(x_, piece, to.ranks);
+    if (counted(dtensor_counts.all_to_all, piece)) group_.all_to_all(received.flat(), sent.flat());
+    return joined(received, from, to.shape(x_.shape, rank_).with(from.axis, from.size));
+  }
+
+  /// A view if it can be.
+  [[gnu::noinline]] Ref<Body> own_part(const AxisCut& to) {
+    const ShardRange range = shard_range(to.size, to.ranks, rank_);
+    if (to.blocks == 1) return Window{to.axis, range.start, range.length}.view(x_);
+    Ref<Body> shard = room(to.shape(x_.shape, rank_));
+    to.take(*shard, x_, rank_);
+    return shard;
+  }
+
+  /// The shard as a term of a sum: in its place among zeros.
+  [[gnu::noinline]] Ref<Body> among_zeros(const AxisCut& from) {
+    Ref<Body> whole = zeros(x_.shape.with(from.axis, from.size));
+    from.put(*whole, x_, rank_);
+    return whole;
+  }
+
+  /// What gives `x` back when it is reduced.
+  [[gnu::noinline]] Ref<Body> term(dist::Reduce op) {
+    if (op == dist::Reduce::product) fail("DTensor", {"cannot turn a value into a Partial product."});
+    return op == dist::Reduce::sum && rank_ != 0 ? zeros(x_.shape) : Ref<Body>::share(&x_);
+  }
+
+  /// Rank 0's `x`, in new memory.
+  [[gnu::noinline]] Ref<Body> of_first_rank() {
+    const AnyTensor copy(dense_copy(x_, x_.layout));
+    if (counted(dtensor_counts.broadcast, x_.shape)) group_.broadcast(copy);
+    return handle(copy);
+  }
+
+ private:
+  /// Whether there is anything to send. The whole group gives the same answer.
+  bool counted(Index& count, const Shape& piece) const {
+    const bool runs = piece.numel() != 0 && !is_meta(x_);
+    if (runs) ++count;
+    return runs;
+  }
+
+  Ref<Body> room(const Shape& shape) const { return allocate(x_.dtype, shape, x_.layout, device_of(x_)); }
+
+  Ref<Body> zeros(const Shape& shape) const {
+    constexpr std::uint64_t zero = 0;
+    Ref<Body> result = room(shape);
+    fill_elements(*result, &zero);
+    return result;
+  }
+
+  ShardPieces dealt(const AxisCut& to, const Shape& piece) const {
+    ShardPieces pieces(x_, piece, to.ranks);
+    if (piece.numel() * to.ranks != x_.shape.numel()) pieces.clear();
+    for (Index rank = 0; rank < to.ranks; ++rank) to.take(*pieces.corner(rank, to.shape(x_.shape, rank)), x_, rank);
+    return pieces;
+  }
+
+  Ref<Body> joined(const ShardPieces& pieces, const AxisCut& from, const Shape& shape) const {
+    Ref<Body> whole = room(shape);
+    for (Index rank = 0; rank < from.ranks; ++rank)
+      from.put(*whole, *pieces.corner(rank, from.shape(shape, rank)), rank);
+    return whole;
+  }
+
+  const dist::Group& group_;
+  Body& x_;
+  Index rank_;
+};
+
+/// One `value` for all the ranks that hold the same shard in `distribution`: the first one's.
+[[gnu::noinline]] inline Ref<Body> agreed_by_replicas(Ref<Body> value, const Distribution& distribution) {
+  for (int dim = 0; dim < distribution.mesh.dim(); ++dim) {
+    if (!distribution.placements[dim].is_replicate()) continue;
+    value = ShardTransfer(distribution.mesh.group(dim), *value).of_first_rank();
+  }
+  return value;
+}
+
+/// Replaces a few numbers by what `collective` makes of them. They go through `device`, which the group may need.
+[[gnu::noinline]] inline void exchange_numbers(void* numbers, DType dtype, Index count, Device device,
+                                               FunctionRef<Ref<Body>(Body&)> collective) {
+  const Ref<Body> here = borrow(numbers, dtype, {count}, {1}, LayoutKind::contiguous);
+  copy_elements(*here, *collective(*placed_on(*here, device.is_meta() ? Device::cpu() : device, true)));
+}
+
+}  // namespace detail
+
+namespace dist {
+
+/// How many collectives of each kind DTensors have run on this thread since the last call.
+inline CollectiveCounts take_dtensor_counts() { return std::exchange(detail::dtensor_counts, {}); }
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/redistribute.hpp
+// The one op that communicates. All else that a DTensor does is plain ops on its shard, so the gradients are right if
+// this op's is. Its derivative is the way back, between the placements that the two gradients have.
+namespace weft::detail {
+
+struct Redistribute {
+  static constexpr std::string_view name = "redistribute";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true, runs_on_gpu = true;
+  static constexpr bool recordable = false;
+
+  Distribution from;
+  dist::Placements to;
+  /// Whether a part of the operand is copied, so that the rest can be freed. Otherwise it may be a view.
+  bool copies = false;
+
+  template <class T>
+  DynTensor<T> forward(const DynTensor<T>& local) const {
+    return DynTensor<T>(moved(handle(local)));
+  }
+
+  template <class T>
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(adjoint(), grad));
+  }
+
+ private:
+  [[gnu::noinline]] Redistribute adjoint() const {
+    return {{from.mesh, gradient_placements(to), from.shape}, gradient_placements(from.placements)};
+  }
+
+  [[gnu::noinline]] Ref<Body> moved(const Ref<Body>& local) const {
+    Distribution now = from;
+    Ref<Body> x = local;
+    // A later dimension cuts what an earlier one leaves, so it lets go of an axis that the earlier one will change.
+    for (int later = to.size() - 1; later > 0; --later) {
+      for (int dim = 0; dim < later && now.placements[later].is_shard(); ++dim) {
+        const Index axis = now.placements[later].axis();
+        if (now.placements[dim] != to[dim] && (now.placements[dim].shards(axis) || to[dim].shards(axis))) {
+          step(x, now, later, dist::Replicate{});
+        }
+      }
+    }
+    for (int dim = 0; dim < to.size(); ++dim) step(x, now, dim, to[dim]);
+    return copies && x->storage.get() == local->storage.get() ? dense_copy(*x, local->layout) : x;
+  }
+
+  [[gnu::noinline]] static void step(Ref<Body>& x, Distribution& now, int dim, const dist::Placement& next) {
+    const dist::Placement old = now.placements[dim];
+    if (old == next) return;
+    const Shape uncut = now.local_shape(dim);
+    const auto cut = [&](const dist::Placement& shard) {
+      return AxisCut{static_cast<int>(shard.axis()), uncut[shard.axis()], shard.blocks(), now.mesh.size(dim)};
+    };
+    // Shards travel flat, so without a label ranks that are moving different tensors could exchange them unawares.
+    dist::Group group = now.mesh.group(dim);
+    if (!old.is_replicate()) group = group.labelled(concat({"DTensor ", now.shape, " from ", old, " to ", next}));
+    ShardTransfer transfer(group, *x);
+    now.placements[dim] = next;
+    if (old.is_replicate()) {
+      if (next.is_shard()) x = transfer.own_part(cut(next));
+      if (next.is_partial()) x = transfer.term(next.op());
+    } else if (old.is_partial() && next.is_shard()) {
+      x = transfer.reduce_scatter(old.op(), cut(next));
+    } else if (old.is_shard() && next.is_shard() && old.axis() != next.axis()) {
+      x = transfer.exchange(cut(old), cut(next));
+    } else if (old.is_shard() && next == dist::Partial{}) {
+      x = transfer.among_zeros(cut(old));
+    } else {
+      x = old.is_shard() ? transfer.gather(cut(old)) : transfer.reduce(old.op());
+      now.placements[dim] = dist::Replicate{};
+      step(x, now, dim, next);
+    }
+  }
+};
+
+/// The shard that this rank has in `to`, given the one that it has in `from`.
+template <class T>
+[[gnu::noinline]] DynTensor<T> redistributed(std::string_view op, const DynTensor<T>& local, const Distribution& from,
+                                             const Distribution& to, bool copies = false) {
+  const dist::DeviceMesh& mesh = from.mesh.defined() ? from.mesh : to.mesh;
+  const Redistribute move{{mesh, from.on(op, mesh), from.shape}, to.on(op, mesh), copies};
+  return move.from.placements == move.to ? local : dispatch<DynTensor<T>>(move, local);
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/dtensor/sharded_call.hpp
+// One call of an op on DTensors, with no types. A rule labels the axes along which the op's work can be cut, as einsum
+// does. For each dimension of the mesh, plan() picks one label or none, and moves the operands to suit it.
+namespace weft::detail {
+
+/// The ops that a call applies to shards of one element type. They pass the doorway.
+struct ShardOps {
+  Ref<Body> (*redistribute)(std::string_view op, const AnyTensor&, const Distribution& from, const Distribution& to);
+  Ref<Body> (*expand)(std::string_view op, const AnyTensor&, const Shape&);
+};
+
+/// What a rule says of its op. An axis with no_label, or past the end of its list, is never cut.
+struct ShardSignature {
+  /// The labels of each result.
+  Axes result = {};
+  /// Needed if a label has another size in the result than in the operands.
+  Shape result_shape = {};
+  /// The same for the results after the first, if they have another shape.
+  Shape later_shape = {};
+  /// What the op does along a label that the result lacks.
+  dist::Reduce reduction = dist::Reduce::sum;
+  /// Whether the op of a sum is the sum of the op, so that Partial operands can stay so.
+  bool linear = false;
+  /// Whether the result shares the operand's memory.
+  bool view = false;
+  /// Whether the results after the first are of use only to backward. They are left undefined.
+  bool first_result_only = false;
+  /// An operand that is added after the reduction, such as a bias.
+  Index addend = -1;
+  /// Labels of which each rank needs one range, and not an empty one.
+  Axes solid = {};
+  /// Labels that stand for a number of groups, and those numbers. No group is cut through.
+  Axes grouped = {};
+  Shape groups = {};
+  /// A label whose `blocks` blocks each become one result.
+  Index unblocked = no_label, blocks = 1;
+};
+
+class ShardedCall {
+ public:
+  explicit ShardedCall(std::string_view op) : op_(op) {}
+
+  [[gnu::noinline]] void add(const TensorBase& local, const Distribution& distribution, const ShardOps& ops) {
+    if (count_ == operands_.size()) {
+      Array<Operand> grown(larger(2 * count_, 4));
+      for (Index k = 0; k < count_; ++k) grown[k] = std::move(operands_[k]);
+      operands_ = std::move(grown);
+    }
+    Operand& operand = operands_[count_++] = {local, distribution, &ops, {}};
+    if (distribution.mesh.defined()) {
+      if (!mesh_.defined()) mesh_ = distribution.mesh;
+    } else if (local.defined()) {
+      operand.distribution.shape = local.shape();
+    }
+  }
+
+  std::string_view op() const { return op_; }
+  Index size() const { return count_; }
+  /// That of the whole operand. It has no axes if the operand was left out.
+  const Shape& shape(Index operand) const { return operands_[operand].distribution.shape; }
+  /// This rank's part of an operand.
+  AnyTensor& local(Index operand) { return operands_[operand].local; }
+
+  void label(Index operand, const Axes& labels) {
+    operands_[operand].labels = local(operand).defined() ? labels : Axes{};
+  }
+
+  [[gnu::noinline]] void plan(const ShardSignature& signature = {}) {
+    signature_ = signature;
+    for (Index k = 0; k < count_; ++k) {
+      Distribution& distribution = operands_[k].distribution;
+      distribution = {mesh_, distribution.on(op_, mesh_), distribution.shape};
+    }
+    for (int dim = 0; dim < mesh_.dim(); ++dim) choices_[dim] = choose(dim);
+    for (Index k = 0; k < count_; ++k) {
+      Operand& operand = operands_[k];
+      Distribution needed = operand.distribution;
+      for (int dim = 0; dim < mesh_.dim(); ++dim) needed.placements[dim] = placement_for(k, choices_[dim]);
+      if (!operand.local.defined() || needed == operand.distribution) continue;
+      const AnyTensor moved(operand.ops->redistribute(op_, operand.local, operand.distribution, needed));
+      copied_ |= body(moved).storage.get() != body(operand.local).storage.get();
+      operand.local = moved;
+      operand.distribution = needed;
+    }
+  }
+
+  // After plan().
+
+  /// This rank's part of an axis that has `label` and `size` positions.
+  [[gnu::noinline]] ShardRange range(Index label, Index size) const {
+    ShardRange range{0, size};
+    for (int dim = 0; dim < mesh_.dim() && label != no_label; ++dim) {
+      const Choice& choice = choices_[dim];
+      if (choice.label != label) continue;
+      const ShardRange part = shard_range(range.length / choice.blocks, mesh_.size(dim), mesh_.coordinate(dim));
+      range = {range.start + choice.blocks * part.start, choice.blocks * part.length};
+    }
+    return range;
+  }
+
+  [[gnu::noinline]] Shape localised(Shape shape, const Axes& labels) const {
+    for (int axis = 0; axis < labels.rank(); ++axis) shape[axis] = range(labels[axis], shape[axis]).length;
+    return shape;
+  }
+
+  /// Expands each operand to this rank's part of a pointwise result.
+  [[gnu::noinline]] void expand_to(const Shape& shape) {
+    for (Index k = 0; k < count_; ++k) {
+      if (local(k).defined()) local(k) = AnyTensor(operands_[k].ops->expand(op_, local(k), shape));
+    }
+  }
+
+  const Distribution& distribution(Index operand) const { return operands_[operand].distribution; }
+
+  [[gnu::noinline]] Array<AnyTensor> locals() const {
+    Array<AnyTensor> list(count_);
+    for (Index k = 0; k < count_; ++k) list[k] = operands_[k].local;
+    return list;
+  }
+
+  bool keeps_result(Index result) const { return result == 0 || !signature_.first_result_only; }
+  bool copied_for_view() const { return signature_.view && copied_; }
+
+  /// How a result lies on the mesh. A Partial one is reduced now if it is not floating, or is one number such as a
+  /// loss, which a rank can then read without the others.
+  [[gnu::noinline]] Distribution settle(Index result, AnyTensor& local, const ShardOps& ops) const {
+    const Shape& given =
+        result == 0 || signature_.later_shape.empty() ? signature_.result_shape : signature_.later_shape;
+    Distribution found{mesh_, {}, local.shape()};
+    for (int dim = 0; dim < mesh_.dim(); ++dim) {
+      const Choice& choice = choices_[dim];
+      found.placements.push_back(result_placement(choice));
+      if (!found.placements[dim].is_shard()) continue;
+      const Index axis = found.placements[dim].axis();
+      found.shape[axis] = given.empty() ? size_of_label(choice.label) : given[axis];
+    }
+    if (found.shape.numel() > 1 && is_floating(local.dtype())) return found;
+    Distribution reduced = found;
+    for (dist::Placement& placement : reduced.placements) {
+      if (placement.is_partial()) placement = dist::Replicate{};
+    }
+    local = AnyTensor(ops.redistribute(op_, local, found, reduced));
+    return reduced;
+  }
+
+ private:
+  struct Operand {
+    AnyTensor local;
+    Distribution distribution;
+    const ShardOps* ops = nullptr;
+    Axes labels;
+  };
+
+  /// What the ranks along one dimension do: each a part of `label`, each its term of a sum, or all the same.
+  struct Choice {
+    Index label = no_label, blocks = 1;
+    bool terms = false;
+  };
+
+  /// Of the labels that some operand is cut along already, the one that moves the fewest elements.
+  [[gnu::noinline]] Choice choose(int dim) const {
+    Choice best{.terms = signature_.linear};
+    Index least = INT64_MAX;
+    for (Index k = 0; k < count_; ++k) {
+      const Operand& operand = operands_[k];
+      if (!operand.local.defined()) continue;
+      const dist::Placement& placement = operand.distribution.placements[dim];
+      if (placement != dist::Partial{} || !is_floating(operand.local.dtype())) best.terms = false;
+      if (!placement.is_shard() || placement.axis() >= operand.labels.rank()) continue;
+      const Choice candidate{operand.labels[placement.axis()], placement.blocks()};
+      if (candidate.label == no_label || !fits(candidate, dim)) continue;
+      if (const Index moved = cost(candidate, dim); moved < least) {
+        best = candidate;
+        least = moved;
+      }
+    }
+    return best;
+  }
+
+  [[gnu::noinline]] Index cost(const Choice& choice, int dim) const {
+    Index total = 0;
+    for (Index k = 0; k < count_; ++k) {
+      const dist::Placement &has = operands_[k].distribution.placements[dim], needs = placement_for(k, choice);
+      if (has.is_replicate() || has == needs) continue;
+      total += shape(k).numel() * (has.is_partial() && !needs.is_shard() ? 2 : 1);
+    }
+    if (!result_placement(choice).is_partial()) return total;
+    Index result = 1;
+    for (const Index label : signature_.result) result *= size_of_label(label);
+    return total + 2 * result;
+  }
+
+  /// Whether all the axes that have the label would be cut at the same places, as far as the op needs.
+  [[gnu::noinline]] bool fits(const Choice& choice, int dim) const {
+    const Index size = size_of_label(choice.label), ranks = mesh_.size(dim);
+    Index all_ranks = ranks;
+    for (int earlier = 0; earlier < dim; ++earlier) {
+      if (choices_[earlier].label != choice.label) continue;
+      if (choice.blocks + choices_[earlier].blocks > 2) return false;
+      all_ranks *= mesh_.size(earlier);
+    }
+    if (choice.label == signature_.unblocked) return choice.blocks == signature_.blocks;
+    const auto lines_up = [&](Index other) {
+      if (other == size) return true;
+      if (choice.blocks > 1) return false;
+      if (all_ranks != ranks) return size % all_ranks == 0 && other % all_ranks == 0;
+      return ceil_div(size, ranks) * other == ceil_div(other, ranks) * size;
+    };
+    if (axis_with(signature_.solid, choice.label) >= 0) {
+      const bool filled = all_ranks != ranks ? size % all_ranks == 0 : shard_range(size, ranks, ranks - 1).length > 0;
+      if (choice.blocks > 1 || !filled) return false;
+    }
+    const int grouped = axis_with(signature_.grouped, choice.label), axis = axis_with(signature_.result, choice.label);
+    if (grouped >= 0 && !lines_up(signature_.groups[grouped])) return false;
+    return axis < 0 || signature_.result_shape.empty() || lines_up(signature_.result_shape[axis]);
+  }
+
+  [[gnu::noinline]] Index size_of_label(Index label) const {
+    for (Index k = 0; k < count_; ++k) {
+      if (const int axis = axis_with(operands_[k].labels, label); axis >= 0) return shape(k)[axis];
+    }
+    return 1;
+  }
+
+  [[gnu::noinline]] dist::Placement placement_for(Index k, const Choice& choice) const {
+    if (choice.terms) return dist::Partial{};
+    if (choice.label == no_label) return dist::Replicate{};
+    if (const int axis = axis_with(operands_[k].labels, choice.label); axis >= 0)
+      return dist::Shard{axis, choice.blocks};
+    if (k == signature_.addend && result_placement(choice).is_partial()) return dist::Partial{};
+    return dist::Replicate{.partial_gradient = true};
+  }
+
+  [[gnu::noinline]] dist::Placement result_placement(const Choice& choice) const {
+    if (choice.terms) return dist::Partial{};
+    if (choice.label == no_label) return dist::Replicate{};
+    const int axis = axis_with(signature_.result, choice.label);
+    if (axis < 0) return dist::Partial{signature_.reduction};
+    return dist::Shard{axis, choice.label == signature_.unblocked ? 1 : choice.blocks};
+  }
+
+  std::string_view op_;
+  dist::DeviceMesh mesh_;
+  Array<Operand> operands_;
+  Index count_ = 0;
+  ShardSignature signature_;
+  Choice choices_[max_mesh_dims];
+  bool copied_ = false;
+};
+
+/// Labels 0, 1, 2...
+inline Axes first_labels(int count) { return memory_order(LayoutKind::contiguous, count); }
+
+/// The labels of a tensor of `shape` that broadcasts to `target`, whose first `count` axes are labelled in order.
+[[gnu::noinline]] inline Axes broadcast_labels(const Shape& shape, const Shape& target, int count) {
+  Axes labels;
+  for (int place = target.rank() - shape.rank(); place < count; ++place) {
+    labels.push_back(shape[labels.rank()] == target[place] ? place : no_label);
+  }
+  return labels;
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/dtensor/shape_rules.hpp
+// The rules for pointwise ops, views and reductions. Each labels the axes, has the call planned, and turns the sizes
+// that the op carries into those of this rank's part.
+namespace weft::detail {
+
+/// Any op that has no rule runs whole on every rank.
+template <class O>
+void shard_op(O& /*op*/, ShardedCall& call) {
+  call.plan();
+}
+
+/// `mask` is an operand that each rank has drawn for itself, or -1.
+[[gnu::noinline]] inline void shard_pointwise(ShardedCall& call, bool linear, Index mask = -1) {
+  Shape shape;
+  for (Index k = 0; k < call.size(); ++k) shape = broadcast_shapes(call.op(), shape, call.shape(k));
+  for (Index k = 0; k < call.size(); ++k) call.label(k, broadcast_labels(call.shape(k), shape, shape.rank()));
+  const Axes labels = first_labels(shape.rank());
+  call.plan({.result = labels, .linear = linear});
+  if (mask >= 0) call.local(mask) = AnyTensor(agreed_by_replicas(handle(call.local(mask)), call.distribution(mask)));
+  call.expand_to(call.localised(shape, labels));
+}
+
+template <class O, class Rule>
+concept AppliesRule = std::same_as<decltype(O::rule), Rule>;
+
+template <IsPointwise O>
+void shard_op(O& /*op*/, ShardedCall& call) {
+  shard_pointwise(call, std::same_as<O, Add> || AppliesRule<O, Sub>, AppliesRule<O, Dropout> ? 1 : -1);
+}
+
+template <class T>
+void shard_op(Affine<T>& op, ShardedCall& call) {
+  shard_pointwise(call, op.formula.shift == 0);
+}
+
+/// The labels of `shape`, which is `full` with 1s added or dropped, where `full` is labelled in order. Axes of size 1
+/// get none.
+[[gnu::noinline]] inline Axes labels_without_ones(const Shape& shape, const Shape& full) {
+  Axes labels;
+  int next = 0;
+  for (const Index size : shape) {
+    while (size != 1 && full[next] == 1) ++next;
+    labels.push_back(size == 1 ? no_label : next++);
+  }
+  return labels;
+}
+
+inline void shard_op(Expand& op, ShardedCall& call) {
+  const Axes labels = labels_without_ones(op.kept, op.kept);
+  call.label(0, labels_without_ones(call.shape(0), op.kept));
+  call.plan({.result = labels, .linear = true, .view = true});
+  op = {call.localised(op.kept, labels), call.localised(op.shape, labels)};
+}
+
+/// Unless the op `combines` the results of its parts, the axes that go are not cut.
+[[gnu::noinline]] inline void shard_reduction(ReducedShape& reduced, ShardedCall& call, bool combines,
+                                              ShardSignature signature = {}) {
+  const Axes kept = labels_without_ones(reduced.kept, reduced.kept);
+  signature.result = labels_without_ones(reduced.result, reduced.kept);
+  call.label(0, combines ? first_labels(kept.rank()) : kept);
+  call.plan(signature);
+  reduced.kept = call.localised(reduced.kept, kept);
+  reduced.result = call.localised(reduced.result, signature.result);
+}
+
+inline void shard_op(Sum& op, ShardedCall& call) { shard_reduction(op.reduced, call, true, {.linear = true}); }
+inline void shard_op(Any& op, ShardedCall& call) {
+  shard_reduction(op.reduced, call, true, {.reduction = dist::Reduce::max});
+}
+template <class Combine>
+void shard_op(Extremum<Combine>& op, ShardedCall& call) {
+  shard_reduction(op.reduced, call, false);
+}
+
+/// Labels in order, but none for `axis`, which a scalar may name too.
+inline Axes labels_around(int rank, int axis) { return rank == 0 ? Axes{} : first_labels(rank).with(axis, no_label); }
+
+template <class Combine>
+void shard_op(ArgExtremum<Combine>& op, ShardedCall& call) {
+  const Axes labels = labels_around(call.shape(0).rank(), op.axis);
+  call.label(0, labels);
+  call.plan({.result = op.keepdim || labels.empty() ? labels : labels.erased(op.axis)});
+}
+
+/// Two axes match if as many elements lie before each: [2, 12] and [2, 3, 4] match at 2 and 2, and at 12 and 3.
+inline void shard_op(Reshape& op, ShardedCall& call) {
+  const Shape& shape = call.shape(0);
+  Axes from = Axes::filled(shape.rank(), no_label), to = Axes::filled(op.shape.rank(), no_label);
+  for (int axis = 0; axis < shape.rank() && shape.numel() != 0; ++axis) {
+    for (int target = 0; target < op.shape.rank() && from[axis] == no_label; ++target) {
+      const bool matches =
+          shape.product(0, axis) == op.shape.product(0, target) && (shape[axis] == 1) == (op.shape[target] == 1);
+      if (matches && to[target] == no_label) from[axis] = to[target] = axis;
+    }
+  }
+  call.label(0, from);
+  call.plan({.result = to, .result_shape = op.shape, .linear = true, .view = true});
+  op.shape = call.localised(op.shape, to);
+}
+
+/// For each axis, which is made of `counts` of the `parts`, its slowest part that is not of size 1, or else its first.
+[[gnu::noinline]] inline Axes leading_parts(const Shape& counts, const Axes& parts, const Shape& sizes) {
+  Axes leading;
+  Index first = 0;
+  for (const Index count : counts) {
+    Index found = count == 0 ? no_label : parts[first];
+    for (Index k = count - 1; k >= 0; --k) {
+      if (sizes[parts[first + k]] != 1) found = parts[first + k];
+    }
+    leading.push_back(found);
+    first += count;
+  }
+  return leading;
+}
+
+/// A part can stay cut if it leads an axis both before and after.
+inline void shard_op(Regroup& op, ShardedCall& call) {
+  const Regrouping& grouping = op.grouping;
+  const Axes parts = first_labels(op.sizes.rank()), to = leading_parts(grouping.to, grouping.order, op.sizes);
+  Axes from = leading_parts(grouping.from, parts, op.sizes);
+  for (Index& label : from) {
+    if (axis_with(to, label) < 0 || op.sizes.numel() == 0) label = no_label;
+  }
+  Shape shape = Shape::filled(to.rank(), 1);
+  for (int axis = 0, place = 0; axis < shape.rank(); ++axis) {
+    for (Index k = 0; k < grouping.to[axis]; ++k) shape[axis] *= op.sizes[grouping.order[place++]];
+  }
+  call.label(0, from);
+  call.plan({.result = to, .result_shape = shape, .linear = true, .view = true, .grouped = parts, .groups = op.sizes});
+  op.sizes = call.localised(op.sizes, parts);
+}
+
+inline void shard_op(SliceOp& op, ShardedCall& call) {
+  Window& window = op.window;
+  const Shape& shape = call.shape(0);
+  const bool takes_all = window.length == shape[window.axis] && !window.drops_axis;
+  const Axes labels = takes_all ? first_labels(shape.rank()) : labels_around(shape.rank(), window.axis);
+  call.label(0, labels);
+  call.plan({.result = window.drops_axis ? labels.erased(window.axis) : labels, .linear = true, .view = true});
+  window.length = call.range(labels[window.axis], window.length).length;
+}
+
+/// Equal pieces stay cut if they are the blocks of a Shard.
+inline void shard_op(Split& op, ShardedCall& call) {
+  if (op.windows.empty()) return call.plan();
+  const Window first = op.windows[0];
+  const Shape& shape = call.shape(0);
+  const auto count = static_cast<Index>(op.windows.size());
+  bool even = !first.drops_axis;
+  for (const Window& window : op.windows) even &= window.length == first.length;
+  const Axes labels = even ? first_labels(shape.rank()) : labels_around(shape.rank(), first.axis);
+  call.label(0, labels);
+  call.plan({.result = first.drops_axis ? labels.erased(first.axis) : labels,
+             .result_shape = even ? shape.with(first.axis, first.length) : Shape{},
+             .linear = true,
+             .view = true,
+             .unblocked = first.axis,
+             .blocks = count});
+  const Index length = call.local(0).size(first.axis) / count;
+  for (Index k = 0; k < count && even; ++k) op.windows[k] = {first.axis, k * length, length};
+}
+
+inline void shard_op(Cat& op, ShardedCall& call) {
+  const Window& window = op.windows[0];
+  const Axes labels = labels_around(op.shape.rank(), window.axis);
+  for (Index k = 0; k < call.size(); ++k) call.label(k, window.drops_axis ? labels.erased(window.axis) : labels);
+  call.plan({.result = labels, .linear = true});
+  op.shape = call.localised(op.shape, labels);
+}
+
+template <class T>
+void shard_op(ConstantPad<T>& op, ShardedCall& call) {
+  Axes labels = first_labels(call.shape(0).rank());
+  for (Index& axis : labels) {
+    if (op.margins.before[axis] != 0 || op.margins.after[axis] != 0) axis = no_label;
+  }
+  call.label(0, labels);
+  call.plan({.result = labels});
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/dtensor/layer_rules.hpp
+// The rules for products, norms, pools, look-ups and attention.
+namespace weft::detail {
+
+inline void shard_op(Contraction& op, ShardedCall& call) {
+  call.label(0, op.labels.a);
+  call.label(1, op.labels.b);
+  call.plan({.result = op.labels.result});
+}
+
+inline void shard_op(Linear& op, ShardedCall& call) {
+  call.label(0, op.labels.a);
+  call.label(1, op.labels.b);
+  if (call.shape(2) == Shape{call.shape(1)[0]}) call.label(2, {op.labels.b[0]});
+  call.plan({.result = op.labels.result, .addend = 2});
+}
+
+/// By batch, or without groups by the channels of either side.
+template <bool transposed>
+void shard_op(Convolution<transposed>& op, ShardedCall& call) {
+  ConvShape& shape = op.sizes.shape;
+  const Index batch = 0, in = shape.groups == 1 ? 1 : no_label, out = shape.groups == 1 ? 2 : no_label;
+  const Index read = transposed ? out : in, made = transposed ? in : out;
+  call.label(0, {batch, read});
+  call.label(1, {out, in});
+  call.label(2, {made});
+  call.plan({.result = {batch, made}, .addend = 2, .solid = {in, out}});
+  shape.batch = call.range(batch, shape.batch).length;
+  shape.in_channels = call.range(in, shape.in_channels).length;
+  shape.out_channels = call.range(out, shape.out_channels).length;
+}
+
+/// For an op that treats each position along the first `count` axes of its first operand on its own.
+[[gnu::noinline]] inline void shard_leading(ShardedCall& call, int count, bool first_result_only) {
+  call.label(0, first_labels(count));
+  call.plan({.result = first_labels(count), .first_result_only = first_result_only});
+}
+
+/// By batch, or by whole groups.
+inline void shard_op(GroupNorm& op, ShardedCall& call) {
+  constexpr Index batch = 0, channel = 1;
+  call.label(0, {batch, channel});
+  call.label(1, {channel});
+  call.label(2, {channel});
+  call.plan({.result = {batch, channel},
+             .later_shape = {call.shape(0)[0], op.groups, 2},
+             .solid = {channel},
+             .grouped = {channel},
+             .groups = {op.groups}});
+  op.groups = call.range(channel, op.groups).length;
+}
+
+/// In training the statistics are those of the whole batch, so it is gathered.
+inline void shard_op(BatchNorm& /*op*/, ShardedCall& call) {
+  const bool training = !call.local(3).defined();
+  shard_leading(call, training ? 0 : 1, !training);
+}
+
+template <bool centered>
+void shard_op(LayerNorm<centered>& op, ShardedCall& call) {
+  shard_leading(call, call.shape(0).rank() - op.axes, true);
+}
+
+template <class Rule>
+void shard_op(Resample<Rule>& op, ShardedCall& call) {
+  shard_leading(call, call.shape(0).rank() - op.from.rank(), false);
+}
+
+inline void shard_op(MaxPool& op, ShardedCall& call) {
+  shard_leading(call, call.shape(0).rank() - op.sizes.rank(), !op.with_positions);
+}
+
+template <bool logarithmic>
+void shard_op(Softmax<logarithmic>& op, ShardedCall& call) {
+  const Axes labels = labels_around(call.shape(0).rank(), op.axis);
+  call.label(0, labels);
+  call.plan({.result = labels});
+}
+
+/// The operands are a table and ids, whose other axes go together where their sizes are equal.
+[[gnu::noinline]] inline void shard_picks(Picks& picks, ShardedCall& call) {
+  const Shape &table = call.shape(0), &ids = call.shape(1);
+  Axes labels;
+  if (picks.axes == 1 && picks.table == table && ids.rank() == table.rank()) {
+    for (int axis = 0; axis < table.rank(); ++axis) {
+      labels.push_back(axis != picks.axis && table[axis] == ids[axis] ? axis : no_label);
+    }
+  }
+  call.label(0, labels);
+  call.label(1, labels);
+  call.plan({.result = labels, .first_result_only = true});
+  picks.table = call.localised(picks.table, labels);
+}
+
+inline void shard_op(Gather& op, ShardedCall& call) { shard_picks(op.picks, call); }
+inline void shard_op(ClassLogProbability& op, ShardedCall& call) { shard_picks(op.picks, call); }
+
+inline void shard_op(IndexSelect& op, ShardedCall& call) {
+  Slices& slices = op.slices;
+  if (call.shape(0).empty()) return call.plan();
+  const Axes labels = labels_around(slices.table.rank(), slices.axis);
+  const Axes unnamed = Axes::filled(slices.picked.rank() - slices.table.rank() + 1, no_label);
+  const Axes result = Slices::shape_for(labels, slices.axis, unnamed);
+  call.label(0, labels);
+  call.plan({.result = result});
+  slices.table = call.localised(slices.table, labels);
+  slices.picked = call.localised(slices.picked, result);
+}
+
+/// By ids, by features, or by rows. A rank gives zeros for the rows that it lacks, whose ids it makes -1.
+template <class Id = i64>
+void shard_op(Embedding& op, ShardedCall& call) {
+  Slices& slices = op.slices;
+  constexpr Index feature = max_rank;
+  const Index row = slices.skipped < 0 ? feature + 1 : no_label;
+  const Axes each_id = first_labels(call.shape(1).rank()), result = each_id.inserted(each_id.rank(), feature);
+  call.label(0, {row, feature});
+  call.label(1, each_id);
+  call.plan({.result = result, .solid = {row}});
+  if (const ShardRange rows = call.range(row, slices.table[0]); rows.length != slices.table[0]) {
+    const DynTensor<Id> ids = DynTensor<Id>(handle(call.local(1))) - rows.start;
+    call.local(1) = where((ids >= 0) & (ids < rows.length), ids, -1);
+  }
+  slices.table = call.local(0).shape();
+  slices.picked = call.localised(slices.picked, result);
+}
+
+/// Replicas drop the same weights, and each other rank takes its own stretch of the numbers that were set aside.
+[[gnu::noinline]] inline void shard_dropout(kernels::attention::Dropout& dropout, const Shape& scores,
+                                            ShardedCall& call) {
+  std::uint64_t state[] = {dropout.start.seed(), dropout.start.offset()};
+  exchange_numbers(state, DType::i64, 2, call.local(0).device(),
+                   [&](Body& mine) { return agreed_by_replicas(Ref<Body>::share(&mine), call.distribution(0)); });
+  const int leading = scores.rank() - 2;
+  Index heads_before = 0, own = 1;
+  for (int axis = 0; axis < leading; ++axis) {
+    const ShardRange range = call.range(axis, scores[axis]);
+    heads_before += own * range.start * scores.product(axis + 1, leading);
+    own *= range.length;
+  }
+  const Index blocks = dropout.groups(heads_before, scores[leading], scores.back()) * kernels::blocks_per_group;
+  dropout.start = Generator(state[0], state[1] + static_cast<std::uint64_t>(blocks));
+}
+
+/// By batch or by heads.
+inline void shard_op(Attention& op, ShardedCall& call) {
+  const int leading = op.scores.rank() - 2;
+  const Axes labels = first_labels(leading);
+  for (Index k = 0; k < call.size(); ++k) call.label(k, broadcast_labels(call.shape(k), op.scores, leading));
+  call.plan({.result = labels, .first_result_only = true});
+  if (op.dropout.probability > 0) shard_dropout(op.dropout, op.scores, call);
+  op.scores = call.localised(op.scores, labels);
+}
+
+}  // namespace weft::detail
+
+// ---- weft/distributed/dtensor/subclass.hpp
+// The wrapper subclass, and the little of its rule that needs types.
+namespace weft {
+namespace detail {
+
+template <class T>
+struct ShardOpsOf {
+  static Ref<Body> redistribute(std::string_view op, const AnyTensor& x, const Distribution& from,
+                                const Distribution& to) {
+    return handle(redistributed(op, DynTensor<T>(handle(x)), from, to));
+  }
+  static Ref<Body> expand(std::string_view op, const AnyTensor& x, const Shape& shape) {
+    return handle(broadcast(op, DynTensor<T>(handle(x)), shape));
+  }
+
+  static constexpr ShardOps table{redistribute, expand};
+};
+
+template <class S>
+struct AddShard {
+  ShardedCall& call;
+
+  template <class T, class L>
+  [[gnu::noinline]] void operator()(const Tensor<T, L>& x) const {
+    if constexpr (std::same_as<L, wrapper<S>>) {
+      const auto parts = unwrap(x);
+      call.add(parts.local, parts.distribution, ShardOpsOf<T>::table);
+    } else {
+      static_assert(!WrapperLayout<L>, "weft: an op got a DTensor and another wrapper. Convert one with to_layout.");
+      call.add(x, {}, ShardOpsOf<T>::table);
+    }
+  }
+};
+
+template <class S>
+struct WrapShard {
+  const ShardedCall& call;
+  const Array<AnyTensor>& results;
+  Index next = 0;
+
+  template <class T>
+  [[gnu::noinline]] void operator()(const DynTensor<T>& /*shard*/) {
+    const Index position = next++;
+    AnyTensor& result = results[position];
+    if (!call.keeps_result(position)) result = {};
+    if (!result.defined()) return;
+    const Distribution distribution = call.settle(position, result, ShardOpsOf<T>::table);
+    result = wrap<S>(PartsOf<S, T>{DynTensor<T>(handle(result)), distribution});
+    body(result).wrapped->stands_in_for_view = call.copied_for_view();
+  }
+};
+
+/// Compiled once for an op and its element types, whichever of the operands are DTensors.
+template <class S, class... Local, class O, std::size_t... k>
+[[gnu::noinline]] auto run_on_shards(O op, ShardedCall& call, std::index_sequence<k...> /*positions*/) {
+  shard_op(op, call);
+  const Array<AnyTensor> locals = call.locals();
+  auto output = redispatch(op, read_bundle<Local>(locals.begin() + k, locals.size() - Index{k})...);
+  using Output = Bundle<decltype(output)>;
+  const Array<AnyTensor> results = flatten_bundle(output);
+  Output::each(output, WrapShard<S>{call, results});
+  return read_bundle<typename Output::template In<wrapper<S>>>(results.begin(), results.size());
+}
+
+/// Whether a value that is being written to a DTensor is a plain one, such as a random draw, and more than a number.
+inline bool may_differ_by_rank(const TensorBase& value, const Distribution& distribution) {
+  const bool repeats = value.rank() > 0 && value.strides() == Strides::filled(value.rank(), 0);
+  return !distribution.mesh.defined() && !repeats && !value.requires_grad();
+}
+
+/// The sum or the largest of a measure of each distinct shard. A NaN on one rank gives NaN on all.
+[[gnu::noinline]] inline double across_shards(const Distribution& distribution, Device device, double measure,
+                                              bool largest) {
+  const bool unsound = measure != measure;
+  double numbers[] = {unsound ? 0 : measure, unsound ? 1.0 : 0.0};
+  for (int dim = 0; dim < distribution.mesh.dim(); ++dim) {
+    const dist::Placement& placement = distribution.placements[dim];
+    if (placement.is_partial()) fail("clip_grad", {"a gradient is ", placement, ", expected a Shard or Replicate."});
+    if (!placement.is_shard()) continue;
+    exchange_numbers(numbers, DType::f64, 2, device, [&](Body& mine) {
+      return ShardTransfer(distribution.mesh.group(dim), mine).reduce(largest ? dist::Reduce::max : dist::Reduce::sum);
+    });
+  }
+  return numbers[1] != 0 ? __builtin_nan("") : numbers[0];
+}
+
+}  // namespace detail
+
+namespace dist {
+
+/// `Tensor<T, wrapper<DTensor>>` is one tensor that lies on the ranks of a mesh: see docs/dtensor.md.
+struct DTensor {
+  static constexpr std::string_view name = "DTensor";
+  /// A replicated bias is cut before it is expanded, so its gradient is summed before it is sent.
+  static constexpr bool broadcasts = true;
+
+  template <class T>
+  struct Parts {
+    DynTensor<T> local;
+    detail::Distribution distribution;
+    WEFT_FIELDS(Parts, local, distribution);
+
+    Shape shape() const { return distribution.shape; }
+  };
+
+  template <class T>
+  static Parts<T> from_plain(const DynTensor<T>& x) {
+    return {x, {{}, {}, x.shape()}};
+  }
+
+  template <class T>
+  static DynTensor<T> to_plain(const Parts<T>& x) {
+    return detail::redistributed(name, x.local, x.distribution, {});
+  }
+
+  template <class T>
+  static Parts<T> align(const Parts<T>& x, const Parts<T>& like) {
+    DynTensor<T> local = detail::redistributed(name, x.local, x.distribution, like.distribution);
+    if (detail::may_differ_by_rank(x.local, x.distribution)) {
+      local = DynTensor<T>(detail::agreed_by_replicas(detail::handle(local), like.distribution));
+    }
+    return {local, like.distribution};
+  }
+
+  template <class T>
+  static Parts<T> for_gradient(Parts<T> x) {
+    x.distribution.placements = detail::gradient_placements(x.distribution.placements);
+    return x;
+  }
+
+  template <class T>
+  static double across_ranks(const Parts<T>& x, double measure, bool largest) {
+    return detail::across_shards(x.distribution, x.local.device(), measure, largest);
+  }
+
+  template <class T>
+  static std::string describe(const Parts<T>& x) {
+    const detail::Distribution& where = x.distribution;
+    return where.mesh.defined() ? detail::concat({where.placements, " on mesh ", where.mesh.shape()}) : "on no mesh";
+  }
+
+  template <Op O, class... Operands>
+  static auto rule(const O& op, const Operands&... operands) {
+    detail::ShardedCall call(O::name);
+    (detail::Bundle<Operands>::each(operands, detail::AddShard<DTensor>{call}), ...);
+    return detail::run_on_shards<DTensor, typename detail::Bundle<Operands>::template In<any_layout>...>(
+        op, call, std::index_sequence_for<Operands...>{});
+  }
+};
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/tensors.hpp
+// Making DTensors, moving them, and getting plain tensors back.
+namespace weft {
+namespace detail {
+
+template <class T>
+using Distributed = Tensor<T, wrapper<dist::DTensor>>;
+
+template <class T>
+const Distribution& distribution_of(const Distributed<T>& x) {
+  return static_cast<const WrappedParts<T, dist::DTensor>&>(*body(x).wrapped).parts.distribution;
+}
+
+template <class T>
+Distributed<T> wrap_shard(const DynTensor<T>& local, const Distribution& distribution) {
+  return wrap<dist::DTensor>(dist::DTensor::Parts<T>{local, distribution});
+}
+
+/// This rank's shard of the first rank's `whole`, with memory of its own. Not recorded.
+template <class T>
+[[gnu::noinline]] Distributed<T> dealt_out(std::string_view op, const DynTensor<T>& whole, const Distribution& to) {
+  const DynTensor<T> agreed(ShardTransfer(to.mesh.world(), body(whole)).of_first_rank());
+  return wrap_shard(redistributed(op, agreed, {{}, {}, whole.shape()}, to, true), to);
+}
+
+/// The shape of the tensor whose shard here has the shape `local`. A collective.
+[[gnu::noinline]] inline Shape joined_shape(const dist::DeviceMesh& mesh, const dist::Placements& placements,
+                                            Shape local, Device device) {
+  for (int dim = 0; dim < mesh.dim(); ++dim) {
+    if (!placements[dim].is_shard()) continue;
+    exchange_numbers(&local[placements[dim].axis()], DType::i64, 1, device,
+                     [&](Body& size) { return ShardTransfer(mesh.group(dim), size).reduce(dist::Reduce::sum); });
+  }
+  return local;
+}
+
+/// `placements`, checked to be a goal for a tensor that lies as `from` does.
+[[gnu::noinline]] inline Distribution checked_goal(const Distribution& from, const dist::Placements& placements) {
+  constexpr std::string_view op = "redistribute";
+  if (!from.mesh.defined()) fail(op, {"'x' is on no mesh, expected one from distribute_tensor or from_local."});
+  Distribution to = checked_distribution(op, from.mesh, placements, from.shape);
+  for (int dim = 0; dim < placements.size(); ++dim) {
+    if (!placements[dim].is_partial() || placements[dim] == from.placements[dim]) continue;
+    fail(op, {"'placements' is ", placements, ", expected no new Partial for a tensor that is ", from.placements,
+              ".\nUse from_local."});
+  }
+  return to;
+}
+
+/// `x` with nothing left to reduce.
+template <class T>
+Distributed<T> without_partials(std::string_view op, const Distributed<T>& x) {
+  const Distribution& from = distribution_of(x);
+  Distribution to = from;
+  for (dist::Placement& placement : to.placements) {
+    if (placement.is_partial()) placement = dist::Replicate{};
+  }
+  return to == from ? x : wrap_shard(redistributed(op, unwrap(x).local, from, to), to);
+}
+
+}  // namespace detail
+
+namespace dist {
+
+/// A leaf with the values that `whole` has on the mesh's first rank. It requires grad if `whole` does. A collective.
+template <Element T, LayoutPolicy Layout>
+requires(!WrapperLayout<Layout>) Tensor<T, wrapper<DTensor>> distribute_tensor(const Tensor<T, Layout>& whole,
+                                                                               const DeviceMesh& mesh,
+                                                                               const Placements& placements) {
+  constexpr std::string_view op = "distribute_tensor";
+  auto result = detail::dealt_out<T>(op, whole, detail::checked_distribution(op, mesh, placements, whole.shape()));
+  if constexpr (Floating<T>) result.requires_grad_(whole.requires_grad());
+  return result;
+}
+
+/// The DTensor of `shape` whose shard on this rank is `local`. It shares that memory, passes gradients to it, and does
+/// not communicate, so replicas are taken to be equal.
+template <Element T, LayoutPolicy Layout>
+requires(!WrapperLayout<Layout>) Tensor<T, wrapper<DTensor>> from_local(const Tensor<T, Layout>& local,
+                                                                        const DeviceMesh& mesh,
+                                                                        const Placements& placements,
+                                                                        const Shape& shape) {
+  const detail::Distribution distribution = detail::checked_distribution("from_local", mesh, placements, shape);
+  detail::check_shape("from_local", "local", local.shape(), distribution.local_shape(mesh.dim()),
+                      "Shards are cut as by chunk: 5 rows over 4 ranks are 2, 2, 1 and 0.");
+  return detail::wrap_shard<T>(local, distribution);
+}
+
+/// The same, where the ranks add up their sizes to find the shape.
+template <Element T, LayoutPolicy Layout>
+requires(!WrapperLayout<Layout>) Tensor<T, wrapper<DTensor>> from_local(const Tensor<T, Layout>& local,
+                                                                        const DeviceMesh& mesh,
+                                                                        const Placements& placements) {
+  const Placements checked = detail::checked_placements("from_local", mesh, placements, local.rank());
+  return from_local(local, mesh, checked, detail::joined_shape(mesh, checked, local.shape(), local.device()));
+}
+
+/// This rank's shard. It is copied only if it does not lie as Layout says, which `any_layout` never asks.
+template <LayoutPolicy Layout = contiguous, Element T>
+Tensor<T, Layout> to_local(const Tensor<T, wrapper<DTensor>>& x) {
+  detail::body(x);  // unwrap would let an undefined one pass
+  return to_layout<Layout>(unwrap(x).local);
+}
+
+/// The whole tensor, on every rank. For its gradient, all ranks must go on to do the same with it.
+template <Element T>
+Tensor<T> full_tensor(const Tensor<T, wrapper<DTensor>>& x) {
+  detail::body(x);
+  return to_layout<contiguous>(x);
+}
+
+template <Element T>
+Placements placements(const Tensor<T, wrapper<DTensor>>& x) {
+  return detail::distribution_of(x).placements;
+}
+
+template <Element T>
+DeviceMesh device_mesh(const Tensor<T, wrapper<DTensor>>& x) {
+  return detail::distribution_of(x).mesh;
+}
+
+/// The same tensor under other placements, of which none may newly be Partial.
+template <Element T>
+Tensor<T, wrapper<DTensor>> redistribute(const Tensor<T, wrapper<DTensor>>& x, const Placements& placements) {
+  const detail::Distribution& from = detail::distribution_of(x);
+  const detail::Distribution to = detail::checked_goal(from, placements);
+  return to == from ? x
+                    : detail::wrap_shard(detail::redistributed("redistribute", unwrap(x).local, from, to, true), to);
+}
+
+}  // namespace dist
+
+/// The terms of a sum cannot be cast to or from integers one by one, so a Partial is reduced first.
+template <Element U, Element T>
+requires(!Floating<U> ||
+         !Floating<T>) Tensor<U, wrapper<dist::DTensor>> cast(const Tensor<T, wrapper<dist::DTensor>>& x) {
+  if constexpr (std::same_as<U, T>) {
+    return x;
+  } else {
+    return detail::map_values<U>(detail::without_partials("cast", x), [](const auto& local) { return cast<U>(local); });
+  }
+}
+
+/// Ids that are cut by batch give a result that is, so no rank looks up the whole batch.
+template <std::same_as<i64> I, Element T, LayoutPolicy Layout>
+Tensor<T, wrapper<dist::DTensor>> embedding(const Tensor<I, wrapper<dist::DTensor>>& ids,
+                                            const Tensor<T, Layout>& weight, const EmbeddingOptions& options = {}) {
+  const auto whole_ids = detail::without_partials("embedding", ids);
+  const DynTensor<I> local = detail::packed(unwrap(whole_ids).local);
+  detail::Embedding op = detail::checked_embedding(local, weight.shape(), options);
+  detail::check_ids("embedding", "ids", detail::body(local), 0, weight.size(0));
+  op.slices.picked = detail::Slices::shape_for(weight.shape(), 0, ids.shape());
+  return dispatch<Tensor<T>>(op, weight, whole_ids);
+}
+
+}  // namespace weft
+
+// ---- weft/distributed/dtensor/distribute_module.hpp
+namespace weft {
+namespace detail {
+
+/// Works out where each tensor of a module goes, and then deals out what a conversion makes of it.
+template <class Plan = dist::Plan, class Key = const Body*>
+class ModuleDealer {
+ public:
+  static constexpr std::string_view op = "distribute_module";
+
+  ModuleDealer(const dist::DeviceMesh& mesh, const Plan& plan)
+      : mesh_(mesh), plan_(plan), used_(static_cast<Index>(plan.size())) {}
+
+  /// A first walk reads the plan. What it says of one name of a tied tensor goes for all.
+  [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
+    const std::string name = to_string(trail);
+    if (body(x).wrapped) fail(op, {"'", name, "' is a ", subclass_name(body(x)), ", expected a plain tensor."});
+    const auto [found, is_new] = entries_.try_emplace(&body(x));
+    Entry& entry = found->second;
+    if (is_new) entry = {name, dist::Placements::replicated(mesh_.shape().rank())};
+    for (Index k = 0; k < used_.size(); ++k) {
+      const dist::Placement wanted = plan_[k].placement_of(name);
+      if (!wanted.is_shard()) continue;
+      used_[k] = true;
+      const std::string where = concat({op, ": '", name, "'"});
+      const int dim = wrap_axis(where, plan_[k].mesh_dim(), mesh_.dim());
+      const dist::Placement earlier = std::exchange(entry.placements[dim], wanted);
+      entry.placements = checked_distribution(where, mesh_, entry.placements, x.shape()).placements;
+      if (earlier.is_shard() && earlier != entry.placements[dim]) {
+        fail(op, {"the plan makes '", name, "' both ", earlier, " and ", wanted,
+                  ", expected one placement for it and for all that are tied to it."});
+      }
+    }
+  }
+
+  void check_plan() const {
+    for (Index k = 0; k < used_.size(); ++k) {
+      if (!used_[k]) fail(op, {"the plan's '", plan_[k].name(), "' matches nothing, expected a name in the module."});
+    }
+  }
+
+  template <class T, class L>
+  Ref<Body> operator()(const TensorBase& old, const Tensor<T, L>& value) {
+    if constexpr (std::same_as<L, wrapper<dist::DTensor>>) {
+      Entry& entry = entries_.at(&body(old));
+      entry.dealt = true;
+      return handle(dealt_out(op, unwrap(value).local, {mesh_, entry.placements, value.shape()}));
+    } else {
+      return handle(value);
+    }
+  }
+
+  /// Before the conversion commits.
+  void check() const {
+    for (const auto& [tensor, entry] : entries_) {
+      if (entry.dealt || entry.placements == dist::Placements::replicated(mesh_.dim())) continue;
+      fail(op, {"the plan cuts '", entry.name, "', whose type stays plain, expected one that follows the module's P."});
+    }
+  }
+
+ private:
+  struct Entry {
+    std::string name;
+    dist::Placements placements;
+    bool dealt = false;
+  };
+
+  const dist::DeviceMesh& mesh_;
+  const Plan& plan_;
+  Array<bool> used_;
+  std::map<Key, Entry> entries_;
+};
+
+/// Plain tensors count as replicated, so those that a module keeps are made so.
+struct PlainReplicator {
+  const dist::Group& world;
+
+  [[gnu::noinline]] void tensor(const Trail& /*trail*/, const TensorBase& x) const {
+    if (body(x).wrapped || x.device().is_meta()) return;
+    const NoGrad unrecorded;
+    const Ref<Body> agreed = ShardTransfer(world, body(x)).of_first_rank();
+    if (!same_bits(*agreed, body(x))) overwrite("distribute_module", body(x), *agreed);
+  }
+};
+
+}  // namespace detail
+
+namespace dist {
+
+/// Model<T> becomes Model<Params<T, wrapper<DTensor>>>, with the values of the mesh's first rank: cut as `plan` says,
+/// and otherwise replicated. As with `cast`, ties, gradients, hooks and optimizers carry on. A collective.
+template <detail::NoTensor M, class Dealer = detail::ModuleDealer<>>
+[[nodiscard]] auto distribute_module(M&& module, const DeviceMesh& mesh, const Plan& plan = {}) {
+  Dealer dealer(mesh, plan);
+  detail::walk_module(std::as_const(module), dealer);
+  dealer.check_plan();
+  auto result =
+      detail::recast<detail::ToLayoutPolicy<wrapper<DTensor>>>(Dealer::op, std::forward<M>(module), std::move(dealer));
+  detail::walk_module(std::as_const(result), detail::PlainReplicator{mesh.world()});
+  return result;
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/fsdp.hpp
+// Fully sharded data parallelism: see docs/fsdp.md.
+
+// ---- weft/distributed/fsdp/checkpoint.hpp
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <exception>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/state.hpp
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+// ---- weft/distributed/fsdp/wrapper.hpp
+#include <concepts>
+#include <utility>
+
+// ---- weft/distributed/fsdp/subclass.hpp
+#include <concepts>
+#include <string>
+#include <string_view>
+
+// ---- weft/distributed/fsdp/gather.hpp
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/engine.hpp
+#include <exception>
+#include <map>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/residents.hpp
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/sharding.hpp
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- weft/distributed/fsdp/options.hpp
+#include <optional>
+
+// ---- weft/distributed/fsdp/options.hpp
+namespace weft {
+namespace detail::fsdp {
+
+/// Its address tells a type from all others.
+template <class X>
+inline constexpr char type_id = 0;
+
+struct TypeList {
+  const void* const* ids = nullptr;
+  Index count = 0;
+};
+
+/// Functions rather than a choice at run time, so that a program compiles only the precision that it asks for.
+struct Precision {
+  DType narrow = DType::f32;
+  const AutocastKernels* kernels = nullptr;
+  /// From float to the narrow type or back, on one device. Null for full precision.
+  void (*convert)(const Body& to, const Body& from) = nullptr;
+};
+
+template <class Narrow>
+void convert_elements(const Body& to, const Body& from) {
+  if (to.dtype == DType::f32) {
+    map_into(DynTensor<float>(detached(to)), Convert<float, Narrow>{}, DynTensor<Narrow>(detached(from)));
+  } else {
+    map_into(DynTensor<Narrow>(detached(to)), Convert<Narrow, float>{}, DynTensor<float>(detached(from)));
+  }
+}
+
+}  // namespace detail::fsdp
+
+namespace dist {
+
+/// `{.unit_types = dist::unit_types<Block<float>>()}`, with the types as they are before the module is sharded.
+template <class First, class... Rest>
+detail::fsdp::TypeList unit_types() {
+  static constexpr const void* ids[] = {&detail::fsdp::type_id<First>, &detail::fsdp::type_id<Rest>...};
+  return {ids, 1 + Index{sizeof...(Rest)}};
+}
+
+/// `{.mixed_precision = dist::mixed_precision<bf16>()}`, or f16.
+template <class Narrow>
+detail::fsdp::Precision mixed_precision() {
+  const Autocast<Narrow> rounding;
+  return {dtype_of<Narrow>, detail::modes.autocast, detail::fsdp::convert_elements<Narrow>};
+}
+
+struct FSDPOptions {
+  /// A sub-module is a unit if this many of its parameters' elements are in no unit inside it.
+  std::optional<Index> min_unit_elements = {};
+  /// A sub-module of one of these types is a unit too. The root takes what is left.
+  detail::fsdp::TypeList unit_types = {};
+  /// How many units are gathered ahead, in the order of the previous step.
+  Index prefetch = 1;
+  /// How many units may be whole at once, with those gathered ahead.
+  Index max_resident_units = 3;
+  /// Keeps the shards and their gradients, and so the optimizer, on the CPU.
+  bool cpu_offload = false;
+  /// Weights and gradients travel in a 16-bit type, and the forward runs under Autocast to it. Shards stay float.
+  detail::fsdp::Precision mixed_precision = {};
+  /// Under mixed precision, gradients travel as float all the same.
+  bool reduce_in_float = false;
+  /// Where the module computes. Unless set, that is where it is, or the CPU for one on the meta device.
+  std::optional<Device> device = {};
+  /// Whether a module on the meta device is initialised by reset_parameters. If not, a load must follow.
+  bool initialise = true;
+};
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/fsdp/sharding.hpp
+// How a module is cut. Each parameter is flattened in row-major order, and each rank holds one range of it.
+namespace weft::detail::fsdp {
+
+struct Member {
+  std::string name;
+  Shape shape;
+  Index unit = 0;
+  /// The length of the longest shard, to which a collective pads them all.
+  Index chunk = 0;
+  ShardRange range = {};
+};
+
+/// The members from `first` up to `end`, which travel together.
+struct Unit {
+  std::string name;
+  Index first = 0, end = 0;
+};
+
+struct EngineLink : Counted {
+  EngineLink* next_engine = nullptr;
+};
+
+/// What a module shares with its gradients and its clones.
+struct Sharding : Counted {
+  Sharding(dist::Group ranks, const dist::FSDPOptions& given) : group(std::move(ranks)), options(given) {}
+
+  /// Where the whole of a shard is gathered.
+  Device device_for(const Body& shard) const {
+    return options.cpu_offload && device_of(shard).is_cpu() ? *options.device : device_of(shard);
+  }
+
+  /// The type in which elements of `dtype` travel.
+  DType narrowed(DType dtype) const { return dtype == DType::f32 ? options.mixed_precision.narrow : dtype; }
+
+  /// to = from, whatever their devices, of which one may be narrowed.
+  [[gnu::noinline]] void carry(const Body& to, const Body& from) const {
+    if (to.shape.numel() == 0) return;
+    if (to.dtype == from.dtype) return copy_elements(to, from);
+    if (device_of(to) == device_of(from)) return options.mixed_precision.convert(to, from);
+    options.mixed_precision.convert(to, *placed_on(from, device_of(to), true));
+  }
+
+  const dist::Group group;
+  dist::FSDPOptions options;
+  Array<Member> members;
+  Array<Unit> units;
+  /// One for each copy of the module that has run. They own this, and take themselves off the list.
+  EngineLink* engines = nullptr;
+};
+
+/// Elements of `flat` from `offset` on, as a contiguous tensor.
+[[gnu::noinline]] inline Ref<Body> window(const Body& flat, Index offset, const Shape& shape) {
+  Ref<Body> result = detached(flat);
+  result->offset += offset * size_of(flat.dtype);
+  result->shape = shape;
+  result->strides = contiguous::strides(shape);
+  result->layout = LayoutKind::contiguous;
+  return result;
+}
+
+/// `width` columns of the first `count` rows of a contiguous matrix.
+[[gnu::noinline]] inline Ref<Body> columns(const Body& matrix, Index first, Index width, Index count) {
+  Ref<Body> result = window(matrix, first, {count, width});
+  result->strides = matrix.strides;
+  result->layout = LayoutKind::strided;
+  return result;
+}
+
+[[gnu::noinline]] inline Ref<Body> in_rows(const Body& x) {
+  return lies_as(x, LayoutKind::contiguous) ? detached(x) : dense_copy(x, LayoutKind::contiguous);
+}
+
+/// Which parameter a shard is a part of. A tensor that is whole has none.
+struct Place {
+  explicit operator bool() const { return static_cast<bool>(sharding); }
+  const Member& member() const { return sharding->members[index]; }
+  dist::Group group_for(std::string_view action) const {
+    return sharding->group.labelled(concat({"FSDP ", action, " of ", member().name}));
+  }
+  friend bool operator==(const Place& a, const Place& b) {
+    return a.sharding.get() == b.sharding.get() && a.index == b.index;
+  }
+
+  /// This rank's range of `whole`, which it may share memory with.
+  [[gnu::noinline]] Ref<Body> cut(const Body& whole) const {
+    return window(*in_rows(whole), member().range.start, {member().range.length});
+  }
+
+  /// A collective for one tensor, which is exact, and waits.
+  [[gnu::noinline]] Ref<Body> gather(const Body& shard) const {
+    const Device device = sharding->device_for(shard);
+    const Index chunk = member().chunk;
+    const AnyTensor own(allocate_zeros(shard.dtype, {chunk}, LayoutKind::contiguous, device));
+    const AnyTensor all(allocate(shard.dtype, {sharding->group.size(), chunk}, LayoutKind::contiguous, device));
+    sharding->carry(*window(body(own), 0, shard.shape), shard);
+    group_for("gather").all_gather(all, own);
+    return window(body(all), 0, member().shape);
+  }
+
+  /// The way back: this rank's range of the mean of the ranks' `whole`s.
+  [[gnu::noinline]] Ref<Body> scatter(const Body& whole, Device home) const {
+    const Index chunk = member().chunk;
+    const Device device = device_of(whole);
+    const AnyTensor all(allocate_zeros(whole.dtype, {sharding->group.size(), chunk}, LayoutKind::contiguous, device));
+    const AnyTensor own(allocate(whole.dtype, {chunk}, LayoutKind::contiguous, device));
+    sharding->carry(*window(body(all), 0, whole.shape), whole);
+    group_for("reduction").reduce_scatter(own, all, dist::Reduce::avg);
+    return placed_on(*window(body(own), 0, {member().range.length}), home, true);
+  }
+
+  Ref<Sharding> sharding;
+  Index index = 0;
+};
+
+/// The parameters of one copy of a module, which are followed through conversions.
+struct Shards {
+  Body& parameter(Index member) const { return *identities[member]->body; }
+  Body& operator[](Index member) const {
+    if (!parameter(member).wrapped)
+      fail("FSDP", {"'", sharding->members[member].name, "' has been converted, expected it to be sharded still."});
+    return *parameter(member).wrapped->inner[0].body;
+  }
+
+  Ref<Sharding> sharding;
+  Array<Ref<Identity>> identities;
+};
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/residents.hpp
+namespace weft::detail::fsdp {
+
+/// A shard as it was at some time.
+struct Stamp {
+  Stamp() = default;
+  explicit Stamp(const Body& shard) : storage(shard.storage), version(shard.storage->version()) {}
+  bool fits(const Body& shard) const { return storage.get() == shard.storage.get() && version == storage->version(); }
+
+  Ref<Storage> storage;
+  std::uint64_t version = 0;
+};
+
+/// The units that are whole on this rank, or on their way. When there are too many, the one used longest ago goes.
+template <class List = std::vector<Index>>
+class Residents {
+ public:
+  explicit Residents(const Shards& shards)
+      : shards_(shards), sharding_(*shards.sharding), copies_(sharding_.units.size()) {}
+
+  /// All the values of a member. Its unit is gathered if need be, and then those that came next the last time.
+  Ref<Body> touch(Index member) {
+    const Index unit = sharding_.members[member].unit, position = member - sharding_.units[unit].first;
+    Copy& copy = copies_[unit];
+    if (copy.stamps.size() != 0 && !copy.stamps[position].fits(shards_[member])) drop(unit);
+    request(unit);
+    unpack(unit);
+    if (script_ != nullptr && (seen_.empty() || seen_.back() != unit)) prefetch_after(unit);
+    return copy.values[position];
+  }
+
+  /// Until end_pass(), `script` has the units that such a pass touched the last time.
+  void begin_pass(List& script) {
+    script_ = &script;
+    seen_.clear();
+    on_script_ = true;
+  }
+  void end_pass(bool complete) noexcept {
+    if (List* const script = std::exchange(script_, nullptr); script != nullptr && complete) script->swap(seen_);
+  }
+
+  void drop_all() noexcept {
+    while (!recent_.empty()) drop(recent_.back());
+  }
+
+  /// The units in the order in which each was first gathered. The ranks agree on it, or that would have failed.
+  const List& first_order() const { return first_order_; }
+
+ private:
+  struct Copy {
+    /// Empty unless the unit is resident.
+    Array<Stamp> stamps;
+    /// A row from each rank, until it is unpacked into `values`.
+    Ref<Body> rows;
+    Array<Ref<Body>> values;
+    dist::Work work;
+    bool was_gathered = false;
+  };
+
+  void drop(Index unit) noexcept {
+    copies_[unit] = {.stamps = {}, .rows = {}, .values = {}, .work = {}, .was_gathered = true};
+    std::erase(recent_, unit);
+  }
+
+  void request(Index unit) {
+    if (std::erase(recent_, unit) == 0) {
+      if (std::ssize(recent_) >= sharding_.options.max_resident_units) drop(recent_.front());
+      start_gather(unit);
+    }
+    recent_.push_back(unit);
+  }
+
+  void prefetch_after(Index unit) {
+    const List& script = *script_;
+    on_script_ = on_script_ && seen_.size() < script.size() && script[seen_.size()] == unit;
+    seen_.push_back(unit);
+    const std::size_t end =
+        std::min(script.size(), seen_.size() + static_cast<std::size_t>(sharding_.options.prefetch));
+    for (std::size_t next = seen_.size(); on_script_ && next < end; ++next) request(script[next]);
+  }
+
+  void start_gather(Index index) {
+    const Unit& unit = sharding_.units[index];
+    Copy& copy = copies_[index];
+    Index width = 0;
+    for (Index k = unit.first; k < unit.end; ++k) width += sharding_.members[k].chunk;
+    const DType dtype = sharding_.narrowed(shards_[unit.first].dtype);
+    const Device device = sharding_.device_for(shards_[unit.first]);
+    const AnyTensor own(allocate_zeros(dtype, {width}, LayoutKind::contiguous, device));
+    Array<Stamp> stamps(unit.end - unit.first);
+    for (Index k = unit.first, offset = 0; k < unit.end; offset += sharding_.members[k++].chunk) {
+      sharding_.carry(*window(body(own), offset, shards_[k].shape), shards_[k]);
+      stamps[k - unit.first] = Stamp(shards_[k]);
+    }
+    copy.rows = allocate(dtype, {sharding_.group.size(), width}, LayoutKind::contiguous, device);
+    copy.work = sharding_.group.labelled(unit.name).all_gather_async(AnyTensor(copy.rows), own);
+    copy.stamps = std::move(stamps);
+    if (!std::exchange(copy.was_gathered, true)) first_order_.push_back(index);
+  }
+
+  void unpack(Index index) {
+    const Unit& unit = sharding_.units[index];
+    Copy& copy = copies_[index];
+    if (!copy.rows) return;
+    copy.work.wait();
+    const Index ranks = sharding_.group.size();
+    Array<Ref<Body>> values(unit.end - unit.first);
+    for (Index k = unit.first, offset = 0; k < unit.end; offset += sharding_.members[k++].chunk) {
+      const Member& member = sharding_.members[k];
+      const Ref<Body> padded =
+          allocate(shards_[k].dtype, {ranks, member.chunk}, LayoutKind::contiguous, device_of(*copy.rows));
+      sharding_.carry(*padded, *columns(*copy.rows, offset, member.chunk, ranks));
+      values[k - unit.first] = window(*padded, 0, member.shape);
+    }
+    copy.values = std::move(values);
+    copy.rows = {};
+    copy.work = {};
+  }
+
+  const Shards& shards_;
+  const Sharding& sharding_;
+  Array<Copy> copies_;
+  /// The resident units, with the latest last.
+  List recent_;
+  List first_order_, seen_;
+  List* script_ = nullptr;
+  bool on_script_ = false;
+};
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/scatterer.hpp
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/scatterer.hpp
+namespace weft::detail::fsdp {
+
+/// Takes the whole gradients of one backward pass, and gives each parameter its shard of their mean over the ranks.
+/// Units go in an order that all ranks share, each as soon as it is complete, and one at a time.
+template <class List = std::vector<Index>>
+class Scatterer {
+ public:
+  /// The last unit of `order` goes first.
+  Scatterer(const Shards& shards, List order)
+      : shards_(shards),
+        sharding_(*shards.sharding),
+        order_(std::move(order)),
+        left_(order_.size()),
+        awaited_(sharding_.units.size()),
+        gradients_(sharding_.members.size()) {}
+
+  /// The pass will bring one more term for this member.
+  void expect(Index member) { ++awaited_[sharding_.members[member].unit]; }
+
+  void add(Index member, const AnyTensor& term, const GradientOps& ops) {
+    if (AnyTensor& total = gradients_[member]; total.defined()) {
+      ops.accumulate(total, term, is_exclusive(body(total)));
+    } else {
+      total = term;
+    }
+    --awaited_[sharding_.members[member].unit];
+    while (left_ != 0 && awaited_[order_[left_ - 1]] <= 0) send(order_[--left_]);
+  }
+
+  void finish() {
+    while (left_ != 0) send(order_[--left_]);
+    // A backward inside this one brings terms that nobody expected.
+    for (Index k = 0; k < gradients_.size(); ++k) {
+      if (gradients_[k].defined()) send(sharding_.members[k].unit);
+    }
+    receive();
+  }
+
+ private:
+  /// What is sent to each rank is a row: its shard of each trained member, and then a flag for each that was used.
+  struct Flight {
+    List members;
+    Index flags = 0;
+    bool all_used = true;
+    Ref<Body> row;
+    dist::Work work;
+  };
+
+  void send(Index index) {
+    receive();
+    const Unit& unit = sharding_.units[index];
+    Flight flight;
+    std::string label = unit.name;
+    for (Index k = unit.first; k < unit.end; ++k) {
+      if (shards_.parameter(k).requires_grad) {
+        flight.members.push_back(k);
+        flight.flags += sharding_.members[k].chunk;
+      } else {
+        label += concat({", frozen ", sharding_.members[k].name});
+        gradients_[k] = {};
+      }
+    }
+    if (flight.members.empty()) return;
+    const Body& shard = shards_[unit.first];
+    const DType dtype = sharding_.options.reduce_in_float ? shard.dtype : sharding_.narrowed(shard.dtype);
+    const Index ranks = sharding_.group.size(), width = flight.flags + std::ssize(flight.members);
+    const AnyTensor rows(allocate_zeros(dtype, {ranks, width}, LayoutKind::contiguous, sharding_.device_for(shard)));
+    Index offset = 0, flag = flight.flags;
+    for (const Index k : flight.members) {
+      if (const AnyTensor gradient = std::exchange(gradients_[k], {}); gradient.defined()) {
+        deal(body(rows), offset, sharding_.members[k].chunk, *in_rows(body(gradient)));
+        visit_floating(dtype, [&]<class T>(T) {
+          const T one(1);
+          fill_elements(*columns(body(rows), flag, 1, ranks), &one);
+        });
+      } else {
+        flight.all_used = false;
+      }
+      offset += sharding_.members[k].chunk;
+      ++flag;
+    }
+    flight.row = allocate(dtype, {width}, LayoutKind::contiguous, rows.device());
+    flight.work = sharding_.group.labelled(label).reduce_scatter_async(AnyTensor(flight.row), rows, dist::Reduce::avg);
+    flight_ = std::move(flight);
+  }
+
+  /// Lays `whole` in `chunk` columns of `rows`.
+  void deal(const Body& rows, Index offset, Index chunk, const Body& whole) const {
+    if (chunk == 0) return;
+    const Index full = whole.shape.numel() / chunk, rest = whole.shape.numel() % chunk;
+    sharding_.carry(*columns(rows, offset, chunk, full), *window(whole, 0, {full, chunk}));
+    if (rest == 0) return;
+    sharding_.carry(*window(rows, full * rows.shape[1] + offset, {rest}), *window(whole, full * chunk, {rest}));
+  }
+
+  void receive() {
+    if (!flight_.row) return;
+    const Flight flight = std::exchange(flight_, {});
+    flight.work.wait();
+    Index offset = 0, flag = flight.flags;
+    for (const Index k : flight.members) {
+      // Reading a flag would wait for a GPU.
+      if (flight.all_used || is_set(*window(*flight.row, flag, {1})))
+        deliver(k, *window(*flight.row, offset, shards_[k].shape));
+      offset += sharding_.members[k].chunk;
+      ++flag;
+    }
+  }
+
+  static bool is_set(Body& flag) {
+    const Ref<Body> value = rows_on_host(flag);
+    return !same_bits(*value, *allocate_zeros(flag.dtype, flag.shape, LayoutKind::contiguous));
+  }
+
+  void deliver(Index member, const Body& mean) const {
+    const Body& parameter = shards_.parameter(member);
+    AnyTensor gradient(map_inner(*parameter.wrapped, [&](const InnerTensor& shard) {
+      Ref<Body> own = allocate_like(*shard.body, device_of(*shard.body));
+      sharding_.carry(*own, mean);
+      return own;
+    }));
+    Leaf& leaf = *leaf_of(parameter);
+    run_hooks(leaf, leaf.outputs[0], gradient);
+    leaf.accumulate(std::move(gradient));
+  }
+
+  const Shards& shards_;
+  const Sharding& sharding_;
+  List order_;
+  /// How many of `order_` have yet to go.
+  std::size_t left_;
+  Array<Index> awaited_;
+  Array<AnyTensor> gradients_;
+  Flight flight_;
+};
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/engine.hpp
+namespace weft::detail::fsdp {
+
+/// Runs one copy of a sharded module. The module and its graphs own it.
+template <class List = std::vector<Index>>
+class Engine final : public EngineLink {
+ public:
+  explicit Engine(Shards given) : shards(std::move(given)), residents_(shards) {
+    next_engine = std::exchange(shards.sharding->engines, this);
+  }
+  ~Engine() override {
+    EngineLink** link = &shards.sharding->engines;
+    while (*link != this) link = &(*link)->next_engine;
+    *link = next_engine;
+  }
+
+  /// The engine that `shard` is a parameter of, if it is being computed with. Anything else, such as a gradient, a cast
+  /// of a parameter, or a parameter that is read between steps, is gathered on its own.
+  static Ref<Engine> serving(const Place& place, const Body& shard) {
+    for (EngineLink* link = place.sharding->engines; link != nullptr; link = link->next_engine) {
+      auto& engine = static_cast<Engine&>(*link);
+      if (!engine.shards.parameter(place.index).wrapped || is_meta(shard)) continue;
+      if (engine.shards[place.index].storage.get() != shard.storage.get()) continue;
+      if (shard.requires_grad ? engine.is_unwrapped_parameter(place.index, shard) : engine.is_running())
+        return Ref<Engine>::share(&engine);
+    }
+    return {};
+  }
+
+  /// All the values of a member.
+  Ref<Body> touch(Index member) {
+    if (BackwardScope::outermost != nullptr) join_backward();
+    return residents_.touch(member);
+  }
+
+  /// A node of a graph that will bring a gradient for a member.
+  struct Use final : Counted {
+    Use(Ref<Engine> owner, Index index) : engine(std::move(owner)), member(index) {}
+    ~Use() override { engine->uses_.erase(node); }
+
+    void recorded_as(const Node& given) { engine->uses_[node = &given] = member; }
+
+    Ref<Engine> engine;
+    Index member;
+    const Node* node = nullptr;
+  };
+
+  void add_gradient(Index member, const AnyTensor& term, const GradientOps& ops) {
+    join_backward();
+    if (!scatterer_) {
+      scatterer_.emplace(shards, residents_.first_order());
+      for (const auto& [node, used] : uses_) {
+        if (BackwardScope::outermost->pass.reaches(*node)) scatterer_->expect(used);
+      }
+    }
+    scatterer_->add(member, term, ops);
+  }
+
+  /// Lasts for one call of the module.
+  class Forward {
+   public:
+    explicit Forward(Ref<Engine> engine) : engine_(std::move(engine)) {
+      if (!engine_->is_running()) {
+        engine_->residents_.drop_all();
+        engine_->residents_.begin_pass(engine_->forward_script_);
+        outermost_ = true;
+      }
+      ++engine_->forward_depth_;
+      if (const auto* kernels = engine_->shards.sharding->options.mixed_precision.kernels) modes.autocast = kernels;
+    }
+    Forward(const Forward&) = delete;
+    Forward& operator=(const Forward&) = delete;
+    ~Forward() {
+      --engine_->forward_depth_;
+      if (!outermost_) return;
+      engine_->residents_.end_pass(std::uncaught_exceptions() == exceptions_);
+      if (!is_grad_enabled()) engine_->residents_.drop_all();  // or else backward starts with them
+    }
+
+   private:
+    Ref<Engine> engine_;
+    ModeScope modes_;
+    int exceptions_ = std::uncaught_exceptions();
+    bool outermost_ = false;
+  };
+
+  const Shards shards;
+
+ private:
+  bool is_running() const { return forward_depth_ > 0 || BackwardScope::outermost != nullptr; }
+
+  bool is_unwrapped_parameter(Index member, const Body& shard) const {
+    const Array<Edge>& edges = shard.edge.node->edges;
+    return edges.size() == 1 && edges[0].node.get() == leaf_of(shards.parameter(member));
+  }
+
+  void join_backward() {
+    if (in_backward_) return;
+    const Ref<Engine> self = Ref<Engine>::share(this);
+    const auto finish = [self] {
+      if (self->scatterer_) self->scatterer_->finish();
+      self->leave_backward(true);
+    };
+    at_end_of_backward(finish, [self] { self->leave_backward(false); });
+    in_backward_ = true;
+    if (forward_depth_ == 0) residents_.begin_pass(backward_script_);
+  }
+
+  void leave_backward(bool complete) noexcept {
+    in_backward_ = false;
+    scatterer_.reset();
+    if (forward_depth_ != 0) return;
+    residents_.end_pass(complete);
+    residents_.drop_all();
+  }
+
+  Residents<List> residents_;
+  std::optional<Scatterer<List>> scatterer_;
+  std::map<const Node*, typename List::value_type> uses_;
+  List forward_script_, backward_script_;
+  int forward_depth_ = 0;
+  bool in_backward_ = false;
+};
+
+/// Engine<>, in a way that leaves it uninstantiated until there is an X.
+template <class X>
+using EngineFor = Engine<std::vector<std::conditional_t<never<X>, X, Index>>>;
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/gather.hpp
+// The op that makes a sharded tensor whole, in memory that no graph keeps.
+namespace weft::detail::fsdp {
+
+/// The memory of another storage, so that each borrower has a stash of its own.
+struct Loan final : Storage {
+  explicit Loan(Ref<Storage> from) : Storage(from->data(), from->bytes(), from->device()), owner(std::move(from)) {}
+
+  Ref<Storage> owner;
+};
+
+/// Notes how a graph sees a gathered tensor, and gathers it again when backward asks.
+template <class Engine>
+class Lender final : public Stash {
+ public:
+  struct Source {
+    /// Null for a tensor that is gathered on its own.
+    Ref<Engine> engine;
+    Place place;
+    Ref<Body> shard;
+  };
+
+  static Ref<Body> lend(const Source& source) {
+    Ref<Body> lent =
+        detached(*(source.engine ? source.engine->touch(source.place.index) : source.place.gather(*source.shard)));
+    if (is_meta(*lent)) return lent;
+    lent->storage = Ref<Storage>(new Loan(lent->storage));
+    lent->storage->stash = Ref<Stash>(new Lender(Source{source.engine, source.place, detached(*source.shard)}));
+    return lent;
+  }
+
+  Index put(const AnyTensor& tensor) override {
+    views_.push_back({body(tensor).offset, tensor.shape(), tensor.strides(), tensor.layout()});
+    return std::ssize(views_) - 1;
+  }
+
+  AnyTensor take(Index ticket) override {
+    if (!stamp_.fits(source_.engine ? source_.engine->shards[source_.place.index] : *source_.shard)) {
+      fail("backward", {"'", source_.place.member().name,
+                        "' was changed after the forward pass that used it.\nChange it after backward."});
+    }
+    Ref<Body> tensor = lend(source_);
+    const View& view = views_[ticket];
+    tensor->offset = view.offset;
+    tensor->shape = view.shape;
+    tensor->strides = view.strides;
+    tensor->layout = view.layout;
+    return AnyTensor(std::move(tensor));
+  }
+
+ private:
+  struct View {
+    Index offset;
+    Shape shape;
+    Strides strides;
+    LayoutKind layout;
+  };
+
+  explicit Lender(Source source) : source_(std::move(source)), stamp_(*source_.shard) {}
+
+  Source source_;
+  Stamp stamp_;
+  std::vector<View> views_;
+};
+
+/// From a shard to its whole tensor.
+template <class T>
+struct Gather {
+  static constexpr std::string_view name = "fsdp_gather";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool runs_on_gpu = true;
+  static constexpr bool recordable = false;
+
+  Place place;
+  Device home;
+  /// Null for a tensor that is gathered on its own.
+  Ref<typename EngineFor<T>::Use> use;
+
+  DynTensor<T> forward(const DynTensor<T>& shard) const {
+    return DynTensor<T>(Lender<EngineFor<T>>::lend({use ? use->engine : Ref<EngineFor<T>>(), place, handle(shard)}));
+  }
+
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    if (is_differentiating()) {
+      fail("FSDP", {"the gradient of '", place.member().name, "' would be differentiated, expected no create_graph ",
+                    "or jvp for a sharded tensor."});
+    }
+    run_pending(name, "sends a gradient");
+    const ModeScope uncompiled;
+    modes.recording = false;
+    modes.recorder = nullptr;
+    if (use && BackwardScope::outermost->pass.accumulates()) {
+      use->engine->add_gradient(place.index, grad, *gradient_ops<T>());
+    } else {
+      result.set(0, AnyTensor(place.scatter(body(grad), home)));
+    }
+  }
+};
+
+template <class T>
+[[gnu::noinline]] DynTensor<T> gathered(const DynTensor<T>& shard, const Place& place) {
+  using Use = typename EngineFor<T>::Use;
+  const auto engine = EngineFor<T>::serving(place, body(shard));
+  const Ref<Use> use(engine ? new Use(engine, place.index) : nullptr);
+  DynTensor<T> whole = dispatch<DynTensor<T>>(Gather<T>{place, shard.device(), use}, shard);
+  if (use && whole.requires_grad()) use->recorded_as(*body(whole).edge.node);
+  return whole;
+}
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/subclass.hpp
+namespace weft {
+namespace dist {
+
+/// The wrapper subclass of a parameter under FSDP, and of its gradient. Ops gather it, and give plain tensors.
+struct Sharded {
+  static constexpr std::string_view name = "Sharded";
+  static constexpr bool plain_results = true;
+  static constexpr bool wrapped_gradient = true;
+
+  template <class T>
+  struct Parts {
+    /// This rank's range of the flattened tensor. A buffer has no `place`, and is here whole, in its own shape.
+    DynTensor<T> shard;
+    detail::fsdp::Place place;
+    WEFT_FIELDS(Parts, shard, place);
+
+    Shape shape() const { return place ? place.member().shape : shard.shape(); }
+  };
+
+  template <class T>
+  static Parts<T> from_plain(const DynTensor<T>& x) {
+    return {x, {}};
+  }
+
+  template <class T>
+  static DynTensor<T> to_plain(const Parts<T>& parts) {
+    if constexpr (Floating<T>) {
+      if (parts.place) return detail::fsdp::gathered(parts.shard, parts.place);
+    }
+    return parts.shard;
+  }
+
+  template <class T>
+  static Parts<T> align(const Parts<T>& parts, const Parts<T>& like) {
+    const detail::fsdp::Place &from = parts.place, &to = like.place;
+    if (from && to && from.sharding->group == to.sharding->group) return {parts.shard, to};
+    const DynTensor<T> whole = from ? DynTensor<T>(from.gather(detail::body(parts.shard))) : parts.shard;
+    if (!to) return {whole, to};
+    // A copy, or a load would keep all of `whole` until its end.
+    return {DynTensor<T>(detail::duplicate(*to.cut(detail::body(whole)))), to};
+  }
+
+  template <class T>
+  static double across_ranks(const Parts<T>& parts, double measure, bool largest) {
+    if (!parts.place) return measure;
+    const Tensor<double> all(
+        detail::allocate(DType::f64, {parts.place.sharding->group.size()}, LayoutKind::contiguous));
+    const Tensor<double> own(detail::allocate(DType::f64, {}, LayoutKind::contiguous));
+    *own.data() = measure;
+    parts.place.group_for("norm").all_gather(all, own);
+    double total = 0;
+    for (const double part : all.to_vector())
+      total = !largest ? total + part : part > total || part != part ? part : total;
+    return total;
+  }
+
+  template <class T>
+  static std::string describe(const Parts<T>& parts) {
+    if (!parts.place) return "whole";
+    const detail::ShardRange range = parts.place.member().range;
+    return detail::concat({"elements ", range.start, " to ", range.start + range.length});
+  }
+
+  template <Op O, class... Operands>
+  static auto rule(const O& op, const Operands&... operands) {
+    return on_plain_values<Sharded>(op, operands...);
+  }
+};
+
+}  // namespace dist
+
+namespace detail::fsdp {
+
+template <class X>
+concept ShardedTensor = std::same_as<typename X::layout_type, wrapper<dist::Sharded>>;
+
+/// What this rank has of a tensor, which need not be sharded.
+struct Holding {
+  AnyTensor local;
+  Place place;
+};
+
+template <class X>
+Holding holding_of(const X& x) {
+  if constexpr (ShardedTensor<X>) {
+    const auto& parts = static_cast<WrappedParts<typename X::value_type, dist::Sharded>&>(*body(x).wrapped).parts;
+    return {parts.shard, parts.place};
+  } else {
+    return {x, {}};
+  }
+}
+
+}  // namespace detail::fsdp
+}  // namespace weft
+
+// ---- weft/distributed/fsdp/wrapper.hpp
+namespace weft {
+namespace detail::fsdp {
+
+/// Finds the parameters that a module has now.
+class ShardFinder {
+ public:
+  explicit ShardFinder(const Ref<Sharding>& sharding)
+      : shards_{sharding, Array<Ref<Identity>>(sharding->members.size())} {}
+
+  template <class X>
+  void tensor([[maybe_unused]] const Trail& trail, [[maybe_unused]] const X& x) {
+    if constexpr (ParameterHandle<X>) add(trail, holding_of(x).place, identity_of(x));
+  }
+
+  [[gnu::noinline]] Shards finish() {
+    for (Index k = 0; k < shards_.identities.size(); ++k) {
+      if (!shards_.identities[k]) reject(shards_.sharding->members[k].name);
+    }
+    return std::move(shards_);
+  }
+
+ private:
+  [[gnu::noinline]] void add(const Trail& trail, const Place& place, const Ref<Identity>& identity) {
+    if (place.sharding.get() != shards_.sharding.get()) reject(to_string(trail));
+    Ref<Identity>& found = shards_.identities[place.index];
+    if (found && found.get() != identity.get()) reject(to_string(trail));
+    found = identity;
+  }
+
+  [[noreturn]] static void reject(std::string_view name) {
+    fail("FSDP",
+         {"'", name, "' has been added, replaced or tied, expected the parameters that fully_shard was given."});
+  }
+
+  Shards shards_;
+};
+
+}  // namespace detail::fsdp
+
+namespace dist {
+
+/// What fully_shard returns. It is itself a module, under the names of the one that it wraps.
+template <class M>
+class FSDP {
+  using Engine = detail::fsdp::EngineFor<M>;
+
+  mutable detail::Ref<Engine> engine_;
+  M module_;
+
+ public:
+  WEFT_MODULE(FSDP, engine_, module_);
+
+  FSDP(M&& module, const detail::Ref<detail::fsdp::Sharding>& sharding)
+      : engine_(new Engine(shards_of(module, sharding))), module_(std::move(module)) {}
+
+  M& module() { return module_; }
+  const M& module() const { return module_; }
+  const Group& group() const { return sharding()->group; }
+
+  Index unit_count() const { return sharding()->units.size(); }
+  /// The unit of one of its parameters. Those inside a module come before the module's own.
+  template <class P>
+  Index unit_of(const Parameter<P>& parameter) const {
+    const detail::fsdp::Place place = detail::fsdp::holding_of(parameter).place;
+    if (place.sharding.get() != sharding().get())
+      detail::fail("FSDP::unit_of", {"'parameter' belongs to another module, expected one of this one's."});
+    return place.member().unit;
+  }
+
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) {
+    const typename Engine::Forward scope(own_engine());
+    return module_(std::forward<Arguments>(arguments)...);
+  }
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) const {
+    const typename Engine::Forward scope(own_engine());
+    return module_(std::forward<Arguments>(arguments)...);
+  }
+
+  /// `f(module())` as a forward pass, for a module's other methods.
+  template <std::invocable<const M&> F>
+  decltype(auto) call(F&& f) const {
+    const typename Engine::Forward scope(own_engine());
+    return std::forward<F>(f)(module_);
+  }
+
+  // Traversal finds these in place of its own, which would put the member's name before those of the parameters.
+  template <class Visitor>
+  friend void walk(FSDP& fsdp, const detail::Trail& trail, Visitor& visitor) {
+    walk(fsdp.module_, trail, visitor);
+  }
+  template <class Visitor>
+  friend void walk(const FSDP& fsdp, const detail::Trail& trail, Visitor& visitor) {
+    walk(fsdp.module_, trail, visitor);
+  }
+
+ private:
+  static detail::fsdp::Shards shards_of(const M& module, const detail::Ref<detail::fsdp::Sharding>& sharding) {
+    detail::fsdp::ShardFinder finder(sharding);
+    detail::walk_module(module, finder);
+    return finder.finish();
+  }
+
+  const detail::Ref<detail::fsdp::Sharding>& sharding() const {
+    if (!engine_) detail::fail("FSDP", {"the module has been moved from."});
+    return engine_->shards.sharding;
+  }
+
+  /// A cast goes on with the engine that it had, since it keeps the parameters. A clone needs another.
+  const detail::Ref<Engine>& own_engine() const {
+    detail::fsdp::Shards now = shards_of(module_, sharding());
+    bool same = true;
+    for (Index k = 0; k < now.identities.size(); ++k)
+      same &= now.identities[k].get() == engine_->shards.identities[k].get();
+    if (!same) engine_ = detail::Ref(new Engine(std::move(now)));
+    return engine_;
+  }
+};
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/fsdp/state.hpp
+// The state of a sharded module and of its optimizer, under the names and in the shapes that a plain one has.
+namespace weft {
+namespace detail::fsdp {
+
+template <class X>
+concept HasState = requires(X& x) {
+  x.load_state_dict(x.state_dict());
+};
+
+/// What this rank has of each tensor.
+template <class Dict = StateDict, class Map = std::map<std::string, Holding>>
+class Holdings {
+ public:
+  template <class M>
+  explicit Holdings(const dist::FSDP<M>& model) {
+    walk_tensors(model, [&](const Trail& trail, const auto& x) { add(to_string(trail), holding_of(x)); });
+  }
+
+  /// Those of an optimizer of the `model`: "weight.shard.exp_avg" is a part of "weight.exp_avg".
+  Holdings(const Holdings& model, const Dict& state) {
+    for (const auto& [name, tensor] : state) {
+      const std::size_t dot = name.rfind('.');
+      if (!std::string_view(name).substr(0, dot).ends_with(inner) || name.ends_with(".step")) {
+        add(name, {tensor, {}});
+        continue;
+      }
+      const std::string plain = name.substr(0, dot - inner.size()) + name.substr(dot);
+      const Place place = model.place_of_state(plain);
+      if (!place) fail("FSDP", {"the optimizer has '", name, "', expected one that was made from this module."});
+      add(plain, {tensor, place});
+    }
+  }
+
+  /// That of a tensor of the module, if it is sharded.
+  Place place_of(const std::string& name) const {
+    const auto found = items.find(name);
+    return found != items.end() ? found->second.place : Place();
+  }
+  /// That of the parameter which an entry of an optimizer's state, such as "weight.exp_avg", is cut like.
+  Place place_of_state(const std::string& name) const {
+    return name.ends_with(".step") ? Place() : place_of(name.substr(0, name.rfind('.')));
+  }
+
+  /// What a sharded module and its optimizer call their parts of "weight" and of "weight.exp_avg".
+  static std::string shard_name(const std::string& name) { return concat({name, inner}); }
+  static std::string state_name(std::string name) { return name.insert(name.rfind('.'), inner); }
+
+  /// A copy of each whole tensor on the CPU, or nothing unless `keep`. A collective.
+  Dict gathered(bool keep) const {
+    Dict result;
+    std::map<const Body*, typename Dict::mapped_type> copies;
+    for (const auto& [name, item] : items) {
+      const auto [copy, is_new] = copies.try_emplace(&body(item.local));
+      if (is_new) {
+        const Ref<Body> whole = item.place ? item.place.gather(body(item.local)) : handle(item.local);
+        if (keep) copy->second = AnyTensor(placed_on(*whole, Device::cpu(), true));
+      }
+      if (keep) result.emplace(name, copy->second);
+    }
+    return result;
+  }
+
+  /// This rank's part of the whole state of an optimizer.
+  Dict cut_state(const Dict& whole) const {
+    Dict result;
+    for (const auto& [name, tensor] : whole) {
+      if (const Place place = place_of_state(name)) {
+        check_shape("load_full_state_dict", name, tensor.shape(), place.member().shape);
+        result.emplace(state_name(name), AnyTensor(place.cut(body(tensor))));
+      } else {
+        result.emplace(name, tensor);
+      }
+    }
+    return result;
+  }
+
+  Map items;
+
+ private:
+  static constexpr std::string_view inner = ".shard";
+
+  [[gnu::noinline]] void add(const std::string& name, Holding holding) { items.emplace(name, std::move(holding)); }
+};
+
+/// Holdings<>, in a way that leaves it uninstantiated until there is an M.
+template <class M>
+using HoldingsFor = Holdings<std::conditional_t<never<M>, M, StateDict>>;
+
+}  // namespace detail::fsdp
+
+namespace dist {
+
+struct FullStateOptions {
+  /// The other ranks get an empty dict, but must still make the call.
+  bool rank0_only = false;
+};
+
+/// A copy on the CPU of the state that the module would have if it were not sharded. `load_state_dict` takes it, on any
+/// number of ranks or none. A collective.
+template <class M>
+StateDict full_state_dict(const FSDP<M>& model, const FullStateOptions& options = {}) {
+  return detail::fsdp::HoldingsFor<M>(model).gathered(!options.rank0_only || model.group().rank() == 0);
+}
+
+/// The same for an optimizer of `model`.
+template <class M, detail::fsdp::HasState Optimizer>
+StateDict full_state_dict(const FSDP<M>& model, const Optimizer& optimizer, const FullStateOptions& options = {}) {
+  using Holdings = detail::fsdp::HoldingsFor<M>;
+  return Holdings(Holdings(model), optimizer.state_dict()).gathered(!options.rank0_only || model.group().rank() == 0);
+}
+
+/// Gives an optimizer of `model` this rank's part of such a state, or of that of a plain module's optimizer.
+template <class M, detail::fsdp::HasState Optimizer>
+void load_full_state_dict(const FSDP<M>& model, Optimizer& optimizer, const StateDict& state) {
+  optimizer.load_state_dict(detail::fsdp::HoldingsFor<M>(model).cut_state(state));
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/fsdp/checkpoint.hpp
+// A sharded checkpoint is a folder with a file from each rank, and an index. Each save is a new generation of files,
+// and the index, which is replaced last, says which generation counts. docs/fsdp.md has the format.
+namespace weft {
+namespace detail::fsdp {
+
+inline constexpr i64 checkpoint_version = 1;
+
+inline std::string index_file(std::string_view folder) { return concat({folder, "/index.safetensors"}); }
+inline std::string shard_file(std::string_view folder, i64 generation, i64 rank) {
+  return concat({folder, "/shard-", generation, "-", rank, ".safetensors"});
+}
+
+/// Runs `action`, which is no collective, and throws on every rank if it threw on any.
+inline void all_or_none(const dist::Group& ranks, std::string_view op, FunctionRef<void()> action) {
+  const dist::Group group = ranks.labelled(std::string(op));
+  const ddp::Numbers failed(1);
+  std::string message;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    failed[0] = group.rank() + 1;
+    message = error.what();
+  }
+  group.all_reduce(failed.tensor, dist::Reduce::max);
+  if (failed[0] == 0) return;
+  fail(op, {"rank ", failed[0] - 1, " failed: ", ddp::broadcast_text(group, message, static_cast<int>(failed[0] - 1))});
+}
+
+template <class Dict = StateDict>
+class CheckpointReader {
+ public:
+  static constexpr std::string_view op = "load_sharded";
+
+  explicit CheckpointReader(std::string folder) : folder_(std::move(folder)) {
+    const Dict index = SafetensorsReader<>(op, index_file(folder_)).template tensors<Dict>();
+    StateReader<Dict> reader(index, "fsdp", checkpoint_version);
+    generation = reader.count("generation");
+    ranks = check_at_least(op, "ranks", reader.count("ranks"), 1);
+    whole = sub_dict(index, "whole");
+    cut = sub_dict(index, "cut");
+    for (const auto& [name, form] : cut) {
+      if (form.rank() == 0 || form.size(0) != 0 || !is_floating(form.dtype()))
+        fail(op, {"the index has a damaged entry for '", name, "', expected an empty floating tensor."});
+    }
+  }
+
+  /// A tensor that read() fills with this rank's range of `name`, or with all of it if there is no `place`.
+  AnyTensor want(const std::string& name, const Place& place) {
+    const AnyTensor& form = cut.at(name);
+    const Shape shape = form.shape().erased(0);
+    if (place) check_shape(op, name, shape, place.member().shape);
+    const ShardRange range = place ? place.member().range : ShardRange{0, shape.numel()};
+    const Ref<Body> result = allocate(form.dtype(), place ? Shape{range.length} : shape, LayoutKind::contiguous);
+    for (Index at = range.start, end = at + range.length; at < end;) {
+      const Index rank = at / ceil_div(shape.numel(), ranks);
+      const ShardRange stored = shard_range(shape.numel(), ranks, rank);
+      const Index count = smaller(end, stored.start + stored.length) - at;
+      wanted_[rank].push_back({name, stored.length, at - stored.start, window(*result, at - range.start, {count})});
+      at += count;
+    }
+    return AnyTensor(result);
+  }
+
+  /// Opens only the files that hold what is wanted, and reads only that.
+  void read() const {
+    for (const auto& [rank, parts] : wanted_) {
+      const SafetensorsReader<> file(op, shard_file(folder_, generation, rank));
+      for (const Part& part : parts) file.read_part(part.name, part.size, part.first, *part.to);
+    }
+  }
+
+  i64 generation = 0, ranks = 0;
+  /// A tensor that is cut is listed as an empty one, whose other axes are its shape.
+  Dict whole, cut;
+
+ private:
+  struct Part {
+    std::string name;
+    Index size, first;
+    Ref<Body> to;
+  };
+
+  std::string folder_;
+  std::map<Index, std::vector<Part>> wanted_;
+};
+
+template <class Dict = StateDict>
+class CheckpointWriter {
+ public:
+  static constexpr std::string_view op = "save_sharded";
+
+  /// A tied tensor is stored under one of its names.
+  void add(std::string_view part, const Holdings<Dict>& holdings) {
+    std::map<const Body*, typename Dict::key_type> seen;
+    for (const auto& [name, item] : holdings.items) {
+      if (!item.place) {
+        index_.emplace(concat({"whole.", part, ".", name}), item.local);
+      } else if (seen.emplace(&body(item.local), name).second) {
+        const Shape form = item.place.member().shape.inserted(0, 0);
+        index_.emplace(concat({"cut.", part, ".", name}), allocate(item.local.dtype(), form, LayoutKind::contiguous));
+        shards_.emplace(concat({part, ".", name}), item.local);
+      }
+    }
+  }
+
+  void write(const dist::Group& group, const std::string& folder) {
+    const bool is_first = group.rank() == 0;
+    const ddp::Numbers old(2);
+    all_or_none(group, op, [&] {
+      if (folder.empty()) fail(op, {"'folder' is empty, expected a path."});
+      if (!is_first || ::mkdir(folder.c_str(), 0777) == 0 || ::access(index_file(folder).c_str(), F_OK) != 0) return;
+      const CheckpointReader<Dict> earlier(folder);
+      old[0] = earlier.generation;
+      old[1] = earlier.ranks;
+    });
+    group.labelled(std::string(op)).broadcast(old.tensor);
+    const i64 generation = old[0] + 1;
+    all_or_none(group, op, [&] { save_safetensors(shard_file(folder, generation, group.rank()), shards_); });
+    all_or_none(group, op, [&] {
+      if (!is_first) return;
+      commit(folder, generation, group.size());
+      for (i64 rank = 0; rank < old[1] && ::unlink(shard_file(folder, old[0], rank).c_str()) == 0;) ++rank;
+    });
+  }
+
+ private:
+  void commit(const std::string& folder, i64 generation, i64 ranks) {
+    for (i64 rank = 0; rank < ranks; ++rank) {
+      if (::access(shard_file(folder, generation, rank).c_str(), F_OK) == 0) continue;
+      fail(op, {"'", folder, "' lacks the file of rank ", rank, ", expected a folder that all ranks share."});
+    }
+    index_.emplace("fsdp.version", scalar_tensor<i64>(checkpoint_version));
+    index_.emplace("generation", scalar_tensor<i64>(generation));
+    index_.emplace("ranks", scalar_tensor<i64>(ranks));
+    save_safetensors(index_file(folder), index_);
+  }
+
+  Dict index_, shards_;
+};
+
+/// This rank's part of a checkpoint, under the names that a sharded module and its optimizer use.
+template <class Dict>
+std::pair<Dict, Dict> read_own_part(const std::string& folder, const Holdings<Dict>& model, bool with_optimizer) {
+  CheckpointReader<Dict> reader(folder);
+  Dict weights = sub_dict(reader.whole, "model"), learnt = sub_dict(reader.whole, "optimizer");
+  if (with_optimizer && learnt.empty())
+    fail(reader.op, {"'", folder, "' holds a model alone, expected an optimizer too."});
+  for (const auto& entry : sub_dict(reader.cut, "model")) {
+    const Place place = model.place_of(entry.first);
+    weights.emplace(place ? model.shard_name(entry.first) : entry.first, reader.want("model." + entry.first, place));
+  }
+  for (const auto& entry : with_optimizer ? sub_dict(reader.cut, "optimizer") : Dict()) {
+    const Place place = model.place_of_state(entry.first);
+    learnt.emplace(place ? model.state_name(entry.first) : entry.first, reader.want("optimizer." + entry.first, place));
+  }
+  reader.read();
+  return {std::move(weights), std::move(learnt)};
+}
+
+}  // namespace detail::fsdp
+
+namespace dist {
+
+/// Each rank writes its shards of `model`, and of its optimizer if one is given, to a folder that they share. Whatever
+/// happens, the folder holds the old checkpoint or the new one. A collective.
+template <class M, detail::fsdp::HasState... Optimizer>
+requires(sizeof...(Optimizer) <= 1) void save_sharded(const detail::FileName& folder, const FSDP<M>& model,
+                                                      const Optimizer&... optimizer) {
+  using Holdings = detail::fsdp::HoldingsFor<M>;
+  const Holdings holdings(model);
+  detail::fsdp::CheckpointWriter<decltype(holdings.gathered(true))> writer;
+  writer.add("model", holdings);
+  (writer.add("optimizer", Holdings(holdings, optimizer.state_dict())), ...);
+  writer.write(model.group(), folder.text);
+}
+
+/// Loads what save_sharded wrote, on any number of ranks and with any units. If it throws on one rank it does on all,
+/// and nothing has changed. A collective.
+template <class M, detail::fsdp::HasState... Optimizer>
+requires(sizeof...(Optimizer) <= 1) void load_sharded(const detail::FileName& folder, const FSDP<M>& model,
+                                                      Optimizer&... optimizer) {
+  const detail::fsdp::HoldingsFor<M> holdings(model);
+  decltype(detail::fsdp::read_own_part(folder.text, holdings, true)) own;
+  detail::fsdp::all_or_none(model.group(), "load_sharded", [&] {
+    own = detail::fsdp::read_own_part(folder.text, holdings, sizeof...(Optimizer) != 0);
+  });
+  // What is wrong from here on is in the index, so all ranks find it.
+  [[maybe_unused]] const decltype(own.second) before{optimizer.state_dict()...};
+  (optimizer.load_state_dict(own.second), ...);
+  try {
+    load_state_dict(model, own.first);
+  } catch (...) {
+    (optimizer.load_state_dict(before), ...);
+    throw;
+  }
+}
+
+/// All of it in one process, for a plain module and its optimizer: see `sub_dict(state, "model")` and "optimizer".
+template <class Dict = StateDict>
+Dict load_sharded(const detail::FileName& folder) {
+  detail::fsdp::CheckpointReader<Dict> reader(folder.text);
+  Dict state = reader.whole;
+  for (const auto& entry : reader.cut) state.emplace(entry.first, reader.want(entry.first, {}));
+  reader.read();
+  return state;
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/distributed/fsdp/fully_shard.hpp
+#include <concepts>
+#include <cstdint>
+#include <utility>
+
+// ---- weft/distributed/fsdp/planner.hpp
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// ---- weft/distributed/fsdp/planner.hpp
+namespace weft::detail::fsdp {
+
+inline constexpr std::string_view sharding_op = "fully_shard";
+
+/// Cuts a module into units as it is walked, inner modules first. A tied parameter goes where its first name is.
+template <class Key = const Body*, class Units = std::vector<Unit>>
+class Planner {
+ public:
+  explicit Planner(const dist::FSDPOptions& options) : options_(options), matched_(options.unit_types.count) {}
+
+  void enter(const Reflected auto& /*module*/) { starts_.push_back({loose_.size()}); }
+  template <Reflected X>
+  void leave(const X& /*module*/) {
+    judge(&type_id<X>);
+  }
+  template <class X>
+  void tensor(const Trail& trail, const X& x) {
+    add(to_string(trail), body(x), ParameterHandle<X>);
+  }
+
+  /// After the walk.
+  Ref<Sharding> finish(const dist::Group& group) {
+    close_unit(0, "the root");
+    if (members_.empty()) fail(sharding_op, {"the module has no parameters, expected at least one."});
+    for (Index k = 0; k < matched_.size(); ++k) {
+      if (matched_[k]) continue;
+      fail(sharding_op,
+           {"type ", k, " of 'unit_types' matches nothing, expected that of a sub-module, such as ", "Block<float>."});
+    }
+    const Body& first = *members_[0].tensor;
+    if (options_.mixed_precision.convert != nullptr && first.dtype != DType::f32)
+      fail(sharding_op, {"the parameters hold ", first.dtype, ", expected f32 for 'mixed_precision'."});
+    Ref<Sharding> sharding(new Sharding(group, options_));
+    sharding->options.device = options_.device.value_or(is_meta(first) ? Device::cpu() : device_of(first));
+    sharding->units = Array<Unit>(std::ssize(units_));
+    sharding->members = Array<Member>(std::ssize(members_));
+    for (Index unit = 0; unit < sharding->units.size(); ++unit) {
+      sharding->units[unit] = units_[unit];
+      for (Index k = units_[unit].first; k < units_[unit].end; ++k) {
+        const Shape& shape = members_[k].tensor->shape;
+        sharding->members[k] = {members_[k].name, shape, unit, ceil_div(shape.numel(), Index{group.size()}),
+                                shard_range(shape.numel(), group.size(), group.rank())};
+        index_of[members_[k].tensor] = k;
+      }
+    }
+    return sharding;
+  }
+
+  /// Each parameter's place among the members.
+  std::map<Key, Index> index_of;
+  bool on_meta = false;
+
+ private:
+  struct Found {
+    std::string name;
+    Key tensor;
+  };
+  struct Start {
+    std::size_t position;
+  };
+
+  [[gnu::noinline]] void add(const std::string& name, const Body& x, bool is_parameter) {
+    if (x.wrapped) fail(sharding_op, {"'", name, "' is a ", subclass_name(x), ", expected a plain tensor."});
+    if (std::exchange(has_tensors_, true) && is_meta(x) != on_meta)
+      fail(sharding_op, {"'", name, "' is on ", device_of(x), ", expected all tensors or none on the meta device."});
+    on_meta = is_meta(x);
+    if (!is_parameter) return;
+    const Body& other = index_of.empty() ? x : *index_of.begin()->first;
+    if (x.dtype != other.dtype || device_of(x) != device_of(other)) {
+      fail(sharding_op, {"'", name, "' holds ", x.dtype, " on ", device_of(x), ", expected ", other.dtype, " on ",
+                         device_of(other), ", as the parameters before it do."});
+    }
+    if (index_of.emplace(&x, 0).second) loose_.push_back({name, &x});
+  }
+
+  [[gnu::noinline]] void judge(const void* type) {
+    const std::size_t start = starts_.back().position;
+    starts_.pop_back();
+    Index elements = 0;
+    for (std::size_t k = start; k < loose_.size(); ++k) elements += loose_[k].tensor->shape.numel();
+    bool is_unit = options_.min_unit_elements && elements >= *options_.min_unit_elements;
+    for (Index k = 0; k < matched_.size(); ++k) {
+      if (options_.unit_types.ids[k] == type) is_unit = matched_[k] = true;
+    }
+    if (is_unit && start < loose_.size()) close_unit(start, shared_path(loose_[start].name, loose_.back().name));
+  }
+
+  /// "a.b.weight" and "a.b.c.bias" share "a.b".
+  static std::string shared_path(const std::string& a, const std::string& b) {
+    std::size_t length = 0;
+    for (std::size_t k = 0; k < a.size() && k < b.size() && a[k] == b[k]; ++k) {
+      if (a[k] == '.') length = k;
+    }
+    return length == 0 ? "the root" : a.substr(0, length);
+  }
+
+  void close_unit(std::size_t start, std::string_view path) {
+    if (start == loose_.size()) return;
+    const Index first = std::ssize(members_);
+    for (std::size_t k = start; k < loose_.size(); ++k) members_.push_back(std::move(loose_[k]));
+    loose_.resize(start);
+    units_.push_back({concat({"FSDP unit ", units_.size(), " (", path, ")"}), first, std::ssize(members_)});
+  }
+
+  const dist::FSDPOptions& options_;
+  Array<bool> matched_;
+  /// Parameters that are in no unit yet, and where those of each open module start.
+  std::vector<Found> loose_;
+  std::vector<Start> starts_;
+  std::vector<Found> members_;
+  Units units_;
+  bool has_tensors_ = false;
+};
+
+}  // namespace weft::detail::fsdp
+
+// ---- weft/distributed/fsdp/fully_shard.hpp
+namespace weft {
+namespace detail::fsdp {
+
+inline void check_options(const dist::DeviceMesh& mesh, const dist::FSDPOptions& options) {
+  if (mesh.shape().rank() != 1) fail(sharding_op, {"'mesh' has shape ", mesh.shape(), ", expected one dimension."});
+  check_at_least(sharding_op, "min_unit_elements", options.min_unit_elements.value_or(0));
+  check_at_least(sharding_op, "prefetch", options.prefetch);
+  if (options.max_resident_units <= options.prefetch) {
+    fail(sharding_op, {"'max_resident_units' is ", options.max_resident_units, ", expected more than 'prefetch', ",
+                       options.prefetch, "."});
+  }
+  if (options.device && options.device->is_meta()) fail(sharding_op, {"'device' is meta, expected one with memory."});
+}
+
+/// Cuts what a conversion makes of each parameter, and of its gradient, from the values of rank 0.
+template <class Plan>
+class Cutter {
+ public:
+  Cutter(const Plan& plan, Ref<Sharding> sharding)
+      : plan_(plan), sharding_(std::move(sharding)), is_cut_(sharding_->members.size()) {}
+
+  template <class T, class L>
+  Ref<Body> operator()(const TensorBase& old, const Tensor<T, L>& value) {
+    if constexpr (std::same_as<L, wrapper<dist::Sharded>>) {
+      if (const auto found = plan_.index_of.find(&body(old)); found != plan_.index_of.end()) {
+        const Place place{sharding_, found->second};
+        return handle(wrap<dist::Sharded>(
+            dist::Sharded::Parts<T>{DynTensor<T>(shard_of(holding_of(value).local, place)), place}));
+      }
+    }
+    return handle(value);
+  }
+
+  /// Before the conversion commits.
+  void check() const {
+    for (Index k = 0; k < is_cut_.size(); ++k) {
+      if (is_cut_[k]) continue;
+      fail(sharding_op, {"the type of '", sharding_->members[k].name,
+                         "' stays plain, expected a parameter that follows the module's P."});
+    }
+    sharding_->group.labelled("FSDP end of the parameters").barrier();
+  }
+
+ private:
+  [[gnu::noinline]] Ref<Body> shard_of(const AnyTensor& own, const Place& place) {
+    // A copy, as the module must be left as it was if a later parameter is refused.
+    const AnyTensor whole(duplicate(body(own)));
+    is_cut_[place.index] = true;
+    const Member& member = place.member();
+    const dist::Group group = sharding_->group.labelled(
+        concat({"FSDP parameter ", member.name, " of shape ", member.shape, " in unit ", member.unit}));
+    plan_.on_meta ? group.barrier() : group.broadcast(whole);
+    const Device home = sharding_->options.cpu_offload ? Device::cpu() : *sharding_->options.device;
+    Ref<Body> shard = allocate(whole.dtype(), {member.range.length}, LayoutKind::contiguous, home);
+    if (!plan_.on_meta) sharding_->carry(*shard, *place.cut(body(whole)));
+    return shard;
+  }
+
+  const Plan& plan_;
+  Ref<Sharding> sharding_;
+  Array<bool> is_cut_;
+};
+
+/// Until the end of the scope, every rank draws the random numbers of rank 0.
+class SharedGenerator {
+ public:
+  [[gnu::noinline]] explicit SharedGenerator(const dist::Group& group)
+      : own_(default_generator()), is_first_(group.rank() == 0) {
+    const ddp::Numbers state(2);
+    state[0] = static_cast<i64>(own_.seed());
+    state[1] = static_cast<i64>(own_.offset());
+    group.labelled("FSDP seed").broadcast(state.tensor);
+    default_generator() = Generator(static_cast<std::uint64_t>(state[0]), static_cast<std::uint64_t>(state[1]));
+  }
+  SharedGenerator(const SharedGenerator&) = delete;
+  SharedGenerator& operator=(const SharedGenerator&) = delete;
+  ~SharedGenerator() {
+    if (!is_first_) default_generator() = own_;
+  }
+
+ private:
+  Generator own_;
+  bool is_first_;
+};
+
+/// Puts the buffers where the module computes, with the values of rank 0 if they have any.
+template <class M, class Move = Mover<>>
+void settle_buffers(const M& module, const Sharding& sharding, bool with_values) {
+  Move mover{*sharding.options.device, with_values};
+  walk_tensors(module, [&]<class X>([[maybe_unused]] const Trail& trail, [[maybe_unused]] const X& x) {
+    if constexpr (!ParameterHandle<X>) mover.tensor(trail, x);
+  });
+  mover.plan.commit();
+  if (!with_values) return;
+  const NoGrad unrecorded;
+  const dist::Group group = sharding.group.labelled("FSDP buffers");
+  walk_tensors(module, [&]<class X>(const Trail& /*trail*/, [[maybe_unused]] const X& x) {
+    if constexpr (!ParameterHandle<X>) group.broadcast(holding_of(x).local);
+  });
+}
+
+}  // namespace detail::fsdp
+
+namespace dist {
+
+/// Model<T> becomes FSDP<Model<Params<T, wrapper<Sharded>>>>, of which each rank holds its share of rank 0's values. As
+/// with `cast`, ties, frozen parameters, hooks and optimizers carry on. A module on the meta device is initialised one
+/// parameter at a time, from rank 0's generator. A collective.
+template <detail::NoTensor M, class Planner = detail::fsdp::Planner<>>
+[[nodiscard]] auto fully_shard(M&& module, const DeviceMesh& mesh, const FSDPOptions& options = {}) {
+  namespace fsdp = detail::fsdp;
+  fsdp::check_options(mesh, options);
+  Planner plan(options);
+  detail::walk_module(std::as_const(module), plan);
+  const detail::Ref<fsdp::Sharding> sharding = plan.finish(mesh.world());
+  const bool initialises = plan.on_meta && options.initialise;
+  if (initialises) detail::check_resettable(fsdp::sharding_op, module);
+
+  auto sharded = detail::recast<detail::ToLayoutPolicy<wrapper<Sharded>>>(fsdp::sharding_op, std::forward<M>(module),
+                                                                          fsdp::Cutter<Planner>(plan, sharding));
+  fsdp::settle_buffers(sharded, *sharding, !plan.on_meta);
+  if (initialises) {
+    const fsdp::SharedGenerator generator(mesh.world());
+    const OnDevice place(*sharding->options.device);
+    reset_parameters(sharded);
+  }
+  return FSDP<decltype(sharded)>(std::move(sharded), sharding);
+}
+
+}  // namespace dist
+}  // namespace weft
+
+// ---- weft/compile/compile.hpp
+#include <mutex>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+// ---- weft/compile/graph.hpp
+#include <cstdint>
+#include <string_view>
+
+// ---- weft/core/list.hpp
+#include <cstddef>
+#include <utility>
+
+// ---- weft/core/list.hpp
+namespace weft::detail {
+
+/// An Array that grows. Every program instantiates the std::vectors that an inline function uses, called or not, and
+/// this is far quicker to instantiate.
+template <class T>
+class List {
+ public:
+  List() = default;
+  explicit List(std::size_t size) : items_(static_cast<Index>(size)), size_(size) {}
+  List(const List& other) : List(other.size_) {
+    for (std::size_t k = 0; k < size_; ++k) (*this)[k] = other[k];
+  }
+  List(List&& other) noexcept : items_(std::move(other.items_)), size_(std::exchange(other.size_, 0)) {}
+  List& operator=(List other) noexcept {
+    items_ = std::move(other.items_);
+    size_ = other.size_;
+    return *this;
+  }
+  ~List() = default;
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* begin() { return items_.begin(); }
+  T* end() { return begin() + size_; }
+  const T* begin() const { return items_.begin(); }
+  const T* end() const { return begin() + size_; }
+  T& operator[](std::size_t index) { return begin()[index]; }
+  const T& operator[](std::size_t index) const { return begin()[index]; }
+  T& back() { return end()[-1]; }
+  const T& back() const { return end()[-1]; }
+
+  void reserve(std::size_t capacity) {
+    if (static_cast<Index>(capacity) > items_.size()) move_to(capacity);
+  }
+  T& push_back(T item) {
+    if (static_cast<Index>(size_) == items_.size()) move_to(size_ == 0 ? 4 : 2 * size_);
+    return (*this)[size_++] = std::move(item);
+  }
+  void pop_back() { (*this)[--size_] = T(); }
+
+  bool contains(const T& wanted) const {
+    for (const T& item : *this) {
+      if (item == wanted) return true;
+    }
+    return false;
+  }
+
+ private:
+  [[gnu::noinline]] void move_to(std::size_t capacity) {
+    Array<T> grown(static_cast<Index>(capacity));
+    for (std::size_t k = 0; k < size_; ++k) grown.begin()[k] = std::move((*this)[k]);
+    items_ = std::move(grown);
+  }
+
+  Array<T> items_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/compile/graph.hpp
+// What is recorded: instructions that read and fill storages. Views are no instructions, only ways to read a storage.
+namespace weft::detail::graphs {
+
+/// Who wants a storage once the graph has run.
+enum class Fate : std::uint8_t {
+  temporary,
+  /// Only backward does.
+  saved,
+  /// The program has a tensor on it.
+  live,
+};
+
+struct Value {
+  Ref<Storage> storage;
+  std::size_t bytes = 0;
+  /// The instruction that fills it, or -1 for one from outside.
+  int producer = -1;
+  /// Whether the graph writes to it in place. What touches such a value stays as and where it is.
+  bool written = false;
+  Fate fate = Fate::live;
+  /// Whether backward saved it, so that a write to it is an error already.
+  bool claimed = false;
+  /// That of its storage when the graph first used it.
+  std::uint64_t version = 0;
+};
+
+/// A tensor, as a way to read a value.
+struct Use {
+  /// -1 for an operand that is left out, and for a result that is only a view of an operand.
+  int value = -1;
+  DType dtype = DType::f32;
+  LayoutKind layout = LayoutKind::contiguous;
+  Index offset = 0;
+  Shape shape;
+  Strides strides;
+
+  static Use of(const Body& body, int value) {
+    return {value, body.dtype, body.layout, body.offset, body.shape, body.strides};
+  }
+
+  explicit operator bool() const { return value >= 0; }
+  std::size_t bytes() const { return static_cast<std::size_t>(shape.numel() * size_of(dtype)); }
+
+  /// Whether the elements are at the same places, in whichever storage.
+  bool lies_like(const Use& other) const {
+    return dtype == other.dtype && shape == other.shape && same_addresses(shape, strides, other.strides);
+  }
+  bool same_elements(const Use& other) const {
+    return value == other.value && offset == other.offset && lies_like(other);
+  }
+
+  [[gnu::noinline]] Ref<Body> on(const Ref<Storage>& storage) const {
+    Ref<Body> body(new Body);
+    body->storage = storage;
+    body->offset = offset;
+    body->shape = shape;
+    body->strides = strides;
+    body->dtype = dtype;
+    body->layout = layout;
+    return body;
+  }
+};
+
+/// An op, or a formula, or with neither a copy.
+struct Instruction {
+  std::string_view name;
+  const OpTable* op = nullptr;
+  const MapKernels* formula = nullptr;
+  Ref<Attributes> attributes;
+  const AutocastKernels* autocast = nullptr;
+  Device device;
+  List<Use> inputs, outputs;
+  /// Whether its output is a value that exists already.
+  bool writes = false;
+  /// Its autograd node, until patterns have been looked for.
+  Ref<Node> node;
+  bool may_be_replaced = true;
+  /// What a pass did to it, for the report.
+  std::string_view note;
+
+  bool is_pointwise() const { return op == nullptr; }
+  bool is_copy() const { return op == nullptr && formula == nullptr; }
+  bool communicates() const { return op != nullptr && op->deferral == Deferral::collective; }
+
+  /// Whether it may throw for an index out of range, and so has to run even if nobody wants its result.
+  bool checks_indices() const {
+    for (const Use& input : inputs) {
+      if (op != nullptr && input && input.dtype == DType::i64) return true;
+    }
+    return false;
+  }
+};
+
+struct Graph {
+  List<Value> values;
+  List<Instruction> instructions;
+
+  int size() const { return static_cast<int>(instructions.size()); }
+
+  /// Whether an instruction may be moved, merged or repeated.
+  bool is_free(const Instruction& instruction) const {
+    for (const List<Use>* uses : {&instruction.inputs, &instruction.outputs}) {
+      for (const Use& use : *uses) {
+        if (use && values[use.value].written) return false;
+      }
+    }
+    return !instruction.communicates();
+  }
+
+  /// The instruction whose first output `use` reads just as it was made, or -1.
+  int maker_of(const Use& use) const {
+    const int producer = use ? values[use.value].producer : -1;
+    return producer >= 0 && instructions[producer].outputs[0].same_elements(use) ? producer : -1;
+  }
+
+  /// Reads each value's fate off its owners. The graph is one, and whatever autograd saves is two: a tensor and a
+  /// claim.
+  void find_fates() {
+    for (Instruction& instruction : instructions) instruction.node = {};
+    for (Value& value : values) {
+      const int others = value.storage->use_count() - 1, claims = value.storage->claims();
+      value.fate = others == 0 ? Fate::temporary : others == 2 * claims ? Fate::saved : Fate::live;
+      value.claimed = claims > 0;
+    }
+  }
+};
+
+/// What the passes know of particular ops. It is made by a template, so that only programs that compile pay for it.
+struct KnownOps {
+  /// A sum that a chain can end in, or null.
+  const kernels::ReduceKernels* (*chained_sum)(const Instruction& instruction);
+  /// Replaces runs of instructions by ops that have a kernel of their own.
+  void (*fuse_patterns)(Graph& graph);
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/patterns/group_norm.hpp
+#include <string_view>
+
+// ---- weft/compile/patterns/fused_group_norm.hpp
+#include <string_view>
+#include <tuple>
+
+// ---- weft/cpu/norm/fused_group_norm.hpp
+#include <concepts>
+#include <type_traits>
+
+// ---- weft/cpu/norm/fused_group_norm.hpp
+// activation(group_norm(x, weight, bias) * scale + shift), where scale and shift are per sample and channel. Up to the
+// activation that is a group norm in which each sample has a weight and a bias of its own.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace norms {
+
+/// A value for each sample and channel, or with null `data` none.
+template <class T>
+struct PerChannel {
+  const T* data = nullptr;
+  Index sample_stride = 0, channel_stride = 0;
+
+  double at(Index sample, Index channel, double absent) const {
+    return data == nullptr ? absent : static_cast<Compute<T>>(data[sample * sample_stride + channel * channel_stride]);
+  }
+};
+
+template <class T>
+struct FusedNorm {
+  NormSizes sizes;
+  Index groups;
+  double eps;
+  const T* input;
+  PerChannel<Compute<T>> weight, bias;
+  PerChannel<T> scale, shift;
+};
+
+/// `weight` and `bias` are (channels), and `scale` and `shift` (samples, channels).
+template <class T>
+struct FusedNormGradients {
+  T* input;
+  Compute<T>*weight, *bias, *scale, *shift;
+};
+
+/// Each sample's own weights and biases, as (samples, channels).
+template <class T>
+struct SampleParameters {
+  [[gnu::noinline]] explicit SampleParameters(const FusedNorm<T>& norm)
+      : weights(norm.sizes.samples * norm.sizes.channels), biases(norm.sizes.samples * norm.sizes.channels) {
+    for (Index sample = 0, at = 0; sample < norm.sizes.samples; ++sample) {
+      for (Index channel = 0; channel < norm.sizes.channels; ++channel, ++at) {
+        const double scale = norm.scale.at(sample, channel, 1), shift = norm.shift.at(sample, channel, 0);
+        weights[at] = static_cast<Compute<T>>(norm.weight.at(0, channel, 1) * scale);
+        biases[at] = static_cast<Compute<T>>(norm.bias.at(0, channel, 0) * scale + shift);
+      }
+    }
+  }
+
+  Scratch<Compute<T>> weights, biases;
+};
+
+/// output = f(the activation's argument, where it lies, how many lanes count).
+template <class T, class F>
+[[gnu::always_inline]] inline void map_normalised(contiguous /*layout*/, const Tile<T>& tile, F f) {
+  using V = Vec<Compute<T>>;
+  for (Index channel = 0; channel < tile.channels; ++channel) {
+    const V center = tile.center[channel], scale = tile.input_scale[channel], shift = tile.shift[channel];
+    const Index end = channel * tile.channel_stride + tile.positions;
+    for (Index at = end - tile.positions; at < end; at += V::size) {
+      store(tile.output + at, f(fma(load(tile.input + at, end - at) - center, scale, shift), at, end - at), end - at);
+    }
+  }
+}
+
+template <class T, class F>
+[[gnu::always_inline]] inline void map_normalised(channels_last /*layout*/, const Tile<T>& tile, F f) {
+  for (Index position = 0; position < tile.positions; ++position) {
+    for (Index channel = 0; channel < tile.channels; channel += lanes<T>) {
+      const Index at = position * tile.position_stride + channel, count = tile.channels - channel;
+      const auto d = load(tile.input + at, count) - load(tile.center + channel);
+      const auto argument = fma(d, load(tile.input_scale + channel), load(tile.shift + channel));
+      store(tile.output + at, f(argument, at, count), count);
+    }
+  }
+}
+
+/// The kernels for an input in Layout. Activation is a pointwise rule that saves its input.
+///
+/// Backward leaves the gradient of the activation's argument in the output, in the input's layout. The two passes of a
+/// plain group norm then find it there, in cache, so the activation's slope is worked out and the layout changed once.
+template <class T, class Layout, class Activation>
+class FusedTiles {
+ public:
+  static TileKernels<T> forward(bool activates) {
+    TileKernels<T> kernels = tile_kernels<T, Layout, no_gradient>;
+    if (activates) kernels.write = activate;
+    return kernels;
+  }
+
+  static TileKernels<T> backward(bool activates, bool grad_is_channels_last) {
+    const bool turns = grad_is_channels_last != is_channels_last;
+    if (!turns && !activates) return plain;
+    const auto first_pass = !activates ? sum<true, false> : turns ? sum<true, true> : sum<false, true>;
+    return {first_pass, write, is_channels_last, grad_is_channels_last};
+  }
+
+ private:
+  static constexpr bool is_channels_last = std::same_as<Layout, channels_last>;
+  static constexpr const TileKernels<T>& plain = tile_kernels<T, Layout, Layout>;
+
+  [[gnu::flatten]] static void activate(const Tile<T>& given) {
+    const Tile<T> tile = given;
+    map_normalised(Layout{}, tile, [](auto x, Index /*at*/, Index /*count*/) { return Activation::forward(x); });
+  }
+
+  [[gnu::noinline, gnu::flatten]] static void pass_activation(const Tile<T> tile) {
+    map_normalised(Layout{}, tile,
+                   [&](auto x, Index at, Index count) { return Activation::backward(load(tile.grad + at, count), x); });
+  }
+
+  [[gnu::noinline]] static void turn_gradient(const Tile<T> tile) {
+    const std::conditional_t<is_channels_last, contiguous, channels_last> other;
+    for_each_block(tile, [&](const Block& block, const Lookahead& /*ahead*/) {
+      Vec<Compute<T>> grad[lanes<T>];
+      load_transposed(tile.grad + tile.offset(other, block.channel, block.position), tile.row_stride(other),
+                      block.rows(other), block.columns(other), grad);
+      T* const first = tile.output + tile.offset(Layout{}, block.channel, block.position);
+      for (Index row = 0; row < block.rows(Layout{}); ++row) {
+        store(first + row * tile.row_stride(Layout{}), grad[row], block.columns(Layout{}));
+      }
+    });
+  }
+
+  template <bool turns, bool activates>
+  static void sum(const Tile<T>& given) {
+    Tile<T> tile = given;
+    if (turns) turn_gradient(tile);
+    if (turns) tile.grad = tile.output;
+    if (activates) pass_activation(tile);
+    tile.grad = tile.output;
+    plain.sum(tile);
+  }
+
+  static void write(const Tile<T>& given) {
+    Tile<T> tile = given;
+    tile.grad = tile.output;
+    tile.stream = false;
+    plain.write(tile);
+  }
+};
+
+/// For an input that has elements.
+template <class T>
+void fused_group_norm_forward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, T* output, Moments* moments) {
+  const SampleParameters<T> own(norm);
+  group_norm_forward(kernels, norm.sizes, norm.groups,
+                     {norm.input, own.weights.data(), own.biases.data(), norm.eps, output, moments},
+                     norm.sizes.channels);
+}
+
+/// Turns the gradients of each sample's own weights and biases, which are in `scale` and `shift`, into the real ones.
+template <class T>
+[[gnu::noinline]] void share_out(const FusedNorm<T>& norm, const FusedNormGradients<T>& gradients) {
+  using C = Compute<T>;
+  for (Index channel = 0; channel < norm.sizes.channels; ++channel) {
+    const double weight = norm.weight.at(0, channel, 1), bias = norm.bias.at(0, channel, 0);
+    double weight_total = 0, bias_total = 0;
+    for (Index sample = 0, at = channel; sample < norm.sizes.samples; ++sample, at += norm.sizes.channels) {
+      const double scale = norm.scale.at(sample, channel, 1), product = gradients.scale[at], sum = gradients.shift[at];
+      weight_total += scale * product;
+      bias_total += scale * sum;
+      gradients.scale[at] = static_cast<C>(weight * product + bias * sum);
+    }
+    gradients.weight[channel] = static_cast<C>(weight_total);
+    gradients.bias[channel] = static_cast<C>(bias_total);
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void fused_group_norm_backward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, const T* grad,
+                                                 const Moments* moments, const FusedNormGradients<T>& gradients) {
+  const SampleParameters<T> own(norm);
+  const SlabPlan plan(norm.sizes, 1, norm.sizes.channels / norm.groups,
+                      kernels.input_is_channels_last || kernels.grad_is_channels_last);
+  const Index across = plan.slabs_across(), count = norm.sizes.samples * across;
+  parallel_for(count, plan.grain(count), [&](Index begin, Index end) {
+    Slab<T> slab(plan, kernels, norm.input, grad, gradients.input);
+    for (Index index = begin; index < end; ++index) {
+      const Index sample = index / across, row = sample * norm.sizes.channels;
+      slab.move_to(sample, index % across);
+      const Moments* const found = moments + sample * norm.groups + slab.first_channel() / plan.group_size;
+      for (Index first = 0; first < slab.channels(); first += plan.group_size) {
+        slab.set_forward(first, found[first / plan.group_size], norm.eps, &own.weights[row], &own.biases[row]);
+      }
+      slab.sum_tiles();
+      for (Index first = 0; first < slab.channels(); first += plan.group_size) {
+        slab.set_backward(first, found[first / plan.group_size], norm.eps, &own.weights[row], false);
+      }
+      for (Index channel = 0, at = row + slab.first_channel(); channel < slab.channels(); ++channel, ++at) {
+        gradients.scale[at] = static_cast<Compute<T>>(slab.product(channel));
+        gradients.shift[at] = static_cast<Compute<T>>(slab.sum(channel));
+      }
+      slab.write_tiles();
+    }
+  });
+  share_out(norm, gradients);
+}
+
+}  // namespace norms
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/compile/patterns/fused_group_norm.hpp
+// silu(group_norm(x, weight, bias) * scale + shift) as one op, for the CPU. `x` is dense and has elements. The other
+// operands may be undefined. `scale` and `shift` broadcast to `x`, and vary along its first two axes at most.
+namespace weft::detail::graphs {
+
+template <class T>
+norms::PerChannel<T> per_channel(const DynTensor<T>& values, const Shape& shape) {
+  if (!values.defined()) return {};
+  const Strides strides = broadcast_strides("fused_group_norm", values.shape(), values.strides(), shape);
+  return {values.data(), strides[0], strides[1]};
+}
+
+template <class T>
+[[gnu::noinline]] norms::FusedNorm<T> fused_norm_job(const GroupNorm& norm, const DynTensor<T>& x,
+                                                     const Absent<T>& weight, const Absent<T>& bias,
+                                                     const DynTensor<T>& scale, const DynTensor<T>& shift) {
+  const NormSizes sizes = channel_sizes(GroupNorm::name, x.shape());
+  const Shape matrix{sizes.samples, sizes.channels};
+  return {sizes,
+          norm.groups,
+          norm.eps,
+          x.data(),
+          per_channel(weight, matrix),
+          per_channel(bias, matrix),
+          per_channel(scale, x.shape()),
+          per_channel(shift, x.shape())};
+}
+
+/// The gradients of the five operands. Those of `scale` and `shift` have a value for each sample and channel.
+template <class T>
+struct FusedGroupNormGradient {
+  static constexpr std::string_view name = "fused_group_norm_backward";
+  static constexpr bool differentiable = false;
+  static constexpr bool runs_on_meta = true;
+
+  using C = Compute<T>;
+  using Gradients = std::tuple<DynTensor<T>, DynTensor<C>, DynTensor<C>, DynTensor<C>, DynTensor<C>>;
+
+  GroupNorm norm;
+  bool activates;
+
+  Gradients forward(const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<C>& weight,
+                    const DynTensor<C>& bias, const DynTensor<T>& scale, const DynTensor<T>& shift,
+                    const DynTensor<double>& moments) const {
+    const Shape channels{x.size(1)}, pooled = with_ones(x.shape(), 2, x.rank());
+    Gradients found{fresh<T>(x.shape(), x.layout()), fresh<C>(channels), fresh<C>(channels), fresh<C>(pooled),
+                    fresh<C>(pooled)};
+    if (!modes.device.is_cpu()) return found;
+    const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::backward
+                                                                : norms::FusedTiles<T, contiguous, Silu>::backward;
+    const auto& [of_x, of_weight, of_bias, of_scale, of_shift] = found;
+    norms::fused_group_norm_backward<T>(
+        choose(activates, grad.layout() == LayoutKind::channels_last),
+        fused_norm_job(norm, x, weight, bias, scale, shift), grad.data(), moments_data(moments),
+        {of_x.data(), of_weight.data(), of_bias.data(), of_scale.data(), of_shift.data()});
+    return found;
+  }
+};
+
+template <class T>
+struct FusedGroupNorm {
+  static constexpr std::string_view name = "fused_group_norm";
+  static constexpr bool auxiliary_outputs = true;
+  static constexpr Saves saves = Saves::inputs_and_auxiliary;
+  static constexpr bool runs_on_meta = true;
+
+  using C = Compute<T>;
+  using Gradients = typename FusedGroupNormGradient<T>::Gradients;
+  /// The result, the moments and a copy of `shift`. A sum saves nothing, so the program is free to change `shift`.
+  using Outputs = std::tuple<DynTensor<T>, DynTensor<double>, DynTensor<T>>;
+
+  GroupNorm norm;
+  bool activates;
+
+  static const OpTable& table() {
+    return op_table<FusedGroupNorm, Outputs, DynTensor<T>, DynTensor<C>, DynTensor<C>, DynTensor<T>, DynTensor<T>>;
+  }
+
+  Outputs forward(const DynTensor<T>& x, const DynTensor<C>& weight, const DynTensor<C>& bias,
+                  const DynTensor<T>& scale, const DynTensor<T>& shift) const {
+    const DynTensor<T> y = fresh<T>(x.shape(), x.layout());
+    const DynTensor<double> moments = fresh<double>({x.size(0), norm.groups, 2});
+    if (modes.device.is_cpu()) {
+      const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::forward
+                                                                  : norms::FusedTiles<T, contiguous, Silu>::forward;
+      norms::fused_group_norm_forward<T>(choose(activates), fused_norm_job(norm, x, weight, bias, scale, shift),
+                                         y.data(), moments_data(moments));
+    }
+    return {y, moments, shift.defined() ? DynTensor<T>(dense_copy(body(shift), LayoutKind::contiguous)) : shift};
+  }
+
+  void backward(InputGrads& result, const DynTensor<T>& grad, const DynTensor<T>& x, const DynTensor<C>& weight,
+                const DynTensor<C>& bias, const DynTensor<T>& scale, const DynTensor<T>& shift,
+                const Outputs& outputs) const {
+    const auto [of_x, of_weight, of_bias, of_scale, of_shift] =
+        is_differentiating() ? gradients_by_ops(grad, x, weight, bias, scale, shift)
+                             : dispatch<Gradients>(FusedGroupNormGradient<T>{norm, activates}, grad, x, weight, bias,
+                                                   scale, shift, std::get<1>(outputs));
+    result.set(0, of_x);
+    result.set(1, of_weight);
+    result.set(2, of_bias);
+    if (result.needs(3)) result.set(3, narrow(sum_to_size(of_scale, result.shape(3))));
+    if (result.needs(4)) result.set(4, narrow(sum_to_size(of_shift, result.shape(4))));
+  }
+
+  /// Those of `scale` and `shift` are yet to be summed.
+  [[gnu::noinline, gnu::cold]] Gradients gradients_by_ops(const DynTensor<T>& grad, const DynTensor<T>& x,
+                                                          const DynTensor<C>& weight, const DynTensor<C>& bias,
+                                                          const DynTensor<T>& scale, const DynTensor<T>& shift) const {
+    using X = DynTensor<C>;
+    if constexpr (Half<T>) {
+      const auto wide = [](const DynTensor<T>& given) { return given.defined() ? widened(given) : X(); };
+      const auto [of_x, of_weight, of_bias, of_scale, of_shift] = FusedGroupNorm<C>{norm, activates}.gradients_by_ops(
+          wide(grad), wide(x), weight, bias, wide(scale), wide(shift));
+      return {narrow(of_x), of_weight, of_bias, of_scale, of_shift};
+    } else {
+      const auto normalised = [&](const X& factor, const X& term) -> X {
+        return std::get<0>(dispatch<Outputs>(FusedGroupNorm{norm, false}, x, weight, bias, factor, term));
+      };
+      const X inner = activates ? X(Silu::backward(grad, normalised(scale, shift))) : grad;
+      const NormGradients<C, any_layout> found =
+          norm_gradients_by_ops<C>(norm.sets(x.shape()), scale.defined() ? X(inner * scale) : inner, x, weight,
+                                   norm.eps, {true, weight.defined(), bias.defined()});
+      return {found.input, found.weight, found.bias, scale.defined() ? X(inner * normalised({}, {})) : X(), inner};
+    }
+  }
+
+  static DynTensor<T> narrow(const DynTensor<C>& gradient) {
+    if constexpr (Half<T>) {
+      return cast<T>(gradient);
+    } else {
+      return gradient;
+    }
+  }
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/patterns/rewriter.hpp
+#include <initializer_list>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+// ---- weft/compile/patterns/rewriter.hpp
+namespace weft::detail::graphs {
+
+/// Whether an instruction is an op or a formula of type X, on whichever elements. It instantiates none of X's kernels.
+template <class X>
+bool applies(const Instruction& instruction, std::string_view name) {
+  if (instruction.is_copy() || instruction.name != name) return false;
+  const AttributeType& type = instruction.op != nullptr ? instruction.op->attributes : instruction.formula->attributes;
+  return type.copy == attribute_type<X>().copy;
+}
+
+/// What an instruction reads, what backward reads in its place, and where its gradient goes.
+struct RewrittenOperand {
+  Use use, saved;
+  Edge edge;
+};
+
+/// Puts one op in place of a run of instructions, both in the graph and in autograd's. The last of the run is changed,
+/// as later ones point at it, and the others are left as dead code. `Lazy` only puts off compiling this.
+template <class Lazy>
+class Rewriter {
+ public:
+  /// Operand `operand` of instruction `at`.
+  struct Reader {
+    int at = -1, operand = 0;
+  };
+
+  explicit Rewriter(Graph& graph) : graph_(graph), reads_(static_cast<Index>(graph.values.size())) {
+    for (int at = graph.size() - 1; at >= 0; --at) {
+      Instruction& next = graph.instructions[at];
+      if (next.node && next.node->use_count() == 1) next.node = {};
+      for (int operand = 0; operand < static_cast<int>(next.inputs.size()); ++operand) {
+        if (const Use& use = next.inputs[operand]) reads_[use.value] = {{at, operand}, reads_[use.value].count + 1};
+      }
+    }
+  }
+
+  bool may_replace(const Instruction& instruction) const {
+    if (!instruction.may_be_replaced || !instruction.device.is_cpu() || !graph_.is_free(instruction)) return false;
+    if (!instruction.node) return true;
+    const std::lock_guard lock(instruction.node->mutex);
+    for (const Saved& saved : instruction.node->saved) {
+      if (saved.value.defined() && body(saved.value).storage->version() != saved.version) return false;
+    }
+    return !instruction.node->trace && instruction.node->edges.size() == static_cast<Index>(instruction.inputs.size());
+  }
+
+  /// The instruction that takes the result of instruction `at`, if nothing else can see that result or its gradient.
+  Reader sole_reader(int at) const {
+    const Instruction& maker = graph_.instructions[at];
+    if (!maker.outputs[0]) return {};
+    for (const Use& output : maker.outputs) {
+      const int expected = &output == maker.outputs.begin() ? 1 : 0;
+      if (output && (reads_[output.value].count != expected || is_held(output))) return {};
+    }
+    const Reader reader = reads_[maker.outputs[0].value].first;
+    const Instruction& next = graph_.instructions[reader.at];
+    if (!may_replace(next) || graph_.maker_of(next.inputs[reader.operand]) != at) return {};
+    if (!maker.node || !next.node) return maker.node || next.node ? Reader() : reader;
+    // The maker's node is held by its instruction and by this edge.
+    const bool linked = next.node->edges[reader.operand].node.get() == maker.node.get();
+    return linked && is_hidden(*maker.node, 2) ? reader : Reader();
+  }
+
+  /// Whether the program has a tensor on a value. What autograd saves counts twice, as in Graph::find_fates().
+  bool is_held(const Use& use) const {
+    const Storage& storage = *graph_.values[use.value].storage;
+    return storage.use_count() - 1 != 2 * storage.claims();
+  }
+
+  RewrittenOperand operand(const Reader& reader) const {
+    const Instruction& instruction = graph_.instructions[reader.at];
+    const Use& use = instruction.inputs[reader.operand];
+    return {use, use, instruction.node ? instruction.node->edges[reader.operand] : Edge()};
+  }
+
+  /// The operand as it was before it was broadcast, if it varies along the first `axes` axes at most. Else no operand.
+  RewrittenOperand unexpanded(const Reader& reader, int axes) const {
+    RewrittenOperand result = operand(reader);
+    Use& use = result.use;
+    Shape shape = use.shape;
+    for (int axis = axes; axis < shape.rank(); ++axis) shape[axis] = 1;
+    if (const Node* const expand = result.edge.node.get()) {
+      // It is held by the reader's edge, and by the copy here.
+      if (expand->name != Expand::name || !is_hidden(*expand, 2)) return {};
+      result.edge = expand->edges[0];
+      shape = slot_of(result.edge).shape;
+    }
+    const int rank = use.shape.rank(), lead = rank - shape.rank();
+    if (lead < 0) return {};
+    for (int axis = 0; axis < rank; ++axis) {
+      const Index size = axis < lead ? 1 : shape[axis - lead];
+      const bool repeats = use.shape[axis] == 1 || use.strides[axis] == 0;
+      if (size == 1 ? !repeats : axis >= axes || size != use.shape[axis]) return {};
+    }
+    result.saved = use = {use.value, use.dtype, LayoutKind::strided, use.offset, shape, use.strides.slice(lead, rank)};
+    return result;
+  }
+
+  /// A new contiguous value, for instruction `at` to fill.
+  Use promise(int at, DType dtype, const Shape& shape) {
+    const Instruction& maker = graph_.instructions[at];
+    const Use use{
+        static_cast<int>(graph_.values.size()), dtype, LayoutKind::contiguous, 0, shape, contiguous::strides(shape)};
+    const Ref<Producer> producer = graph_.values[maker.outputs[0].value].storage->producer();
+    graph_.values.push_back({Ref(new Storage(use.bytes(), maker.device, producer)), use.bytes(), at});
+    return use;
+  }
+
+  /// Makes instruction `at` a call of `op`, which saves its inputs and its `auxiliary` outputs.
+  void replace(int at, const OpTable& table, const void* op, const Array<RewrittenOperand>& operands,
+               std::initializer_list<Use> auxiliary) {
+    Instruction& last = graph_.instructions[at];
+    last.name = table.name;
+    last.op = &table;
+    last.formula = nullptr;
+    last.attributes = Ref(new Attributes(table.attributes, op));
+    last.inputs = {};
+    for (const RewrittenOperand& operand : operands) last.inputs.push_back(operand.use);
+    for (const Use& output : auxiliary) last.outputs.push_back(output);
+    if (last.node) rewire(*last.node, last, operands);
+  }
+
+ private:
+  struct Reads {
+    Reader first;
+    int count = 0;
+  };
+
+  static bool is_hidden(const Node& node, int owners) { return node.use_count() == owners && !has_hooks(node); }
+
+  void rewire(Node& node, const Instruction& call, const Array<RewrittenOperand>& operands) const {
+    const Index inputs = operands.size(), outputs = static_cast<Index>(call.outputs.size());
+    // A checkpoint that has begun since is not to take these.
+    const ModeScope scope;
+    modes.stash = nullptr;
+    Array<Saved> saved(inputs + outputs);
+    Array<Edge> edges(inputs);
+    Array<Slot> slots(outputs);
+    for (Index k = 0; k < saved.size(); ++k) {
+      const Use& use = k < inputs ? operands[k].saved : call.outputs[k - inputs];
+      if (use && k != inputs) save(saved[k], *use.on(graph_.values[use.value].storage));
+      if (k < inputs) edges[k] = operands[k].edge;
+    }
+    const Ref<Node> delegate(call.op->make_node(call.attributes->get()));
+    delegate->edges = Array<Edge>(inputs);
+    delegate->outputs = Array<Slot>(outputs);
+
+    const std::lock_guard lock(node.mutex);
+    slots[0] = node.outputs[0];
+    node.drop_claims();
+    node.name = call.name;
+    node.delegate = delegate;
+    node.edges = std::move(edges);
+    node.outputs = std::move(slots);
+    node.saved = std::move(saved);
+    node.claim_leaves();
+  }
+
+  Graph& graph_;
+  /// For the values that were recorded.
+  Array<Reads> reads_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/patterns/group_norm.hpp
+namespace weft::detail::graphs {
+
+/// Finds a group norm of Ts, and as much of `* scale`, `+ shift` and silu as follows it in that order.
+template <class... T>
+class GroupNormPattern {
+ public:
+  static void fuse_all(Graph& graph) {
+    int at = 0;
+    while (at < graph.size() && !is_norm(graph.instructions[at])) ++at;
+    if (at == graph.size()) return;
+    GraphRewriter rewriter(graph);
+    for (; at < graph.size(); ++at) {
+      const Instruction& next = graph.instructions[at];
+      if (is_norm(next) && rewriter.may_replace(next)) GroupNormPattern(graph, rewriter, at).fuse();
+    }
+  }
+
+ private:
+  using GraphRewriter = Rewriter<ElementAmong<DynTensor<T>...>>;
+  static constexpr int scale = 3, shift = 4;
+
+  /// With one position to a channel there would be as many coefficients to work out as elements.
+  static bool is_norm(const Instruction& instruction) {
+    if (!applies<GroupNorm>(instruction, GroupNorm::name)) return false;
+    const Use& x = instruction.inputs[0];
+    return ((x.dtype == dtype_of<T>) || ...) && x.shape.numel() > x.shape[0] * x.shape[1];
+  }
+
+  GroupNormPattern(Graph& graph, GraphRewriter& rewriter, int first)
+      : graph_(graph), rewriter_(rewriter), first_(first), last_(first), operands_(5) {}
+
+  void fuse() {
+    take_operand<ForwardFormula<Mul>>(Mul::name, scale);
+    take_operand<Add::Formula>(Add::name, shift);
+    const int reader = rewriter_.sole_reader(last_).at;
+    const bool activates = reader >= 0 && applies<ForwardFormula<Silu>>(graph_.instructions[reader], Silu::name);
+    if (activates) last_ = reader;
+    if (last_ == first_) return;
+
+    for (int k = 0; k < scale; ++k) operands_[k] = rewriter_.operand({first_, k});
+    const Instruction& norm = graph_.instructions[first_];
+    const DType dtype = norm.inputs[0].dtype;
+    const Use& term = operands_[shift].use;
+    if (term) operands_[shift].saved = rewriter_.promise(last_, dtype, term.shape);
+    const Use moments = rewriter_.promise(last_, DType::f64, norm.outputs[1].shape);
+    const auto replace = [&](const auto& op) {
+      rewriter_.replace(last_, op.table(), &op, operands_, {moments, operands_[shift].saved});
+    };
+    const GroupNorm& settings = *static_cast<const GroupNorm*>(norm.attributes->get());
+    ((dtype == dtype_of<T> ? replace(FusedGroupNorm<T>{settings, activates}) : void()), ...);
+    graph_.instructions[last_].note = note(activates);
+  }
+
+  template <class Formula>
+  void take_operand(std::string_view name, int operand) {
+    const auto [at, side] = rewriter_.sole_reader(last_);
+    if (at < 0 || !applies<Formula>(graph_.instructions[at], name)) return;
+    operands_[operand] = rewriter_.unexpanded({at, 1 - side}, 2);
+    if (operands_[operand].use) last_ = at;
+  }
+
+  std::string_view note(bool activates) const {
+    static constexpr std::string_view notes[] = {
+        "",          "with scale",          "with shift",          "with scale and shift",
+        "with silu", "with scale and silu", "with shift and silu", "with scale, shift and silu"};
+    return notes[(operands_[scale].use ? 1 : 0) + (operands_[shift].use ? 2 : 0) + (activates ? 4 : 0)];
+  }
+
+  Graph& graph_;
+  GraphRewriter& rewriter_;
+  int first_, last_;
+  Array<RewrittenOperand> operands_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/patterns/upsampled_conv.hpp
+#include <string_view>
+#include <type_traits>
+
+// ---- weft/compile/patterns/upsampled_conv.hpp
+// A convolution of an image whose pixels have been repeated meets each pixel with several taps. Adding those taps up
+// first makes it a transposed convolution of the image as it was: for 3 x 3 after doubling, 4 products in place of 9.
+namespace weft::detail::graphs {
+
+/// Makes the weight of that transposed convolution, or when `reversed` gives the gradient. With pixels doubled,
+/// (a, b, c) becomes (c, b + c, a + b, a).
+template <class T>
+struct MergeTaps {
+  static constexpr std::string_view name = "merge_taps";
+  static constexpr Saves saves = Saves::nothing;
+  static constexpr bool runs_on_meta = true;
+
+  ConvSizes given, merged;
+  bool reversed = false;
+
+  DynTensor<T> forward(const DynTensor<T>& weight) const {
+    const ConvSizes &from = reversed ? merged : given, &to = reversed ? given : merged;
+    DynTensor<T> result = fresh_zeros<T>(to.weight());
+    if (!modes.device.is_cpu()) return result;
+    const DynTensor<T> rows = packed(weight);
+    const T* const source = rows.data();
+    T* const target = result.data();
+    const List<Term> terms = list_terms();
+    const Index outer = to.shape.out_channels, inner = to.shape.in_channels;
+    const Index from_taps = from.shape.taps(), to_taps = to.shape.taps();
+    parallel_for(outer, grain_for(inner * static_cast<Index>(terms.size())), [&](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row) {
+        for (const Term term : terms) {
+          for (Index column = 0; column < inner; ++column) {
+            target[(row * inner + column) * to_taps + term.to] +=
+                source[(column * outer + row) * from_taps + term.from];
+          }
+        }
+      }
+    });
+    return result;
+  }
+
+  void backward(InputGrads& result, const DynTensor<T>& grad) const {
+    result.set(0, dispatch<DynTensor<T>>(MergeTaps{given, merged, !reversed}, grad));
+  }
+
+  /// One tap that is added to another.
+  struct Term {
+    Index from, to;
+  };
+
+  List<Term> list_terms() const {
+    List<Term> terms(1);
+    for (int axis = 0; axis < 3; ++axis) {
+      const Index taps = given.shape.axes[axis].kernel, wide = merged.shape.axes[axis].kernel;
+      List<Term> longer;
+      for (const Term term : terms) {
+        for (Index tap = 0; tap < taps; ++tap) {
+          for (Index sum = taps - 1 - tap; sum < wide - tap; ++sum) {
+            longer.push_back(reversed ? Term{term.from * wide + sum, term.to * taps + tap}
+                                      : Term{term.from * taps + tap, term.to * wide + sum});
+          }
+        }
+      }
+      terms = longer;
+    }
+    return terms;
+  }
+};
+
+template <class T>
+struct UpsampledConv {
+  static constexpr std::string_view name = "upsampled_conv";
+  static constexpr bool autocasts = true;
+  static constexpr bool runs_on_meta = true;
+  static constexpr bool takes_epilogue = true;
+
+  using X = DynTensor<T>;
+
+  MergeTaps<T> merge;
+  LayoutKind layout;
+  const ConvPasses* passes;
+
+  X forward(const X& x, const X& weight, const X& bias) const {
+    const Convolution<true> op{merge.merged, layout};
+    return typed<X, X, X>(passes->transposed).forward(&op, x, merge.forward(weight), bias);
+  }
+
+  void backward(InputGrads& result, const X& grad, const X& x, const X& weight, const X& /*bias*/) const {
+    if (result.needs(0)) {
+      const Convolution<false> op{merge.merged, result.layout(0)};
+      result.set(0, pass_doorway<true>(typed<X, X, X>(passes->forward), &op, grad, dispatch<X>(merge, weight), X()));
+    }
+    if (result.needs(1)) {
+      const ConvWeightGradient op{merge.merged, LayoutKind::contiguous};
+      const X of_merged = pass_doorway<true>(typed<X, X>(passes->weight_gradient), &op, grad, x);
+      result.set(1, dispatch<X>(MergeTaps<T>{merge.given, merge.merged, true}, of_merged));
+    }
+    if (result.needs(2)) result.set(2, sum(grad, memory_order(LayoutKind::contiguous, grad.rank()).erased(1)));
+  }
+
+  template <class... Operands>
+  static const TypedOpTable<X, Operands...>& typed(const OpTable* table) {
+    return static_cast<const TypedOpTable<X, Operands...>&>(*table);
+  }
+};
+
+/// Finds a convolution of Ts whose input is a nearest-neighbour upsampling by whole factors.
+template <class T>
+class UpsampledConvPattern {
+ public:
+  static void fuse_all(Graph& graph) {
+    int at = 0;
+    while (at < graph.size() && !is_upsampling(graph.instructions[at])) ++at;
+    if (at == graph.size()) return;
+    Rewriter<T> rewriter(graph);
+    for (; at < graph.size(); ++at) {
+      if (is_upsampling(graph.instructions[at]) && rewriter.may_replace(graph.instructions[at]))
+        fuse(graph, rewriter, at);
+    }
+  }
+
+ private:
+  using Upsampling = Resample<std::conditional_t<never<T>, T, Interpolate>>;
+
+  static const Upsampling& op_of(const Instruction& instruction) {
+    return *static_cast<const Upsampling*>(instruction.attributes->get());
+  }
+
+  static bool is_upsampling(const Instruction& instruction) {
+    if (!applies<Upsampling>(instruction, Interpolate::name) || instruction.inputs[0].dtype != dtype_of<T>)
+      return false;
+    const Upsampling& op = op_of(instruction);
+    if (op.transposed || op.rule.mode > Interpolation::nearest_exact) return false;
+    for (int axis = 0; axis < op.from.rank(); ++axis) {
+      const Index from = op.from[axis], to = op.to[axis];
+      if (to % from != 0) return false;
+      for (Index output = 0; output < to; ++output) {
+        if (op.rule.nearest(axis, from, to, output) != output / (to / from)) return false;
+      }
+    }
+    return true;
+  }
+
+  static void fuse(Graph& graph, Rewriter<T>& rewriter, int first) {
+    const Instruction& upsampling = graph.instructions[first];
+    const auto [last, side] = rewriter.sole_reader(first);
+    if (last < 0 || side != 0 || !applies<Convolution<false>>(graph.instructions[last], Convolution<false>::name))
+      return;
+    // Backward will need the image, which the program has been free to change.
+    if (upsampling.node && rewriter.is_held(upsampling.inputs[0])) return;
+    const auto conv = *static_cast<const Convolution<false>*>(graph.instructions[last].attributes->get());
+    const ConvShape& shape = conv.sizes.shape;
+    const Shape& small = op_of(upsampling).from;
+    if (conv.passes == nullptr || shape.groups != 1 || conv.sizes.rank != small.rank()) return;
+
+    ConvSizes merged{{shape.batch, shape.out_channels, shape.in_channels, 1, {}}, conv.sizes.rank};
+    for (int axis = 3 - small.rank(); axis < 3; ++axis) {
+      const ConvAxis& given = shape.axes[axis];
+      if (given.stride != 1 || given.dilation != 1 || given.padding >= given.kernel) return;
+      const Index size = small[axis - 3], factor = given.input / size;
+      merged.shape.axes[axis] = {given.output, size, given.kernel + factor - 1, factor,
+                                 given.kernel - 1 - given.padding};
+    }
+    if (merged.shape.output_pixels() * merged.shape.taps() >= shape.output_pixels() * shape.taps()) return;
+
+    using X = DynTensor<T>;
+    const UpsampledConv<T> op{{conv.sizes, merged}, conv.layout, conv.passes};
+    const Array<RewrittenOperand> operands(3);
+    for (int k = 0; k < 3; ++k) operands[k] = rewriter.operand({k == 0 ? first : last, k});
+    rewriter.replace(last, op_table<UpsampledConv<T>, X, X, X, X>, &op, operands, {});
+  }
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/known_ops.hpp
+namespace weft::detail::graphs {
+
+template <class... T>
+struct ChainedSums {
+  static const kernels::ReduceKernels* find(const Instruction& instruction) {
+    const kernels::ReduceKernels* found = nullptr;
+    ((found = instruction.op == &op_table<Sum, DynTensor<T>, DynTensor<T>>
+                  ? &kernels::reduce_kernels<kernels::SumOf, T, T>
+                  : found),
+     ...);
+    return found;
+  }
+};
+
+template <class Float>
+void fuse_patterns(Graph& graph) {
+  GroupNormPattern<Float, bf16>::fuse_all(graph);
+  UpsampledConvPattern<Float>::fuse_all(graph);
+}
+
+/// `Lazy` only keeps this from being compiled in programs that do not call it.
+template <class Lazy>
+const KnownOps& known_ops() {
+  using Float = std::conditional_t<never<Lazy>, Lazy, float>;
+  static constexpr KnownOps table{ChainedSums<Float, double>::find, fuse_patterns<Float>};
+  return table;
+}
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/recording.hpp
+#include <mutex>
+#include <string>
+#include <utility>
+
+// ---- weft/compile/history.hpp
+#include <mutex>
+#include <string>
+
+// ---- weft/compile/plan_cache.hpp
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <mutex>
+
+// ---- weft/compile/planner.hpp
+#include <algorithm>
+
+// ---- weft/compile/plan.hpp
+#include <string_view>
+
+// ---- weft/compile/plan.hpp
+namespace weft::detail::graphs {
+
+/// Instructions that run as one.
+struct Step {
+  /// One instruction, or a chain of pointwise ones and sums of their results. None if there is only a `product`.
+  List<int> members;
+  /// An op that runs the chain on each block of its result, while that is in cache. -1 for none.
+  int product = -1;
+  /// The values that no later step reads.
+  List<int> last_reads;
+};
+
+/// What becomes of a value that the graph makes.
+struct Placement {
+  /// Whether its storage gets elements, for use after the graph.
+  bool kept = false;
+  /// Whether its storage gets a recipe instead, from which backward makes it again.
+  bool recomputed = false;
+  /// Whether anything but the chain that makes it needs it in memory.
+  bool stored = false;
+};
+
+/// An instruction as the report shows it.
+struct Listed {
+  std::string_view name, note;
+  List<int> inputs, outputs;
+  DType dtype;
+  Shape shape;
+  /// -1 if it was dropped.
+  int step = -1;
+};
+
+/// How to run any graph of one structure. It holds no tensors and no scalars.
+struct Plan : Counted {
+  List<Step> steps;
+  List<Placement> values;
+  List<Listed> listing;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/cpu/chain.hpp
+#include <cstddef>
+
+// ---- weft/cpu/chain.hpp
+// Pointwise kernels run one after another on each tile, so that what passes between them never leaves the L1 cache.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+
+/// The most tensors that a chain reads and makes.
+inline constexpr int max_chain_operands = 48;
+
+/// Its tensors are numbered in the order in which they were added. Strides follow the chain's shape.
+class Chain {
+ public:
+  explicit Chain(const Shape& shape) : shape_(shape) {}
+
+  int add_input(const StridedData& data) { return add_slot(data, false); }
+  int add_output(const StridedData& data) { return add_slot(data, true); }
+  int add_temporary(int item_size) {
+    slots_.push_back({.item_size = item_size});
+    return static_cast<int>(slots_.size()) - 1;
+  }
+
+  /// slots[0] = kernel(slots[1]...), or a copy if there is no kernel.
+  void add_map(TileKernel kernel, const void* function, const int* slots, int count) {
+    Link link{kernel, function, count, {}};
+    for (int k = 0; k < count; ++k) slots_[link.slots[k] = slots[k]].last_link = static_cast<int>(links_.size());
+    links_.push_back(link);
+  }
+
+  /// Sums a slot into `result`, whose strides are 0 along the axes that go.
+  void add_sum(const ReduceKernels& reducer, int slot, const StridedData& result, double divisor) {
+    slots_[slot].last_link = INT32_MAX;
+    sums_.push_back({&reducer, slot, operand_count_, divisor, {}, {}, {}});
+    operands_[operand_count_++] = result;
+  }
+
+  /// Tiles follow the memory of `leader`, which is dense, and need only have strides.
+  [[gnu::noinline]] void run(const StridedData& leader) {
+    const ChainTiling tiling = prepare(leader);
+    fetches_ahead_ = shape_.numel() >= least_fetched_ahead;
+    for (Sum& sum : sums_) make_room(sum, tiling);
+    parallel_for(tiling.tile_count(), grain_for(tiling.tile_size() * static_cast<Index>(links_.size())),
+                 [&](Index begin, Index end) {
+                   const Scratch<std::byte> buffers(buffer_count_ * buffer_bytes);
+                   for (Index index = begin; index < end; ++index) {
+                     run_tile(tiling[index], buffers.data(), &tiling, index);
+                   }
+                 });
+    for (const Sum& sum : sums_) finish_sum(sum, tiling);
+  }
+
+  class AsEpilogue;
+
+ private:
+  using ChainTiling = TilingOf<max_chain_operands + 1>;
+  using ChainTile = TileOf<max_chain_operands + 1>;
+  static constexpr Index tile_capacity = 2048, buffer_bytes = tile_capacity * sizeof(double);
+  /// Smaller tensors are likely to be in cache.
+  static constexpr Index least_fetched_ahead = Index{1} << 21;
+
+  struct Slot {
+    int item_size;
+    /// Where it is in `operands_`, if it is in memory.
+    int operand = -1;
+    bool is_output = false;
+    /// Where it is while a tile is worked on, unless that is memory.
+    int buffer = -1;
+    int last_link = -1;
+  };
+
+  struct Link {
+    TileKernel kernel;
+    const void* function;
+    int count;
+    int slots[max_operands];
+  };
+
+  /// Each tile leaves its sums in `partial`, which is then summed as any tensor would be.
+  struct Sum {
+    const ReduceKernels* reducer;
+    int slot, operand;
+    double divisor;
+    /// Row-major, so with the tiling's axes reversed.
+    Shape partial_shape, kept;
+    Ref<Storage> partial;
+  };
+
+  int add_slot(const StridedData& data, bool is_output) {
+    slots_.push_back({.item_size = data.item_size, .operand = operand_count_, .is_output = is_output});
+    operands_[operand_count_++] = data;
+    return static_cast<int>(slots_.size()) - 1;
+  }
+
+  [[gnu::noinline]] ChainTiling prepare(const StridedData& leader) {
+    operands_[0] = leader;
+    bool sums_rows = false;
+    const ChainTiling plain(shape_, operands_, operand_count_, tile_capacity);
+    for (const Sum& sum : sums_) sums_rows |= plain.stride(0, sum.operand) != 0;
+    // A sum down the columns gains only from tiles of many rows.
+    const ChainTiling tiling = sums_rows ? ChainTiling(shape_, operands_, operand_count_, tile_capacity, 128) : plain;
+    share_buffers(tiling[0]);
+    return tiling;
+  }
+
+  // A buffer is free again after the last link that reads it.
+  void share_buffers(const ChainTile& tile) {
+    const auto in_memory = [&](const Slot& slot) { return slot.operand >= 0 && !tile.patch[slot.operand].scattered(); };
+    List<int> free;
+    buffer_count_ = sums_.empty() ? 0 : 2;
+    for (int link = 0; link < static_cast<int>(links_.size()); ++link) {
+      const Link& next = links_[link];
+      for (int k = next.count - 1; k >= 0; --k) {
+        Slot& slot = slots_[next.slots[k]];
+        if (slot.buffer >= 0 || in_memory(slot)) continue;
+        slot.buffer = free.empty() ? buffer_count_++ : free.back();
+        if (!free.empty()) free.pop_back();
+      }
+      for (int k = 0; k < next.count; ++k) {
+        Slot& slot = slots_[next.slots[k]];
+        if (slot.buffer < 0 || slot.last_link != link) continue;
+        free.push_back(slot.buffer);
+        slot.last_link = -1;
+      }
+    }
+  }
+
+  [[gnu::noinline]] void run_tile(const ChainTile& whole, std::byte* buffers, const ChainTiling* tiling = nullptr,
+                                  Index index = 0) const {
+    const Index rows = whole.rows, columns = whole.columns;
+    const auto patch_of = [&](const Slot& slot) {
+      return slot.buffer < 0 ? whole.patch[slot.operand] : Patch{buffers + slot.buffer * buffer_bytes, columns, 1};
+    };
+    std::uint64_t filled = 0;
+    Tile tile{rows, columns, {}};
+    for (const Link& link : links_) {
+      if (fetches_ahead_) fetch_ahead(whole, &link - links_.begin());
+      for (int k = 0; k < link.count; ++k) {
+        const Slot& slot = slots_[link.slots[k]];
+        tile.patch[k] = patch_of(slot);
+        if (k > 0 && slot.buffer >= 0 && (filled >> link.slots[k] & 1U) == 0) {
+          copy_patch(tile.patch[k], whole.patch[slot.operand], rows, columns, slot.item_size);
+        }
+        filled |= std::uint64_t{1} << link.slots[k];
+      }
+      const Slot& result = slots_[link.slots[0]];
+      if (link.kernel != nullptr) link.kernel(link.function, tile);
+      if (link.kernel == nullptr) copy_patch(tile.patch[0], tile.patch[1], rows, columns, result.item_size);
+      if (result.is_output && result.buffer >= 0) {
+        copy_patch(whole.patch[result.operand], tile.patch[0], rows, columns, result.item_size);
+      }
+    }
+    for (const Sum& sum : sums_) sum_tile(sum, patch_of(slots_[sum.slot]), tile, buffers, *tiling, index);
+  }
+
+  /// Asks for a link's share of what follows the tile in memory. Otherwise memory idles while the links in the middle
+  /// run.
+  void fetch_ahead(const ChainTile& tile, Index link) const {
+    constexpr Index line = 64;
+    const auto links = static_cast<Index>(links_.size());
+    for (int k = 1; k < operand_count_; ++k) {
+      const Patch& patch = tile.patch[k];
+      if (patch.column_stride != 1 || (tile.rows > 1 && patch.row_stride != tile.columns)) continue;
+      const Index bytes = tile.rows * tile.columns * operands_[k].item_size,
+                  share = round_up(ceil_div(bytes, links), line);
+      for (Index at = link * share; at < smaller((link + 1) * share, bytes); at += line) {
+        norms::prefetch(patch.data, bytes + at);
+      }
+    }
+  }
+
+  static void make_room(Sum& sum, const ChainTiling& tiling) {
+    for (int axis = tiling.rank() - 1; axis >= 0; --axis) {
+      const bool goes = tiling.stride(axis, sum.operand) == 0;
+      sum.partial_shape.push_back(goes ? tiling.tiles(axis) : tiling.size(axis));
+      sum.kept.push_back(goes ? 1 : tiling.size(axis));
+    }
+    sum.partial = Ref(new Storage(static_cast<std::size_t>(sum.partial_shape.numel() * sum.reducer->total_size)));
+  }
+
+  static void sum_tile(const Sum& sum, Patch terms, const Tile& tile, std::byte* buffers, const ChainTiling& tiling,
+                       Index index) {
+    const int item_size = sum.reducer->total_size;
+    if (terms.column_stride != 1 || (terms.row_stride != tile.columns && tile.rows > 1)) {
+      const Patch dense{buffers, tile.columns, 1};
+      copy_patch(dense, terms, tile.rows, tile.columns, item_size);
+      terms = dense;
+    }
+    const auto goes = [&](int axis) { return tiling.stride(axis, sum.operand) == 0; };
+    const Shape kept{goes(1) ? 1 : tile.rows, goes(0) ? 1 : tile.columns};
+    reduce(*sum.reducer, terms.data, {tile.rows, tile.columns}, kept, buffers + buffer_bytes, 1);
+
+    Index offset = 0, step = 1;
+    for (int axis = 0; axis < tiling.rank(); index /= tiling.tiles(axis++)) {
+      offset += index % tiling.tiles(axis) * (goes(axis) ? 1 : tiling.step(axis)) * step;
+      step *= sum.partial_shape[-1 - axis];
+    }
+    copy_patch({sum.partial->data() + offset * item_size, sum.partial_shape.back(), 1},
+               {buffers + buffer_bytes, kept[1], 1}, kept[0], kept[1], item_size);
+  }
+
+  void finish_sum(const Sum& sum, const ChainTiling& tiling) const {
+    const int item_size = sum.reducer->total_size;
+    const Scratch<std::byte> totals(sum.kept.numel() * item_size);
+    reduce(*sum.reducer, sum.partial->data(), sum.partial_shape, sum.kept, totals.data(), sum.divisor);
+    Strides strides;
+    for (int axis = tiling.rank() - 1; axis >= 0; --axis) strides.push_back(tiling.stride(axis, sum.operand));
+    const Strides dense = contiguous::strides(sum.kept);
+    copy(sum.kept, {operands_[sum.operand].data, strides.begin(), item_size},
+         {totals.data(), dense.begin(), item_size});
+  }
+
+  Shape shape_;
+  /// The first only leads the tiling.
+  StridedData operands_[max_chain_operands + 1] = {};
+  int operand_count_ = 1, buffer_count_ = 0;
+  bool fetches_ahead_ = false;
+  List<Slot> slots_;
+  List<Link> links_;
+  List<Sum> sums_;
+};
+
+/// Runs a chain without sums on the blocks of `product`, which is dense, as its kernel finishes them.
+class Chain::AsEpilogue final : public Epilogue {
+ public:
+  AsEpilogue(Chain& chain, const StridedData& product) : chain_(chain), tiling_(chain.prepare(product)) {}
+
+  void finish(const void* first, Index rows, Index row_stride, Index columns) const override {
+    const StridedData& product = chain_.operands_[0];
+    const Index start =
+        (static_cast<const std::byte*>(first) - static_cast<std::byte*>(product.data)) / product.item_size;
+    const Index width = tiling_.size(0);
+    if (row_stride == columns || rows == 1) {
+      // Consecutive elements: up to the end of a line, then whole lines, then the rest.
+      const Index count = rows * columns, head = smaller(count, (width - start % width) % width);
+      const Index lines = (count - head) / width;
+      run_block(start, 1, width, head);
+      run_block(start + head, lines, width, width);
+      return run_block(start + head + lines * width, 1, width, (count - head) % width);
+    }
+    const bool one_line = start % width + (rows - 1) * row_stride + columns <= width;
+    if (one_line || (row_stride == width && start % width + columns <= width)) {
+      return run_block(start, rows, row_stride, columns);
+    }
+    for (Index row = 0; row < rows; ++row) {
+      finish(static_cast<const std::byte*>(first) + row * row_stride * product.item_size, 1, columns, columns);
+    }
+  }
+
+ private:
+  /// The rows lie within one line of the tiling's first axis, or each in the next line.
+  void run_block(Index start, Index rows, Index row_stride, Index columns) const {
+    if (rows * columns == 0) return;
+    const Scratch<std::byte> buffers(chain_.buffer_count_ * buffer_bytes);
+    const bool across_lines = row_stride == tiling_.size(0), follows = tiling_.stride(1, 0) == tiling_.size(0);
+    for (Index row = 0, height = 0; row < rows; row += height) {
+      const Index at = start + row * row_stride;
+      height = smaller(rows - row, larger(tile_capacity / columns, 1));
+      if (across_lines) height = follows ? smaller(height, tiling_.size(1) - at / row_stride % tiling_.size(1)) : 1;
+      for (Index column = 0; column < columns; column += tile_capacity) {
+        ChainTile tile = tiling_.at(at + column, height, smaller(tile_capacity, columns - column));
+        for (int k = 0; k < chain_.operand_count_ && !across_lines; ++k) {
+          tile.patch[k].row_stride = row_stride * tile.patch[k].column_stride;
+        }
+        chain_.run_tile(tile, buffers.data());
+      }
+    }
+  }
+
+  const Chain& chain_;
+  ChainTiling tiling_;
+};
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/compile/planner.hpp
+namespace weft::detail::graphs {
+
+/// Decides what is recomputed, what is dropped, and what runs together. It may read only what structure_of() lists.
+class Planner {
+ public:
+  Planner(const Graph& graph, const KnownOps& known)
+      : graph_(graph), known_(known), plan_(new Plan), facts_(graph.size()), depths_(value_count()) {
+    plan_->values = List<Placement>(graph.values.size());
+    choose_recomputed();
+    find_needed();
+    for (int at = 0; at < graph.size(); ++at) {
+      if (facts_[at].needed) place(at);
+    }
+    list_steps();
+    find_lifetimes();
+  }
+
+  const Ref<Plan>& plan() const { return plan_; }
+
+ private:
+  /// The most instructions between a recomputed value and those that are kept.
+  static constexpr int deepest_recipe = 4;
+  static constexpr double impossible = 1e30;
+  /// In place of a chain's product, which it then cannot have.
+  static constexpr int has_sum = -2;
+
+  struct Facts {
+    bool needed = false;
+    /// For a member of a chain: a later member, or itself if it is the last, where the chain runs.
+    int later = -1;
+    /// Set for the last member. A chain is open, and can be put off, until something else reads one of its values.
+    bool open = false;
+    int length = 0, operands = 0, product = -1, step = -1;
+  };
+
+  Index value_count() const { return static_cast<Index>(graph_.values.size()); }
+  const Instruction& instruction(int at) const { return graph_.instructions[at]; }
+  Placement& placement(int value) const { return plan_->values[value]; }
+
+  // Recomputing.
+
+  bool is_cheap(int at) const {
+    const Instruction& maker = instruction(at);
+    return maker.is_pointwise() && graph_.is_free(maker);
+  }
+
+  /// The bytes that would be kept only so that `value` can be an ingredient. Too many, if it cannot be one.
+  double cost_as_ingredient(int value, int depth) const {
+    const Value& facts = graph_.values[value];
+    if (placement(value).recomputed) return depth + depths_[value] <= deepest_recipe ? 0 : impossible;
+    // The program may write to a tensor that it holds, unless backward has saved it.
+    if (facts.fate == Fate::live) return facts.claimed ? 0 : impossible;
+    if (facts.fate == Fate::saved || placement(value).kept) return 0;
+    return std::min(static_cast<double>(facts.bytes), cost_of_recipe(value, depth));
+  }
+
+  double cost_of_recipe(int value, int depth) const {
+    const int producer = graph_.values[value].producer;
+    if (producer < 0 || depth == deepest_recipe || !is_cheap(producer)) return impossible;
+    double cost = 0;
+    for (const Use& input : instruction(producer).inputs)
+      cost += input ? cost_as_ingredient(input.value, depth + 1) : 0;
+    return cost;
+  }
+
+  void recompute(int value, int depth) {
+    for (const Use& input : instruction(graph_.values[value].producer).inputs) {
+      if (!input) continue;
+      const Value& facts = graph_.values[input.value];
+      Placement& ingredient = placement(input.value);
+      if (facts.fate == Fate::temporary && !ingredient.kept && !ingredient.recomputed) {
+        if (cost_of_recipe(input.value, depth + 1) < static_cast<double>(facts.bytes))
+          recompute(input.value, depth + 1);
+        ingredient.kept = !ingredient.recomputed;
+      }
+      depths_[value] = std::max(depths_[value], depths_[input.value]);
+    }
+    ++depths_[value];
+    placement(value).recomputed = true;
+  }
+
+  void choose_recomputed() {
+    for (const Instruction& maker : graph_.instructions) {
+      for (const Use& output : maker.outputs) {
+        if (!output || maker.writes || placement(output.value).recomputed) continue;
+        const Value& value = graph_.values[output.value];
+        if (value.fate == Fate::saved && 2 * cost_of_recipe(output.value, 0) < static_cast<double>(value.bytes)) {
+          recompute(output.value, 0);
+        } else if (value.fate != Fate::temporary) {
+          placement(output.value).kept = true;
+        }
+      }
+    }
+  }
+
+  // Dead code.
+
+  void find_needed() {
+    const Array<bool> read(value_count());
+    for (int at = graph_.size() - 1; at >= 0; --at) {
+      const Instruction& next = instruction(at);
+      bool& needed = facts_[at].needed;
+      needed = next.writes || next.communicates() || next.checks_indices();
+      for (const Use& output : next.outputs) needed |= output && (read[output.value] || placement(output.value).kept);
+      if (!needed) continue;
+      for (const Use& input : next.inputs) {
+        if (input) read[input.value] = true;
+      }
+      if (next.writes) read[next.outputs[0].value] = true;
+    }
+  }
+
+  // Chains.
+
+  int chain_of(int at) const {
+    while (facts_[at].later >= 0 && facts_[at].later != at) at = facts_[at].later;
+    return at;
+  }
+
+  bool can_fuse(const Instruction& next) const {
+    return next.device.is_cpu() && graph_.is_free(next) && next.inputs[0].shape.numel() != 0;
+  }
+
+  /// The open chain or product whose result `use` reads element by element, or -1.
+  int open_source(const Use& use) const {
+    const int maker = graph_.maker_of(use);
+    if (maker < 0 || !facts_[chain_of(maker)].open) return -1;
+    return instruction(maker).is_pointwise() || instruction(maker).op->takes_epilogue ? chain_of(maker) : -1;
+  }
+
+  /// Whether `next` reads the values of `chain` in no other way than element by element.
+  bool reads_in_step(const Instruction& next, int chain) const {
+    for (const Use& input : next.inputs) {
+      const int producer = graph_.values[input.value].producer;
+      if (producer >= 0 && chain_of(producer) == chain && open_source(input) != chain) return false;
+    }
+    return true;
+  }
+
+  void place(int at) {
+    const Instruction& next = instruction(at);
+    Facts& own = facts_[at];
+    own.later = at;
+    const bool sums = known_.chained_sum(next) != nullptr;
+    if ((next.is_pointwise() || sums) && can_fuse(next)) {
+      own.length = 1;
+      own.operands = static_cast<int>(next.inputs.size()) + 1;
+      own.open = !sums;
+      for (const Use& input : next.inputs) {
+        if (const int chain = open_source(input); chain >= 0 && reads_in_step(next, chain)) join(chain, at, sums);
+      }
+    } else if (!next.is_pointwise() && next.op->takes_epilogue && can_fuse(next)) {
+      own.product = at;
+      own.open = true;
+    }
+    for (const Use& input : next.inputs) {
+      const int producer = input ? graph_.values[input.value].producer : -1;
+      if (producer >= 0 && chain_of(producer) != at) facts_[chain_of(producer)].open = false;
+    }
+  }
+
+  void join(int chain, int at, bool sums) {
+    Facts &first = facts_[chain], &own = facts_[at];
+    if (chain == at || first.operands + own.operands > kernels::max_chain_operands) return;
+    // A product hands out blocks in no fixed order, which a sum's result must not depend on.
+    if (first.product >= 0 && (sums || own.product != -1)) return;
+    if (first.product == has_sum && own.product >= 0) return;
+    first.later = at;
+    own.length += first.length;
+    own.operands += first.operands;
+    own.open = true;
+    if (first.product != -1) own.product = first.product;
+    if (sums) own.product = has_sum;
+  }
+
+  void list_steps() {
+    for (int at = 0; at < graph_.size(); ++at) {
+      if (!facts_[at].needed || chain_of(at) != at) continue;
+      facts_[at].step = static_cast<int>(plan_->steps.size());
+      plan_->steps.push_back({});
+    }
+    for (int at = 0; at < graph_.size(); ++at) {
+      const Instruction& next = instruction(at);
+      Listed line{next.name, next.note, {}, {}, next.outputs[0].dtype, next.outputs[0].shape};
+      for (const Use& input : next.inputs) line.inputs.push_back(input.value);
+      for (const Use& output : next.outputs) line.outputs.push_back(output.value);
+      if (facts_[at].needed) {
+        const Facts& chain = facts_[chain_of(at)];
+        Step& step = plan_->steps[line.step = chain.step];
+        if (chain.product == at && chain.length > 0) {
+          step.product = at;
+        } else {
+          step.members.push_back(at);
+        }
+      }
+      plan_->listing.push_back(std::move(line));
+    }
+  }
+
+  // Memory.
+
+  void find_lifetimes() {
+    List<int> last_step(graph_.values.size());
+    for (int& step : last_step) step = -1;
+    for (int at = 0; at < graph_.size(); ++at) {
+      const int step = plan_->listing[at].step;
+      if (step < 0) continue;
+      for (const Use& input : instruction(at).inputs) {
+        if (!input) continue;
+        last_step[input.value] = std::max(last_step[input.value], step);
+        const int producer = graph_.values[input.value].producer;
+        placement(input.value).stored |= producer < 0 || plan_->listing[producer].step != step;
+      }
+      for (const Use& output : instruction(at).outputs) {
+        if (!output) continue;
+        last_step[output.value] = std::max(last_step[output.value], step);
+        placement(output.value).stored |= placement(output.value).kept || !instruction(at).is_pointwise();
+      }
+    }
+    for (int value = 0; value < value_count(); ++value) {
+      if (last_step[value] >= 0) plan_->steps[last_step[value]].last_reads.push_back(value);
+    }
+  }
+
+  const Graph& graph_;
+  const KnownOps& known_;
+  Ref<Plan> plan_;
+  Array<Facts> facts_;
+  /// For a recomputed value, how deep its recipe is.
+  Array<int> depths_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/plan_cache.hpp
+namespace weft::detail::graphs {
+
+/// All that a plan depends on: the ops, how they are wired, the shapes and the fates. Scalars are not part of it.
+[[gnu::noinline]] inline List<Index> structure_of(const Graph& graph) {
+  List<Index> words;
+  const auto add = [&](std::initializer_list<Index> more) {
+    for (const Index word : more) words.push_back(word);
+  };
+  const auto address = [](const void* pointer) {
+    return static_cast<Index>(reinterpret_cast<std::uintptr_t>(pointer));
+  };
+  for (const Value& value : graph.values) {
+    words.push_back(static_cast<Index>(value.bytes));
+    words.push_back(static_cast<Index>(value.fate) * 4 + Index{value.claimed} * 2 + Index{value.written});
+  }
+  for (const Instruction& next : graph.instructions) {
+    add({address(next.op), address(next.formula), address(next.name.data()), address(next.note.data()),
+         Index{next.device.is_cpu()} * 2 + Index{next.writes}});
+    for (const List<Use>* uses : {&next.inputs, &next.outputs}) {
+      words.push_back(static_cast<Index>(uses->size()));
+      for (const Use& use : *uses) {
+        add({use.value, graph.maker_of(use), static_cast<Index>(use.dtype), use.shape.rank()});
+        for (const Index size : use.shape) words.push_back(size);
+      }
+    }
+  }
+  return words;
+}
+
+/// The plans of one compiled function. When it is full, the one that was used longest ago makes room.
+class PlanCache {
+ public:
+  static constexpr std::size_t most_plans = 256, most_words = std::size_t{1} << 21;
+
+  [[gnu::noinline]] Ref<Plan> plan_for(const Graph& graph, const KnownOps& known) {
+    List<Index> structure = structure_of(graph);
+    std::uint64_t hash = 0;
+    for (const Index word : structure) hash = (hash ^ static_cast<std::uint64_t>(word)) * 0x100000001B3U;
+
+    const std::lock_guard lock(mutex_);
+    for (Entry& entry : entries_) {
+      if (entry.hash != hash || entry.structure.size() != structure.size()) continue;
+      if (std::memcmp(entry.structure.begin(), structure.begin(), structure.size() * sizeof(Index)) != 0) continue;
+      entry.last_used = ++clock_;
+      return entry.plan;
+    }
+    Ref<Plan> plan = Planner(graph, known).plan();
+    while (!entries_.empty() && (entries_.size() == most_plans || words_ + structure.size() > most_words)) evict();
+    entries_.push_back({hash, ++clock_, std::move(structure), plan});
+    words_ += entries_.back().structure.size();
+    ++built_;
+    return plan;
+  }
+
+  Index built() const {
+    const std::lock_guard lock(mutex_);
+    return built_;
+  }
+  Index size() const {
+    const std::lock_guard lock(mutex_);
+    return static_cast<Index>(entries_.size());
+  }
+
+ private:
+  struct Entry {
+    std::uint64_t hash, last_used;
+    List<Index> structure;
+    Ref<Plan> plan;
+  };
+
+  void evict() {
+    Entry* oldest = entries_.begin();
+    for (Entry& entry : entries_) {
+      if (entry.last_used < oldest->last_used) oldest = &entry;
+    }
+    words_ -= oldest->structure.size();
+    if (oldest != &entries_.back()) *oldest = std::move(entries_.back());
+    entries_.pop_back();
+  }
+
+  mutable std::mutex mutex_;
+  List<Entry> entries_;
+  std::size_t words_ = 0;
+  std::uint64_t clock_ = 0;
+  Index built_ = 0;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/history.hpp
+namespace weft {
+
+struct CompileOptions {
+  /// Makes a graph break an error. A cut at a DDP bucket is none.
+  bool fullgraph = false;
+  /// Under DDP, ends a graph wherever a bucket does, so that one bucket travels while the next is computed.
+  bool cut_at_buckets = true;
+};
+
+namespace detail::graphs {
+
+/// What the calls of one compiled function share.
+struct Function : Counted {
+  Function(const CompileOptions& given, const KnownOps& known_ops) : options(given), known(known_ops) {}
+
+  CompileOptions options;
+  const KnownOps& known;
+  PlanCache plans;
+};
+
+/// What happened in one call, and in its backward.
+struct History : Counted {
+  /// The most graphs and breaks that are listed. All are counted.
+  static constexpr std::size_t most_listed = 1024;
+
+  struct Break {
+    std::string reason;
+    Ref<CallStack> stack;
+    /// How many graphs ran before it.
+    Index graphs;
+  };
+
+  explicit History(Ref<Function> called) : function(std::move(called)) {}
+
+  Ref<Function> function;
+  mutable std::mutex mutex;
+  Index graphs = 0;
+  List<Ref<Plan>> forward, backward;
+  List<Break> breaks;
+  /// The names given to allow_in_graph.
+  List<std::string> inlined;
+};
+
+}  // namespace detail::graphs
+}  // namespace weft
+
+// ---- weft/compile/pending_graph.hpp
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+// ---- weft/compile/execute.hpp
+#include <string>
+#include <utility>
+
+// ---- weft/compile/fused_step.hpp
+#include <optional>
+
+// ---- weft/compile/instructions.hpp
+// Running one instruction on its own.
+namespace weft::detail::graphs {
+
+/// The memory of each value while a graph runs.
+using Memory = Array<Ref<Storage>>;
+
+/// What an instruction runs in: it is not recorded again, by the compiler or by autograd.
+class Running : BelowDoorway {
+ public:
+  explicit Running(const Instruction& instruction) : BelowDoorway(false, instruction.device) {
+    modes.recorder = nullptr;
+    modes.autocast = instruction.autocast;
+  }
+};
+
+/// Takes a result's memory if it lies as was foreseen from the meta device, and else a copy that does.
+[[gnu::noinline]] inline void take_result(const Body& result, const Use& use, std::size_t bytes, const Memory& memory,
+                                          const List<Use>& inputs) {
+  Ref<Storage>& own = memory[use.value];
+  bool fits = result.offset == use.offset && use.lies_like(Use::of(result, 0)) && result.storage->owned() &&
+              result.storage->bytes() == bytes && (!own || own.get() == result.storage.get());
+  for (const Use& input : inputs) fits &= !input || memory[input.value].get() != result.storage.get();
+  if (fits) {
+    own = result.storage;
+    return;
+  }
+  check_shape("compile", "an op's result", result.shape, use.shape, "On the meta device it gave another shape.");
+  if (!own) own = Ref(new Storage(bytes, device_of(result)));
+  copy_elements(*use.on(own), result);
+}
+
+/// Outputs that have no memory yet are given some.
+[[gnu::noinline]] inline void run_alone(const Instruction& instruction, const List<Value>& values, const Memory& memory,
+                                        EpilogueSource* epilogue = nullptr) {
+  const Running running(instruction);
+  const Array<AnyTensor> inputs(static_cast<Index>(instruction.inputs.size()));
+  for (Index k = 0; k < inputs.size(); ++k) {
+    if (const Use& use = instruction.inputs[k]) inputs[k] = AnyTensor(use.on(memory[use.value]));
+  }
+  if (!instruction.is_pointwise()) {
+    modes.epilogue = epilogue;
+    const Array<AnyTensor> results = instruction.op->call(*instruction.op, instruction.attributes->get(), inputs);
+    for (Index k = 0; k < results.size(); ++k) {
+      const Use& use = instruction.outputs[k];
+      if (use) take_result(body(results[k]), use, values[use.value].bytes, memory, instruction.inputs);
+    }
+    return;
+  }
+  const Use& use = instruction.outputs[0];
+  if (!memory[use.value]) memory[use.value] = Ref(new Storage(values[use.value].bytes, instruction.device));
+  const Ref<Body> output = use.on(memory[use.value]);
+  if (instruction.is_copy()) {
+    if (!instruction.writes && !use.lies_like(instruction.inputs[0])) count_layout_copy(*output);
+    return copy_elements(*output, body(inputs[0]));
+  }
+  const TensorBase* pointers[kernels::max_operands] = {};
+  for (Index k = 0; k < inputs.size(); ++k) pointers[k] = &inputs[k];
+  run_map(*instruction.formula, instruction.attributes->get(), *output, {pointers, static_cast<int>(inputs.size())});
+}
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/fused_step.hpp
+namespace weft::detail::graphs {
+
+/// Runs a step's members as one chain: by itself, or as the epilogue of the step's product.
+class FusedStep final : EpilogueSource {
+ public:
+  FusedStep(const Graph& graph, const Plan& plan, const Step& step, const KnownOps& known, const Memory& memory)
+      : graph_(graph), plan_(plan), step_(step), known_(known), memory_(memory), chain_(member(0).outputs[0].shape) {}
+
+  [[gnu::noinline]] void run() {
+    if (step_.product >= 0) run_alone(graph_.instructions[step_.product], graph_.values, memory_, this);
+    if (epilogue_) return;
+    const Running running(member(0));
+    build();
+    const Use& leader = widest_result();
+    chain_.run({nullptr, leader.strides.begin(), 0});
+  }
+
+ private:
+  struct Known {
+    const Use* use;
+    int slot;
+  };
+
+  const Instruction& member(std::size_t k) const { return graph_.instructions[step_.members[k]]; }
+
+  const kernels::Epilogue* attach(const Body& result) override {
+    const Use& use = graph_.instructions[step_.product].outputs[0];
+    if (epilogue_ || result.offset != 0 || use.offset != 0 || !use.lies_like(Use::of(result, 0))) return nullptr;
+    if (result.storage->bytes() != graph_.values[use.value].bytes) return nullptr;
+    memory_[use.value] = result.storage;
+    build();
+    return &epilogue_.emplace(chain_, data_of(use, result.storage));
+  }
+
+  /// The last result that goes to memory, or else the last of all.
+  const Use& widest_result() const {
+    const Use* found = member(0).outputs.begin();
+    for (std::size_t k = 1; k < step_.members.size(); ++k) {
+      const Use& output = member(k).outputs[0];
+      const bool better = plan_.values[output.value].stored || !plan_.values[found->value].stored;
+      if (member(k).is_pointwise() && better) found = &output;
+    }
+    return *found;
+  }
+
+  static kernels::StridedData data_of(const Use& use, const Ref<Storage>& storage) {
+    return {storage->data() + use.offset, use.strides.begin(), size_of(use.dtype)};
+  }
+
+  int slot_for(const Use& input) {
+    for (const Known& known : known_slots_) {
+      if (known.use->same_elements(input)) return known.slot;
+    }
+    known_slots_.push_back({&input, chain_.add_input(data_of(input, memory_[input.value]))});
+    return known_slots_.back().slot;
+  }
+
+  void build() {
+    sum_strides_.reserve(step_.members.size());
+    for (std::size_t k = 0; k < step_.members.size(); ++k) {
+      const Instruction& next = member(k);
+      const Use& output = next.outputs[0];
+      int slots[kernels::max_operands] = {}, count = 1;
+      for (const Use& input : next.inputs) slots[count++] = slot_for(input);
+      if (plan_.values[output.value].stored) memory_[output.value] = memory_for(k);
+      if (!next.is_pointwise()) continue;
+      slots[0] = plan_.values[output.value].stored ? chain_.add_output(data_of(output, memory_[output.value]))
+                                                   : chain_.add_temporary(size_of(output.dtype));
+      known_slots_.push_back({&output, slots[0]});
+      chain_.add_map(next.is_copy() ? nullptr : next.formula->on_tile,
+                     next.is_copy() ? nullptr : next.attributes->get(), slots, count);
+    }
+    // Sums are taken last, so what they read must outlast every map.
+    for (std::size_t k = 0; k < step_.members.size(); ++k) {
+      if (!member(k).is_pointwise()) add_sum(member(k), slot_for(member(k).inputs[0]));
+    }
+  }
+
+  void add_sum(const Instruction& sum, int slot) {
+    const Sum& op = *static_cast<const Sum*>(sum.attributes->get());
+    Strides& strides = sum_strides_.push_back(contiguous::strides(op.reduced.kept));
+    for (int axis = 0; axis < strides.rank(); ++axis) {
+      if (op.reduced.kept[axis] == 1) strides[axis] = 0;
+    }
+    const Use& output = sum.outputs[0];
+    chain_.add_sum(*known_.chained_sum(sum), slot,
+                   {memory_[output.value]->data(), strides.begin(), size_of(output.dtype)}, op.divisor);
+  }
+
+  /// For the output of member k: the memory of an input that nothing will read again, or else new memory.
+  Ref<Storage> memory_for(std::size_t k) {
+    const Use& output = member(k).outputs[0];
+    const std::size_t bytes = graph_.values[output.value].bytes;
+    for (const int value : step_.last_reads) {
+      const Ref<Storage>& spare = memory_[value];
+      if (!spare || !member(k).is_pointwise() || !spare->owned() || spare->bytes() != bytes) continue;
+      // A product's result has the op's own handle on it too.
+      const bool is_product = step_.product >= 0 && graph_.values[value].producer == step_.product;
+      const bool unwanted = is_product ? !plan_.values[value].kept && !reused_product_ : spare->use_count() == 1;
+      if (!unwanted || made_by_chain(value) || !can_overwrite(value, k)) continue;
+      reused_product_ |= is_product;
+      return spare;
+    }
+    return Ref(new Storage(bytes));
+  }
+
+  bool made_by_chain(int value) const {
+    const int producer = graph_.values[value].producer;
+    return producer >= 0 && producer != step_.product && &plan_.steps[plan_.listing[producer].step] == &step_;
+  }
+
+  /// Whether the step reads `value` only where member k writes, and no later than that member.
+  bool can_overwrite(int value, std::size_t k) const {
+    const Use& output = member(k).outputs[0];
+    if (step_.product >= 0) {
+      for (const Use& input : graph_.instructions[step_.product].inputs) {
+        if (input.value == value) return false;
+      }
+    }
+    for (std::size_t reader = 0; reader < step_.members.size(); ++reader) {
+      for (const Use& input : member(reader).inputs) {
+        if (input.value != value) continue;
+        if (reader > k || input.offset != 0 || !input.lies_like(output)) return false;
+        if (reader == k && member(k).is_copy()) return false;
+      }
+    }
+    return true;
+  }
+
+  const Graph& graph_;
+  const Plan& plan_;
+  const Step& step_;
+  const KnownOps& known_;
+  const Memory& memory_;
+  kernels::Chain chain_;
+  std::optional<kernels::Chain::AsEpilogue> epilogue_;
+  List<Known> known_slots_;
+  List<Strides> sum_strides_;
+  bool reused_product_ = false;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/recipe.hpp
+#include <mutex>
+
+// ---- weft/compile/recipe.hpp
+namespace weft::detail::graphs {
+
+/// How to make a saved tensor again, kept in place of its elements. A recorded backward copies the instruction into its
+/// own graph, where it fuses with its readers. Anything else that reads the tensor runs it.
+class Recipe final : public Producer {
+ public:
+  /// For the first output of `maker`.
+  Recipe(const Graph& graph, const Instruction& maker) : instruction_(maker) {
+    for (List<Use>* uses : {&instruction_.inputs, &instruction_.outputs}) {
+      for (Use& use : *uses) {
+        if (!use) continue;
+        const Value& value = graph.values[use.value];
+        use.value = static_cast<int>(values_.size());
+        values_.push_back(value);
+        if (uses == &instruction_.outputs) values_.back().storage = {};
+      }
+    }
+  }
+
+  bool is_recipe() const override { return true; }
+
+  void produce(Storage& storage) override {
+    const std::lock_guard lock(mutex_);
+    if (!storage.is_pending()) return;
+    const Memory memory(static_cast<Index>(values_.size()));
+    for (const Use& input : instruction_.inputs) {
+      if (input) (memory[input.value] = ingredient(input))->data();
+    }
+    run_alone(instruction_, values_, memory);
+    storage.fill(memory[instruction_.outputs[0].value]);
+  }
+
+  const Instruction& instruction() const { return instruction_; }
+  std::size_t bytes(const Use& use) const { return values_[use.value].bytes; }
+
+  const Ref<Storage>& ingredient(const Use& input) const {
+    const Ref<Storage>& storage = values_[input.value].storage;
+    if (storage->version() != values_[input.value].version) {
+      fail("backward", {"a tensor of shape ", input.shape, " that the compiled '", instruction_.name,
+                        "' needs was then changed in place.\nChange a clone() of it, or change it after backward."});
+    }
+    return storage;
+  }
+
+ private:
+  Instruction instruction_;
+  List<Value> values_;
+  std::mutex mutex_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/execute.hpp
+namespace weft::detail::graphs {
+
+/// One run of a graph by its plan. It works on memory of its own, and hands that to the pending storages that are
+/// wanted, so that a temporary is freed, and its memory used again, right after its last reader.
+class Execution {
+ public:
+  Execution(Graph& graph, const Plan& plan, const KnownOps& known)
+      : graph_(graph), plan_(plan), known_(known), memory_(static_cast<Index>(graph.values.size())) {}
+
+  [[gnu::noinline]] void run() {
+    leave_recipes();
+    take_inputs();
+    for (const Step& step : plan_.steps) {
+      const TracedSpan span(Activity::step, tracer != nullptr ? name_of(step) : std::string(),
+                            graph_.instructions[step.members[0]].device);
+      if (step.product >= 0 || step.members.size() > 1) {
+        FusedStep(graph_, plan_, step, known_, memory_).run();
+      } else {
+        run_alone(graph_.instructions[step.members[0]], graph_.values, memory_);
+      }
+      if (step.product >= 0) publish_outputs(step.product);
+      for (const int member : step.members) publish_outputs(member);
+      for (const int value : step.last_reads) {
+        if (graph_.values[value].written) publish(value);
+        memory_[value] = {};
+      }
+    }
+  }
+
+ private:
+  /// "conv + add + relu".
+  std::string name_of(const Step& step) const {
+    std::string name(step.product >= 0 ? graph_.instructions[step.product].name : "");
+    for (const int member : step.members) name += concat({name.empty() ? "" : " + ", graph_.instructions[member].name});
+    return name;
+  }
+
+  void leave_recipes() {
+    for (std::size_t value = 0; value < graph_.values.size(); ++value) {
+      if (!plan_.values[value].recomputed) continue;
+      const Instruction& maker = graph_.instructions[graph_.values[value].producer];
+      graph_.values[value].storage->wait_for(Ref<Producer>(new Recipe(graph_, maker)));
+    }
+  }
+
+  void take_inputs() {
+    for (Index k = 0; k < memory_.size(); ++k) {
+      Value& value = graph_.values[k];
+      if (value.producer >= 0) {
+        if (!plan_.values[k].kept) value.storage = {};
+      } else if (value.written) {
+        memory_[k] = Ref(new Storage(value.storage->data_as_it_is(), value.bytes, value.storage->device()));
+      } else {
+        const Ref<Storage> input = std::move(value.storage);
+        if (input->pinned()) gpu::installed<gpu::Memory>->wait_for_copies(input->data());
+        // Otherwise a loop whose results take the memory of its inputs would keep every storage that it made.
+        memory_[k] = input->use_count() == 1 && input->backing() ? input->backing() : input;
+      }
+    }
+  }
+
+  void publish_outputs(int instruction) {
+    for (const Use& output : graph_.instructions[instruction].outputs) {
+      if (output && !graph_.values[output.value].written) publish(output.value);
+    }
+  }
+
+  void publish(int value) {
+    const Ref<Storage> storage = std::move(graph_.values[value].storage);
+    if (storage) storage->fill(graph_.values[value].producer >= 0 ? memory_[value] : Ref<Storage>());
+  }
+
+  Graph& graph_;
+  const Plan& plan_;
+  const KnownOps& known_;
+  Memory memory_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/simplify.hpp
+namespace weft::detail::graphs {
+
+/// Merges common subexpressions and cancels layout changes, by pointing readers at an equal value that was there first.
+/// What that leaves unread is dropped by the planner. It looks at scalars, so it runs on every call.
+class Simplifier {
+ public:
+  explicit Simplifier(Graph& graph)
+      : graph_(graph), values_(static_cast<Index>(graph.values.size())), earlier_(graph.size()) {
+    for (int at = 0; at < graph.size(); ++at) {
+      Instruction& instruction = graph.instructions[at];
+      for (Use& input : instruction.inputs) redirect(input);
+      if (!graph.is_free(instruction) || instruction.inputs.empty() || !instruction.inputs[0]) continue;
+      if (instruction.is_copy() && cancel_copy(instruction)) continue;
+      merge_with_earlier(at);
+    }
+  }
+
+ private:
+  /// How many readers of a value are compared with a new one, so that the pass stays linear.
+  static constexpr int most_candidates = 16;
+
+  struct Facts {
+    /// The same bytes are in this value, from `offset` on.
+    int equal = -1;
+    Index offset = 0;
+    /// The last instruction that has it as its first input.
+    int last_reader = -1;
+  };
+
+  void redirect(Use& use) const {
+    if (!use || values_[use.value].equal < 0) return;
+    use.offset += values_[use.value].offset;
+    use.value = values_[use.value].equal;
+  }
+
+  bool fills_its_value(const Use& output) const {
+    return output && output.offset == 0 && output.bytes() == graph_.values[output.value].bytes;
+  }
+
+  bool cancel_copy(Instruction& copy) {
+    Use& source = copy.inputs[0];
+    if (const int maker = graph_.maker_of(source); maker >= 0) {
+      const Instruction& first = graph_.instructions[maker];
+      if (first.is_copy() && graph_.is_free(first)) source = first.inputs[0];
+    }
+    if (!source.lies_like(copy.outputs[0]) || !fills_its_value(copy.outputs[0])) return false;
+    values_[copy.outputs[0].value] = {source.value, source.offset};
+    copy.note = "cancelled layout change";
+    return true;
+  }
+
+  static bool same_work(const Instruction& a, const Instruction& b) {
+    if (a.op != b.op || a.formula != b.formula || a.autocast != b.autocast) return false;
+    if (a.inputs.size() != b.inputs.size() || a.outputs.size() != b.outputs.size()) return false;
+    for (std::size_t k = 0; k < a.inputs.size(); ++k) {
+      if (!a.inputs[k].same_elements(b.inputs[k]) || a.inputs[k].layout != b.inputs[k].layout) return false;
+    }
+    for (std::size_t k = 0; k < a.outputs.size(); ++k) {
+      if (!a.outputs[k].lies_like(b.outputs[k])) return false;
+    }
+    return a.is_copy() || a.attributes->same_as(*b.attributes);
+  }
+
+  void merge_with_earlier(int at) {
+    Instruction& instruction = graph_.instructions[at];
+    int& last = values_[instruction.inputs[0].value].last_reader;
+    for (int other = last, tried = 0; other >= 0 && tried < most_candidates; other = earlier_[other], ++tried) {
+      if (same_work(graph_.instructions[other], instruction) && merge(instruction, graph_.instructions[other])) return;
+    }
+    earlier_[at] = std::exchange(last, at);
+  }
+
+  /// Two tensors must not come to share memory, so a duplicate that is wanted afterwards becomes a copy.
+  bool merge(Instruction& duplicate, const Instruction& first) {
+    for (std::size_t k = 0; k < first.outputs.size(); ++k) {
+      if (!fills_its_value(first.outputs[k]) || !fills_its_value(duplicate.outputs[k])) return false;
+    }
+    for (std::size_t k = 0; k < first.outputs.size(); ++k) {
+      values_[duplicate.outputs[k].value].equal = first.outputs[k].value;
+    }
+    duplicate.note = "common subexpression";
+    if (duplicate.outputs.size() == 1) {
+      duplicate.op = nullptr;
+      duplicate.formula = nullptr;
+      duplicate.inputs = first.outputs;
+    }
+    return true;
+  }
+
+  Graph& graph_;
+  Array<Facts> values_;
+  /// For each instruction, the one before it with the same first input.
+  Array<int> earlier_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/pending_graph.hpp
+namespace weft::detail::graphs {
+
+/// A graph that is being recorded, and the producer of its storages. Any thread that reads one of them runs it.
+class PendingGraph final : public Producer {
+ public:
+  /// `owner` runs the graph before it dies, and keeps `plans` and `known` alive.
+  PendingGraph(Recorder& owner, PlanCache& plans, const KnownOps& known)
+      : owner_(&owner), plans_(plans), known_(known) {}
+
+  /// Guards everything here.
+  std::recursive_mutex mutex;
+
+  bool has_run() const { return started_; }
+  int size() const { return graph_.size(); }
+  /// Null unless it has run and had something to run.
+  const Ref<Plan>& plan() const { return plan_; }
+
+  bool touches(const Storage& storage) const { return places_.size() != 0 && places_[place_of(&storage)] != 0; }
+
+  /// `storage` has its elements, or is to get them from this graph.
+  int value_of(const Ref<Storage>& storage) {
+    if (2 * static_cast<Index>(graph_.values.size()) >= places_.size()) grow_places();
+    int& entry = places_[place_of(storage.get())];
+    if (entry == 0) {
+      graph_.values.push_back({.storage = storage, .bytes = storage->bytes(), .version = storage->version()});
+      entry = static_cast<int>(graph_.values.size());
+    }
+    return entry - 1;
+  }
+
+  /// A pending storage, for the next instruction to fill.
+  int promise(std::size_t bytes, Device device) {
+    const int value = value_of(Ref(new Storage(bytes, device, Ref<Producer>::share(this))));
+    graph_.values[value].producer = size();
+    return value;
+  }
+  const Ref<Storage>& storage(int value) const { return graph_.values[value].storage; }
+
+  void append(Instruction instruction) {
+    graph_.instructions.push_back(std::move(instruction));
+    if (const Instruction& added = graph_.instructions.back(); added.writes) {
+      Value& target = graph_.values[added.outputs[0].value];
+      target.written = true;
+      target.storage->wait_for(Ref<Producer>::share(this));
+    }
+  }
+
+  void tie_last_to(Node& node, bool may_be_replaced) {
+    graph_.instructions.back().node = Ref<Node>::share(&node);
+    graph_.instructions.back().may_be_replaced = may_be_replaced && node.name == graph_.instructions.back().name;
+  }
+
+  void produce(Storage& storage) override {
+    if (modes.recorder != nullptr && modes.recorder == owner_) modes.recorder->interrupt({}, "a value was read");
+    const std::lock_guard lock(mutex);
+    run(false);
+    if (storage.producer().get() != this) return;
+    if (failure_) std::rethrow_exception(failure_);
+    fail("compile", {"an op read a tensor that is no operand of it, and that the graph writes to."});
+  }
+
+  /// Patterns change the autograd graph, which only the thread that records it may do.
+  [[gnu::noinline]] void run(bool with_patterns) {
+    const std::lock_guard lock(mutex);
+    if (std::exchange(started_, true)) return;
+    owner_ = nullptr;
+    const Ref<Producer> alive = Ref<Producer>::share(this);
+    Graph graph = std::move(graph_);
+    places_ = {};
+    if (graph.size() == 0) return;
+    try {
+      if (with_patterns) known_.fuse_patterns(graph);
+      graph.find_fates();
+      const Simplifier simplified(graph);
+      plan_ = plans_.plan_for(graph, known_);
+      Execution(graph, *plan_, known_).run();
+    } catch (...) {
+      // What was not made throws this again if it is read. What was there before keeps the writes that were done.
+      failure_ = std::current_exception();
+      for (const Value& value : graph.values) {
+        if (value.storage && value.written && value.producer < 0) value.storage->fill({});
+      }
+      throw;
+    }
+  }
+
+ private:
+  Index place_of(const Storage* storage) const {
+    const Index mask = places_.size() - 1;
+    auto place = static_cast<Index>(reinterpret_cast<std::uintptr_t>(storage) * 0x9E3779B97F4A7C15U >> 40) & mask;
+    while (places_[place] != 0 && graph_.values[places_[place] - 1].storage.get() != storage)
+      place = (place + 1) & mask;
+    return place;
+  }
+
+  void grow_places() {
+    places_ = Array<int>(larger(4 * places_.size(), 32));
+    for (std::size_t k = 0; k < graph_.values.size(); ++k)
+      places_[place_of(graph_.values[k].storage.get())] = static_cast<int>(k) + 1;
+  }
+
+  std::atomic<Recorder*> owner_;
+  PlanCache& plans_;
+  const KnownOps& known_;
+  Graph graph_;
+  /// A hash table of storages. Each entry is 0, or the number of a value plus 1.
+  Array<int> places_;
+  bool started_ = false;
+  Ref<Plan> plan_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/shapes.hpp
+namespace weft::detail::graphs {
+
+/// What an op would give, found by running it on the meta device. So no op has a second rule for its shapes.
+class Foreseen {
+ public:
+  [[gnu::noinline]] Foreseen(const OpTable& table, const void* op, const CallTensors& operands)
+      : operands_(operands), stand_ins_(operands.size()) {
+    for (Index k = 0; k < operands.size(); ++k) {
+      if (operands.body(k) == nullptr) continue;
+      const Ref<Body> stand_in = detached(*operands.body(k));
+      stand_in->storage = Ref(new Storage(stand_in->storage->bytes(), Device::meta()));
+      stand_ins_[k] = AnyTensor(stand_in);
+    }
+    const BelowDoorway below(table.autocasts, Device::meta());
+    modes.recorder = nullptr;
+    const Untraced unseen;
+    results_ = table.call(table, op, stand_ins_);
+  }
+
+  const Body& result(Index k) const { return body(results_[k]); }
+
+  /// Whether result k has memory of its own.
+  bool is_made(Index k) const { return results_[k].defined() && viewed_by(k) == nullptr; }
+
+  bool makes_anything() const {
+    for (Index k = 0; k < results_.size(); ++k) {
+      if (is_made(k)) return true;
+    }
+    return false;
+  }
+
+  Index first_on_storage_of(Index k) const {
+    Index first = 0;
+    while (!results_[first].defined() || result(first).storage.get() != result(k).storage.get()) ++first;
+    return first;
+  }
+
+  /// The results that are views of the operands, which need nothing to run. The others are undefined.
+  Array<AnyTensor> views() const {
+    Array<AnyTensor> tensors(results_.size());
+    for (Index k = 0; k < tensors.size(); ++k) {
+      Body* const source = results_[k].defined() ? viewed_by(k) : nullptr;
+      if (source == nullptr) continue;
+      const Ref<Body> view = view_of(*source, result(k).shape, result(k).strides, result(k).layout);
+      view->offset = result(k).offset;
+      tensors[k] = AnyTensor(view);
+    }
+    return tensors;
+  }
+
+ private:
+  struct Untraced {
+    Untraced() = default;
+    Untraced(const Untraced&) = delete;
+    Untraced& operator=(const Untraced&) = delete;
+    ~Untraced() { tracer = previous; }
+
+    Tracer* previous = std::exchange(tracer, nullptr);
+  };
+
+  Body* viewed_by(Index k) const {
+    for (Index operand = 0; operand < stand_ins_.size(); ++operand) {
+      if (stand_ins_[operand].defined() && body(stand_ins_[operand]).storage.get() == result(k).storage.get()) {
+        return operands_.body(operand);
+      }
+    }
+    return nullptr;
+  }
+
+  const CallTensors& operands_;
+  Array<AnyTensor> stand_ins_, results_;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/recording.hpp
+namespace weft::detail::graphs {
+
+/// Records one call of a compiled function, or the backward of one of its graphs.
+class Recording final : public Recorder {
+ public:
+  /// A longer graph is run in parts, so that recording takes bounded memory.
+  static constexpr int most_instructions = 4096;
+
+  Recording(Ref<History> history, bool backward) : history_(std::move(history)), backward_(backward) { start_graph(); }
+
+  ~Recording() override {
+    try {
+      graph_->run(false);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): whoever reads a result gets the error
+    }
+  }
+
+  bool defer(const OpTable& table, const void* op, const CallTensors& operands, Device device,
+             Array<AnyTensor>& outputs) override {
+    name_ = table.name;
+    differentiable_ = modes.grad_enabled;
+    fresh_ = false;
+    cut_at_bucket(operands);
+    if (table.deferral == Deferral::through_maps) return false;
+    if (table.deferral == Deferral::never) {
+      interrupt(table.name, "cannot be recorded");
+      return false;
+    }
+    if (device.is_meta()) return false;
+    if (checks_ready_indices(table, operands)) {
+      outputs = run_now(table, op, operands, device);
+      return true;
+    }
+    const Foreseen foreseen(table, op, operands);
+    outputs = foreseen.views();
+    if (foreseen.makes_anything() || table.deferral == Deferral::collective)
+      add_op(table, op, operands, device, foreseen, outputs);
+    return true;
+  }
+
+  Ref<Body> defer_map(const MapKernels& formula, const void* function, DType dtype, LayoutKind layout,
+                      HeldTensors inputs) override {
+    const Body& first = body(**inputs.begin());
+    if (!can_defer(&formula, first, inputs)) return {};
+    const Operands read(*this, inputs);
+    Instruction instruction = read.pointwise(&formula, function, name_of_map());
+    Use output{-1, dtype, dense_kind(layout), 0, first.shape, dense_strides(layout, first.shape)};
+    output.value = graph_->promise(output.bytes(), instruction.device);
+    instruction.outputs.push_back(output);
+    Ref<Body> result = output.on(graph_->storage(output.value));
+    graph_->append(std::move(instruction));
+    fresh_ = !name_.empty();
+    name_ = {};
+    return result;
+  }
+
+  bool defer_write(const MapKernels* formula, const void* function, const Body& target, HeldTensors inputs) override {
+    bool involved = is_touched(*target.storage);
+    for (const TensorBase* input : inputs) involved |= body(*input).storage->is_pending();
+    if (!involved || !modes.recording || !target.storage->owned() || !can_defer(formula, target, inputs)) {
+      before_write(formula != nullptr ? formula->name : "copy_", *target.storage);
+      return false;
+    }
+    if (!is_touched(*target.storage)) target.storage->data();
+    const Operands read(*this, inputs);
+    Instruction instruction = read.pointwise(formula, function, formula != nullptr ? formula->name : "copy");
+    instruction.outputs.push_back(Use::of(target, graph_->value_of(target.storage)));
+    instruction.writes = true;
+    instruction.note = "in place";
+    graph_->append(std::move(instruction));
+    fresh_ = false;
+    return true;
+  }
+
+  void adopt(Node& node) override {
+    if (backward_) return;
+    node.segment = segment_;
+    const std::lock_guard lock(graph_->mutex);
+    // Patterns leave alone what a jvp or a checkpoint is following, and an op that is only part of the node's.
+    const bool plain = differentiable_ && modes.forward == nullptr && modes.stash == nullptr;
+    if (std::exchange(fresh_, false) && !graph_->has_run()) graph_->tie_last_to(node, plain);
+  }
+
+  void before_write(std::string_view op, const Storage& storage) override {
+    // Borrowed memory may be that of any tensor.
+    if (is_touched(storage) || storage.borrowed()) interrupt(op, "may write to a tensor that the graph uses");
+  }
+
+  void interrupt(std::string_view op, std::string_view why) override {
+    if (is_empty()) return;
+    break_graph(op.empty() ? std::string(why) : concat({"'", op, "' ", why}));
+  }
+
+  void finish() override { end_graph(); }
+
+  /// Runs what is pending, and notes a break even if nothing is.
+  [[gnu::noinline]] void break_graph(std::string reason, bool is_cut = false) {
+    end_graph();
+    if (backward_) return;
+    const Ref<CallStack> stack(new CallStack);
+    if (history_->function->options.fullgraph && !is_cut) {
+      const std::string line = stack->user_line();
+      fail("compile", {"the graph breaks", line.empty() ? "" : " at ", line, ", as ", reason,
+                       ", expected no break under 'fullgraph'."});
+    }
+    const std::lock_guard lock(history_->mutex);
+    if (history_->breaks.size() < History::most_listed) {
+      history_->breaks.push_back({std::move(reason), stack, history_->graphs});
+    }
+  }
+
+  void note_inlined(const std::string& name) const {
+    const std::lock_guard lock(history_->mutex);
+    if (!history_->inlined.contains(name)) history_->inlined.push_back(name);
+  }
+
+ private:
+  class OwnSegment final : public Segment {
+   public:
+    explicit OwnSegment(Ref<History> history) : history_(std::move(history)) {}
+    Ref<Recorder> record_backward() override { return Ref<Recorder>(new Recording(history_, true)); }
+
+   private:
+    Ref<History> history_;
+  };
+
+  /// An instruction's inputs, made fit to be read later. It holds the lock of a graph that has not run.
+  class Operands {
+   public:
+    Operands(Recording& recording, HeldTensors tensors) : recording_(recording) {
+      recording.make_room();
+      for (const TensorBase* tensor : tensors) {
+        bodies_.push_back(tensor->defined() ? recording.settled(body(*tensor)) : Ref<Body>());
+      }
+      lock_ = recording.lock_open_graph();
+    }
+
+    Instruction instruction(std::string_view name, Device device) const {
+      Instruction result;
+      result.name = name;
+      result.device = device;
+      result.inputs.reserve(bodies_.size());
+      for (const Ref<Body>& tensor : bodies_) {
+        result.inputs.push_back(tensor ? Use::of(*tensor, recording_.value_for(tensor->storage)) : Use());
+      }
+      return result;
+    }
+
+    Instruction pointwise(const MapKernels* formula, const void* function, std::string_view name) const {
+      Instruction result = instruction(name, device_of(*bodies_[0]));
+      result.formula = formula;
+      if (formula != nullptr) result.attributes = Ref(new Attributes(formula->attributes, function));
+      return result;
+    }
+
+   private:
+    Recording& recording_;
+    List<Ref<Body>> bodies_;
+    std::unique_lock<std::recursive_mutex> lock_;
+  };
+
+  void start_graph() {
+    graph_ = Ref(new PendingGraph(*this, history_->function->plans, history_->function->known));
+    if (!backward_) segment_ = Ref<Segment>(new OwnSegment(history_));
+    has_bucket_ = fresh_ = false;
+  }
+
+  [[gnu::noinline]] void end_graph() {
+    const Ref<PendingGraph> ended = graph_;
+    start_graph();
+    ended->run(!backward_);
+    const std::lock_guard lock(history_->mutex);
+    if (!ended->plan()) return;
+    history_->graphs += backward_ ? 0 : 1;
+    List<Ref<Plan>>& listed = backward_ ? history_->backward : history_->forward;
+    if (listed.size() < History::most_listed) listed.push_back(ended->plan());
+  }
+
+  bool is_empty() const {
+    const std::lock_guard lock(graph_->mutex);
+    return graph_->size() == 0;
+  }
+
+  bool is_touched(const Storage& storage) const {
+    const std::lock_guard lock(graph_->mutex);
+    return graph_->touches(storage);
+  }
+
+  void make_room() {
+    const bool full = [&] {
+      const std::lock_guard lock(graph_->mutex);
+      return graph_->size() >= most_instructions;
+    }();
+    if (full) break_graph(concat({"the graph has reached ", most_instructions, " ops"}), true);
+  }
+
+  /// Another thread may have run the graph, by reading one of its tensors.
+  std::unique_lock<std::recursive_mutex> lock_open_graph() {
+    for (;; end_graph()) {
+      std::unique_lock lock(graph_->mutex);
+      if (!graph_->has_run()) return lock;
+    }
+  }
+
+  /// `tensor` in memory that will still hold its elements when the graph runs, and that no other graph has yet to fill.
+  Ref<Body> settled(Body& tensor) const {
+    if (tensor.storage->borrowed()) return duplicate(tensor);
+    if (tensor.storage->is_pending()) {
+      const Ref<Producer> producer = tensor.storage->producer();
+      if (producer && producer.get() != graph_.get() && !producer->is_recipe()) tensor.storage->data();
+    }
+    return Ref<Body>::share(&tensor);
+  }
+
+  /// A storage that has a recipe is made again in this graph.
+  int value_for(const Ref<Storage>& storage) {
+    const Ref<Producer> producer = storage->is_pending() ? storage->producer() : Ref<Producer>();
+    if (!producer || !producer->is_recipe()) return graph_->value_of(storage);
+    const auto& recipe = static_cast<const Recipe&>(*producer);
+    Instruction again = recipe.instruction();
+    for (Use& input : again.inputs) {
+      if (input) input.value = value_for(recipe.ingredient(input));
+    }
+    for (Use& output : again.outputs) {
+      if (output) output.value = graph_->promise(recipe.bytes(output), again.device);
+    }
+    const int value = again.outputs[0].value;
+    again.note = "recomputed";
+    graph_->append(std::move(again));
+    return value;
+  }
+
+  /// Whatever is wrong with a map's operands is left for the direct way to report.
+  static bool can_defer(const MapKernels* formula, const Body& like, HeldTensors inputs) {
+    if (is_meta(like) || (formula != nullptr && is_on_gpu(like) && formula->trace == nullptr)) return false;
+    for (const TensorBase* input : inputs) {
+      const Body& tensor = body(*input);
+      if (tensor.wrapped || device_of(tensor) != device_of(like) || tensor.shape != like.shape) return false;
+    }
+    return true;
+  }
+
+  std::string_view name_of_map() const {
+    return !name_.empty() ? name_ : !modes.backward_of.empty() ? modes.backward_of : "map";
+  }
+
+  /// Such an op runs at once, so that it throws for a bad index where it would without the compiler.
+  static bool checks_ready_indices(const OpTable& table, const CallTensors& operands) {
+    bool has_indices = false;
+    for (const TensorBase* operand : operands.list()) {
+      if (!operand->defined()) continue;
+      if (body(*operand).storage->is_pending()) return false;
+      has_indices |= operand->dtype() == DType::i64;
+    }
+    return has_indices && table.deferral != Deferral::collective;
+  }
+
+  static Array<AnyTensor> run_now(const OpTable& table, const void* op, const CallTensors& operands, Device device) {
+    const Array<AnyTensor> tensors(operands.size());
+    for (Index k = 0; k < tensors.size(); ++k) tensors[k] = operands[k];
+    const TracedSpan span(Activity::op, table.name, device);
+    const BelowDoorway below(table.autocasts, device);
+    modes.recorder = nullptr;
+    return table.call(table, op, tensors);
+  }
+
+  void add_op(const OpTable& table, const void* op, const CallTensors& operands, Device device,
+              const Foreseen& foreseen, const Array<AnyTensor>& outputs) {
+    const Operands read(*this, operands.list());
+    Instruction instruction = read.instruction(table.name, device);
+    if (table.deferral != Deferral::as_copy) {
+      instruction.op = &table;
+      instruction.attributes = Ref(new Attributes(table.attributes, op));
+      instruction.autocast = table.autocasts ? modes.autocast : nullptr;
+    }
+    instruction.outputs = List<Use>(static_cast<std::size_t>(outputs.size()));
+    for (Index k = 0; k < outputs.size(); ++k) {
+      if (!foreseen.is_made(k)) continue;
+      const Index first = foreseen.first_on_storage_of(k);
+      const Body& shaped = foreseen.result(k);
+      const int value =
+          first < k ? instruction.outputs[first].value : graph_->promise(shaped.storage->bytes(), instruction.device);
+      instruction.outputs[k] = Use::of(shaped, value);
+      outputs[k] = AnyTensor(instruction.outputs[k].on(graph_->storage(value)));
+    }
+    graph_->append(std::move(instruction));
+    fresh_ = true;
+    name_ = {};
+  }
+
+  void cut_at_bucket(const CallTensors& operands) {
+    const auto* const ddp = dist::active_ddp();
+    if (ddp == nullptr || backward_ || !modes.grad_enabled || !history_->function->options.cut_at_buckets) return;
+    if (std::exchange(ddp_, ddp) != ddp) buckets_ = {};
+    bool is_new = false;
+    for (const TensorBase* operand : operands.list()) {
+      const Index bucket = operand->defined() && operand->requires_grad() ? ddp->bucket_of(*operand) : -1;
+      if (bucket < 0 || buckets_.contains(bucket)) continue;
+      buckets_.push_back(bucket);
+      is_new = true;
+    }
+    if (is_new && has_bucket_ && !is_empty()) break_graph("a DDP bucket ends", true);
+    has_bucket_ |= is_new;
+  }
+
+  Ref<History> history_;
+  bool backward_;
+  Ref<PendingGraph> graph_;
+  Ref<Segment> segment_;
+  /// The op that is passing the doorway, and whether it has added the graph's last instruction.
+  std::string_view name_;
+  bool fresh_ = false;
+  /// False for an op that another op's forward calls.
+  bool differentiable_ = false;
+  /// The buckets that this call has reached, and whether the graph has reached one first.
+  const void* ddp_ = nullptr;
+  List<Index> buckets_;
+  bool has_bucket_ = false;
+};
+
+}  // namespace weft::detail::graphs
+
+// ---- weft/compile/report.hpp
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+// ---- weft/compile/report.hpp
+namespace weft {
+
+struct GraphBreak {
+  std::string reason;
+  /// "model.cpp:42". It is empty unless the program was built with -g1 or -g, and addr2line is installed.
+  std::string where;
+};
+
+/// What a compiled function did in its last call. Print it to see each graph, and what was fused.
+class CompileReport {
+ public:
+  /// How many graphs ran.
+  Index graphs = 0;
+  std::vector<GraphBreak> breaks;
+  /// How many graphs have run so far in the backward of that call.
+  Index backward_graphs = 0;
+  /// Over all calls and their backwards, and how many of those plans are still kept.
+  Index plans_built = 0, plans_cached = 0;
+
+  CompileReport() = default;
+
+  explicit CompileReport(const detail::graphs::History& history) {
+    const std::lock_guard lock(history.mutex);
+    graphs = history.graphs;
+    backward_graphs = static_cast<Index>(history.backward.size());
+    plans_built = history.function->plans.built();
+    plans_cached = history.function->plans.size();
+    forward_ = history.forward;
+    backward_ = history.backward;
+    inlined_ = history.inlined;
+    for (const auto& [reason, stack, graphs_before] : history.breaks) {
+      breaks.push_back({reason, stack->user_line()});
+      graphs_before_.push_back(graphs_before);
+    }
+  }
+
+  /// One of the graphs in Graphviz's language. Ops that run as one share a box.
+  std::string graphviz(Index graph = 0) const {
+    if (graph < 0 || graph >= static_cast<Index>(forward_.size())) {
+      detail::fail("graphviz", {"'graph' is ", graph, ", expected one of the last call's ", forward_.size(), "."});
+    }
+    const Plan& plan = *forward_[graph];
+    std::string text = "digraph {\n";
+    detail::List<Index> maker(plan.values.size());
+    for (Index& at : maker) at = -1;
+    for (Index at = 0; at < static_cast<Index>(plan.listing.size()); ++at) {
+      const detail::graphs::Listed& line = plan.listing[at];
+      if (line.step < 0) continue;
+      const std::string node = detail::concat({"op", at, " [label=\"", quoted(line.name), "\\n", line.shape, "\"];"});
+      text += is_fused(plan, line) ? detail::concat({"  subgraph cluster_", line.step, " { ", node, " }\n"})
+                                   : detail::concat({"  ", node, "\n"});
+      for (const int input : line.inputs) {
+        if (input < 0) continue;
+        if (maker[input] < 0) text += detail::concat({"  input", input, " [shape=box];\n"});
+        text += maker[input] < 0 ? detail::concat({"  input", input, " -> op", at, ";\n"})
+                                 : detail::concat({"  op", maker[input], " -> op", at, ";\n"});
+      }
+      for (const int output : line.outputs) {
+        if (output >= 0) maker[output] = at;
+      }
+    }
+    return text + "}\n";
+  }
+
+  friend std::string to_string(const CompileReport& report) { return report.text(); }
+
+  template <class Char, class Traits>
+  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out,
+                                                      const CompileReport& report) {
+    return out << report.text();
+  }
+
+ private:
+  using Plan = detail::graphs::Plan;
+
+  static bool is_fused(const Plan& plan, const detail::graphs::Listed& line) {
+    return plan.steps[line.step].product >= 0 || plan.steps[line.step].members.size() > 1;
+  }
+
+  static std::string quoted(std::string_view name) {
+    std::string text;
+    for (const char letter : name) (text += letter == '"' || letter == '\\' ? "\\" : "") += letter;
+    return text;
+  }
+
+  static std::string values(const detail::List<int>& numbers) {
+    std::string text;
+    for (const int number : numbers) {
+      if (number >= 0) text += detail::concat({text.empty() ? "%" : ", %", number});
+    }
+    return text;
+  }
+
+  static std::string text_of(const Plan& plan, const detail::graphs::Listed& line, std::string_view indent) {
+    const bool recomputed = line.outputs[0] >= 0 && plan.values[line.outputs[0]].recomputed;
+    return detail::concat({indent, values(line.outputs), " = ", line.name, "(", values(line.inputs), ") ", line.dtype,
+                           line.shape, line.note.empty() ? "" : "; ", line.note,
+                           recomputed ? "; backward makes it again" : "", "\n"});
+  }
+
+  static std::string text_of(const Plan& plan) {
+    std::string text, dropped;
+    for (const detail::graphs::Step& step : plan.steps) {
+      const bool fused = is_fused(plan, plan.listing[step.members[0]]);
+      if (fused) text += "  fused:\n";
+      if (step.product >= 0) text += text_of(plan, plan.listing[step.product], "    ");
+      for (const int member : step.members) text += text_of(plan, plan.listing[member], fused ? "    " : "  ");
+    }
+    for (const detail::graphs::Listed& line : plan.listing) {
+      if (line.step < 0) dropped += text_of(plan, line, "    ");
+    }
+    return dropped.empty() ? text : text + "  dropped:\n" + dropped;
+  }
+
+  std::string text() const {
+    std::string text =
+        detail::concat({"graphs: ", graphs, ", breaks: ", breaks.size(), ", plans built: ", plans_built, "\n"});
+    for (const std::string& name : inlined_) text += detail::concat({"allowed in the graph: ", name, "\n"});
+    std::size_t next = 0;
+    for (std::size_t graph = 0; graph <= forward_.size(); ++graph) {
+      const auto is_due = [&] { return graph == forward_.size() || graphs_before_[next] <= static_cast<Index>(graph); };
+      for (; next < breaks.size() && next < graphs_before_.size() && is_due(); ++next) {
+        const GraphBreak& cut = breaks[next];
+        text += detail::concat({"break", cut.where.empty() ? "" : " at ", cut.where, ": ", cut.reason, "\n"});
+      }
+      if (graph < forward_.size()) text += detail::concat({"graph ", graph, "\n", text_of(*forward_[graph])});
+    }
+    for (std::size_t graph = 0; graph < backward_.size(); ++graph) {
+      text += detail::concat({"backward graph ", graph, "\n", text_of(*backward_[graph])});
+    }
+    return text;
+  }
+
+  detail::List<detail::Ref<Plan>> forward_, backward_;
+  detail::List<Index> graphs_before_;
+  detail::List<std::string> inlined_;
+};
+
+}  // namespace weft
+
+// ---- weft/compile/compile.hpp
+namespace weft {
+namespace detail::graphs {
+
+/// The history of a compiled function's last call. Copies of the function share it.
+class LastCall : public Counted {
+ public:
+  LastCall(const CompileOptions& options, const KnownOps& known)
+      : history_(new History(Ref(new Function(options, known)))) {}
+
+  Ref<History> start() {
+    const std::lock_guard lock(mutex_);
+    return history_ = Ref(new History(history_->function));
+  }
+
+  Ref<History> get() const {
+    const std::lock_guard lock(mutex_);
+    return history_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  Ref<History> history_;
+};
+
+/// Records the thread's ops until the end of the scope. Inside another compiled function, that one goes on recording.
+class RecordingScope {
+ public:
+  [[gnu::noinline]] explicit RecordingScope(LastCall& last) : outer_(modes.recorder), was_recording_(modes.recording) {
+    Ref<History> history = last.start();
+    if (was_recording_) return;
+    if (outer_ != nullptr) outer_->finish();
+    own_ = Ref(new Recording(std::move(history), false));
+    modes.recorder = own_.get();
+    modes.recording = true;
+  }
+  RecordingScope(const RecordingScope&) = delete;
+  RecordingScope& operator=(const RecordingScope&) = delete;
+  ~RecordingScope() {
+    modes.recorder = outer_;
+    modes.recording = was_recording_;
+  }
+
+  void finish() const {
+    if (own_) own_->finish();
+  }
+
+ private:
+  Recorder* outer_;
+  bool was_recording_;
+  Ref<Recording> own_;
+};
+
+/// `f()`, and then `finish()` once the call's temporaries are gone, whether it returns or throws.
+template <class F, class Finish>
+decltype(auto) call_then(const F& f, const Finish& finish) {
+  try {
+    if constexpr (std::is_void_v<decltype(f())>) {
+      f();
+      finish();
+    } else {
+      decltype(auto) result = f();
+      finish();
+      if constexpr (std::is_rvalue_reference_v<decltype(f())>) {
+        return std::move(result);
+      } else {
+        return result;
+      }
+    }
+  } catch (...) {
+    finish();  // an op that fails here was called first, so its error wins
+    throw;
+  }
+}
+
+/// Ops run as they are called until the end of the scope.
+class Unrecorded {
+ public:
+  [[gnu::noinline]] explicit Unrecorded(const std::string& name) : was_recording_(modes.recording) {
+    if (!was_recording_) return;
+    static_cast<Recording*>(modes.recorder)->break_graph(concat({"'", name, "' is not allowed in a graph"}));
+    modes.recording = false;
+  }
+  Unrecorded(const Unrecorded&) = delete;
+  Unrecorded& operator=(const Unrecorded&) = delete;
+  ~Unrecorded() { modes.recording = was_recording_; }
+
+ private:
+  bool was_recording_;
+};
+
+}  // namespace detail::graphs
+
+/// What compile() gives. F is a reference if the function is not its own.
+template <class F>
+class Compiled {
+ public:
+  Compiled(F&& f, const CompileOptions& options)
+      : f_(std::forward<F>(f)), last_(new detail::graphs::LastCall(options, detail::graphs::known_ops<F>())) {}
+
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) {
+    return call(f_, std::forward<Arguments>(arguments)...);
+  }
+  template <class... Arguments>
+  decltype(auto) operator()(Arguments&&... arguments) const {
+    return call(f_, std::forward<Arguments>(arguments)...);
+  }
+
+  CompileReport report() const { return CompileReport(*last_->get()); }
+
+  /// The function or module that is called.
+  std::remove_reference_t<F>& function() { return f_; }
+  const std::remove_reference_t<F>& function() const { return f_; }
+
+ private:
+  template <class G, class... Arguments>
+  decltype(auto) call(G& f, Arguments&&... arguments) const {
+    const detail::graphs::RecordingScope scope(*last_);
+    return detail::graphs::call_then([&]() -> decltype(auto) { return f(std::forward<Arguments>(arguments)...); },
+                                     [&] { scope.finish(); });
+  }
+
+  F f_;
+  detail::Ref<detail::graphs::LastCall> last_;
+};
+
+/// A function that gives what `f` gives, for any arguments and results, by recording its ops and running them fused.
+/// `f` is called every time, so it reads its captures afresh and may branch as it likes. It is copied or moved, but a
+/// named one that cannot be copied, such as a module, is referred to.
+template <class F>
+auto compile(F&& f, const CompileOptions& options = {}) {
+  using Kept = detail::Kept<F>;
+  if constexpr (std::is_reference_v<Kept>) {
+    return Compiled<Kept>(f, options);
+  } else {
+    return Compiled<Kept>(Kept(std::forward<F>(f)), options);
+  }
+}
+
+/// `f`, whose ops join the graph of a compiled caller, under a name for the report. Any function's ops do; this also
+/// says so in the program.
+template <class F>
+auto allow_in_graph(std::string name, F&& f) {
+  return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
+             Arguments&&... arguments) -> decltype(auto) {
+    if (detail::modes.recording) static_cast<detail::graphs::Recording*>(detail::modes.recorder)->note_inlined(name);
+    return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
+  };
+}
+
+/// `f`, which a compiled caller runs outside its graphs: what is pending runs first, and its own ops run at once.
+template <class F>
+auto disallow_in_graph(std::string name, F&& f) {
+  return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
+             Arguments&&... arguments) -> decltype(auto) {
+    const detail::graphs::Unrecorded scope(name);
+    return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
+  };
+}
+
+}  // namespace weft
+
+// ---- weft/compile/profiler.hpp
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// ---- weft/compile/profiler/formats.hpp
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+// ---- weft/compile/profiler/event_log.hpp
+#include <cstddef>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+// ---- weft/compile/profiler/event_log.hpp
+namespace weft {
+
+/// What all the calls of an op, or of a scope, took in one direction.
+struct Cost {
+  Index calls = 0;
+  double seconds = 0;
+  /// The tensor memory that they allocated. For a collective, what it was given to send.
+  std::size_t bytes = 0;
+};
+
+struct ProfileRow {
+  std::string name;
+  Cost forward, backward;
+};
+
+namespace detail {
+
+/// What a Profiler collects.
+class EventLog final : public Tracer {
+ public:
+  /// Later events count in the totals, but are left out of the trace.
+  static constexpr std::size_t most_events = 1'000'000;
+
+  struct Event {
+    std::string name;
+    Activity activity;
+    double start, end;
+    std::size_t bytes;
+  };
+
+  struct Copies {
+    Ref<CallStack> stack;
+    std::string op;
+    Index count;
+    std::size_t bytes;
+  };
+
+  void begin(Activity activity, std::string_view name) override {
+    if (activity == Activity::backward_pass) ++backward_passes_;
+    open_.push_back({{std::string(name), activity, steady_seconds(), 0, allocated_}, 0, 0});
+  }
+
+  void end(Device device) noexcept override {
+    Open span = std::move(open_.back());
+    open_.pop_back();
+    if (span.event.activity == Activity::backward_pass) --backward_passes_;
+    try {
+      if (device.is_cuda()) gpu::table<gpu::Runtime>().wait(device);
+      span.event.end = steady_seconds();
+      span.event.bytes = allocated_ - span.event.bytes;
+      const std::lock_guard lock(mutex);
+      if (stopped) return;
+      count(span);
+      keep(std::move(span.event));
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a profile that lacks an event is better than an abort
+    }
+  }
+
+  void allocated(std::size_t bytes) override { allocated_ += bytes; }
+
+  void copied_layout(std::size_t bytes) override {
+    const Ref<CallStack> stack(new CallStack);
+    const Open* const op = enclosing_op();
+    const std::string name = op == nullptr                              ? "to_layout"
+                             : op->event.activity == Activity::backward ? op->event.name + " backward"
+                                                                        : op->event.name;
+    const std::lock_guard lock(mutex);
+    Copies* found = copies.begin();
+    while (found != copies.end() && (found->op != name || !found->stack->same_as(*stack))) ++found;
+    if (found == copies.end()) found = &copies.push_back({stack, name, 0, 0});
+    ++found->count;
+    found->bytes += bytes;
+  }
+
+  void communicated(std::string_view name, double start, double end, std::size_t bytes) noexcept override {
+    try {
+      const std::lock_guard lock(mutex);
+      if (stopped) return;
+      add(row(collectives, name).forward, end - start, bytes);
+      keep({std::string(name), Activity::communication, start, end, bytes});
+    } catch (...) {  // NOLINT(bugprone-empty-catch): as above
+    }
+  }
+
+  /// Guards what follows.
+  std::mutex mutex;
+  const double start = steady_seconds();
+  bool stopped = false;
+  List<ProfileRow> ops, scopes, collectives;
+  List<Copies> copies;
+  List<Event> events;
+
+ private:
+  struct Open {
+    /// Until it ends, its `bytes` are those allocated before it.
+    Event event;
+    /// What belongs to the compiled steps that it made run.
+    double others_seconds;
+    std::size_t others_bytes;
+  };
+
+  static ProfileRow& row(List<ProfileRow>& rows, std::string_view name) {
+    for (ProfileRow& known : rows) {
+      if (known.name == name) return known;
+    }
+    return rows.push_back({std::string(name), {}, {}});
+  }
+
+  static void add(Cost& cost, double seconds, std::size_t bytes) {
+    ++cost.calls;
+    cost.seconds += seconds;
+    cost.bytes += bytes;
+  }
+
+  /// The innermost open span that has a row among the ops. The ops that it calls are part of it.
+  Open* enclosing_op() {
+    Open* found = nullptr;
+    for (Open& span : open_) {
+      const Activity activity = span.event.activity;
+      if (activity == Activity::step || activity == Activity::backward ||
+          (activity == Activity::op && found == nullptr)) {
+        found = &span;
+      }
+    }
+    return found;
+  }
+
+  void count(const Open& span) {
+    const Event& event = span.event;
+    const double seconds = event.end - event.start;
+    if (event.activity == Activity::scope || event.activity == Activity::backward_pass) {
+      ProfileRow& scope = row(scopes, event.name);
+      const bool backward = backward_passes_ > 0 || event.activity == Activity::backward_pass;
+      return add(backward ? scope.backward : scope.forward, seconds, event.bytes);
+    }
+    Open* const outer = enclosing_op();
+    if (outer != nullptr && event.activity == Activity::op) return;
+    ProfileRow& op = row(ops, event.name);
+    add(backward_passes_ > 0 ? op.backward : op.forward, seconds - span.others_seconds,
+        event.bytes - span.others_bytes);
+    if (outer == nullptr) return;
+    outer->others_seconds += seconds;
+    outer->others_bytes += event.bytes;
+  }
+
+  void keep(Event event) {
+    if (events.size() < most_events) events.push_back(std::move(event));
+  }
+
+  List<Open> open_;
+  std::size_t allocated_ = 0;
+  int backward_passes_ = 0;
+};
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/compile/profiler/formats.hpp
+// A profile as text: a table to read, and a trace for chrome://tracing or Perfetto.
+namespace weft::detail {
+
+inline std::string fixed(double value, int width, int decimals) {
+  char text[48];
+  std::snprintf(text, sizeof text, "%*.*f", width, decimals, value);
+  return text;
+}
+
+inline std::string mebibytes(std::size_t bytes) { return fixed(static_cast<double>(bytes) / (1 << 20), 10, 2); }
+
+inline std::string columns(const Cost& cost) {
+  if (cost.calls == 0) return std::string(28, ' ');
+  return fixed(static_cast<double>(cost.calls), 8, 0) + fixed(cost.seconds * 1e3, 10, 2) + mebibytes(cost.bytes);
+}
+
+/// Names come last, as they can be of any length.
+template <class Rows>
+std::string table_of(std::string_view heading, const Rows& rows) {
+  if (rows.empty()) return {};
+  std::string text = concat({"   calls        ms       MiB   calls        ms       MiB  ", heading, "\n"});
+  for (const ProfileRow& row : rows)
+    text += concat({columns(row.forward), columns(row.backward), "  ", row.name, "\n"});
+  return text;
+}
+
+/// JSON has to be UTF-8, and a name need not be.
+inline std::string as_utf8(std::string name) {
+  if (is_utf8(name)) return name;
+  for (char& letter : name) letter = static_cast<unsigned char>(letter) < 0x80 ? letter : '?';
+  return name;
+}
+
+[[gnu::cold]] inline std::string chrome_trace_of(const EventLog& log) {
+  constexpr std::string_view categories[] = {"scope", "op", "backward_pass", "backward", "compiled", "communication"};
+  std::string text = R"({"traceEvents":[
+{"name":"thread_name","ph":"M","pid":0,"tid":0,"args":{"name":"compute"}},
+{"name":"thread_name","ph":"M","pid":0,"tid":1,"args":{"name":"communication"}})";
+  // Whole numbers and a point, as the locale may have another decimal sign.
+  const auto microseconds = [](double seconds) {
+    const auto nanoseconds = static_cast<Index>(seconds * 1e9);
+    return concat({nanoseconds / 1000, ".", concat({1000 + nanoseconds % 1000}).substr(1)});
+  };
+  for (const EventLog::Event& event : log.events) {
+    text +=
+        concat({",\n{\"name\":", json_string(as_utf8(event.name)), R"(,"cat":")",
+                categories[static_cast<int>(event.activity)], R"(","ph":"X","pid":0,"tid":)",
+                event.activity == Activity::communication ? 1 : 0, R"(,"ts":)", microseconds(event.start - log.start),
+                R"(,"dur":)", microseconds(event.end - event.start), R"(,"args":{"bytes":)", event.bytes, "}}"});
+  }
+  return text + "\n]}\n";
+}
+
+}  // namespace weft::detail
+
+// ---- weft/compile/profiler.hpp
+namespace weft {
+
+/// Copies that did nothing but change a layout, from one line of the program.
+struct LayoutCopies {
+  std::string op;
+  /// "model.cpp:42". It is empty unless the program was built with -g1 or -g, and addr2line is installed.
+  std::string where;
+  Index count = 0;
+  std::size_t bytes = 0;
+};
+
+/// `ProfileScope scope("encoder");` names what the thread does until the end of the scope, if it is being profiled.
+class ProfileScope {
+ public:
+  [[nodiscard]] explicit ProfileScope(std::string_view name) : span_(detail::Activity::scope, name) {}
+
+ private:
+  detail::TracedSpan span_;
+};
+
+namespace detail {
+
+/// It is a template only so that other programs need not compile it.
+template <class Rows, class Copies>
+class BasicProfiler {
+ public:
+  [[nodiscard]] BasicProfiler() : log_(new EventLog) {
+    if (tracer != nullptr) fail("Profiler", {"this thread is being profiled already.\nstop() that one first."});
+    tracer = log_.get();
+  }
+  BasicProfiler(const BasicProfiler&) = delete;
+  BasicProfiler& operator=(const BasicProfiler&) = delete;
+  ~BasicProfiler() { stop(); }
+
+  /// Call it on the thread that is being profiled.
+  void stop() {
+    if (tracer == log_.get()) tracer = nullptr;
+    const std::lock_guard lock(log_->mutex);
+    log_->stopped = true;
+  }
+
+  /// The slowest first. An op's time includes the ops that it calls, which have no rows of their own.
+  Rows ops() const { return sorted(log_->ops); }
+  Rows scopes() const { return sorted(log_->scopes); }
+  Rows collectives() const { return sorted(log_->collectives); }
+
+  Copies layout_copies() const {
+    const std::lock_guard lock(log_->mutex);
+    Copies result;
+    for (const auto& [stack, op, count, bytes] : log_->copies) {
+      const std::string where = stack->user_line();
+      auto same = result.begin();
+      while (same != result.end() && (same->op != op || same->where != where)) ++same;
+      LayoutCopies& row = same != result.end() ? *same : result.emplace_back(LayoutCopies{op, where});
+      row.count += count;
+      row.bytes += bytes;
+    }
+    return result;
+  }
+
+  std::string table() const {
+    std::string text = "------------ forward ------- ----------- backward ------\n" + table_of("op", ops()) +
+                       table_of("scope", scopes()) + table_of("collective", collectives());
+    for (const LayoutCopies& row : layout_copies()) {
+      text += concat({fixed(static_cast<double>(row.count), 8, 0), " layout copies,", mebibytes(row.bytes), " MiB, by ",
+                      row.op, row.where.empty() ? "" : " at ", row.where, "\n"});
+    }
+    return text;
+  }
+
+  /// JSON for chrome://tracing or Perfetto, with one lane for this thread and one for communication.
+  std::string chrome_trace() const {
+    const std::lock_guard lock(log_->mutex);
+    return chrome_trace_of(*log_);
+  }
+
+  void save_chrome_trace(const FileName& path) const {
+    const std::string text = chrome_trace();
+    ReplacementFile file("save_chrome_trace", path);
+    file.write(text.data(), static_cast<Index>(text.size()));
+    file.commit();
+  }
+
+ private:
+  Rows sorted(const List<ProfileRow>& given) const {
+    const std::lock_guard lock(log_->mutex);
+    Rows rows(given.begin(), given.end());
+    std::stable_sort(rows.begin(), rows.end(), [](const ProfileRow& a, const ProfileRow& b) {
+      return a.forward.seconds + a.backward.seconds > b.forward.seconds + b.backward.seconds;
+    });
+    return rows;
+  }
+
+  Ref<EventLog> log_;
+};
+
+}  // namespace detail
+
+/// `Profiler profiler;` times this thread's ops, and the collectives that it starts, until stop() or the end of the
+/// scope.
+using Profiler = detail::BasicProfiler<std::vector<ProfileRow>, std::vector<LayoutCopies>>;
 
 }  // namespace weft
