@@ -32,7 +32,7 @@ struct TensorDescriptor {
   int rank;
   AxisInts sizes, strides;
 
-  auto operator<=>(const TensorDescriptor&) const = default;
+  auto operator<=>(const TensorDescriptor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// A filter has no strides: it is dense in its format. Sizes are (K, C / groups, spatial...) in both.
@@ -42,7 +42,7 @@ struct FilterDescriptor {
   int rank;
   AxisInts sizes;
 
-  auto operator<=>(const FilterDescriptor&) const = default;
+  auto operator<=>(const FilterDescriptor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 inline AxisInts as_ints(const Shape& values) {
@@ -70,7 +70,7 @@ struct ConvDescriptor {
   DType compute;
   ConvMath math;
 
-  auto operator<=>(const ConvDescriptor&) const = default;
+  auto operator<=>(const ConvDescriptor&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ConvMemory {

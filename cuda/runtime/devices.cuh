@@ -88,9 +88,12 @@ T& per_thread(Device device) {
     ~Leaver() {
       for (int index = 0; index <= Device::max_index; ++index) {
         if (held[index] == nullptr) continue;
-        Spares<T>& spares = per_device<Spares<T>>(Device::cuda(index));
-        const std::lock_guard lock(spares.mutex);
-        spares.idle.push_back(std::exchange(held[index], nullptr));
+        try {
+          Spares<T>& spares = per_device<Spares<T>>(Device::cuda(index));
+          const std::lock_guard lock(spares.mutex);
+          spares.idle.push_back(std::exchange(held[index], nullptr));
+        } catch (...) {  // NOLINT(bugprone-empty-catch): the next thread makes its own
+        }
       }
     }
   } leaver;

@@ -183,7 +183,7 @@ TEST_CASE("memory that the caller owns is read when the op is called") {
   const auto fast = compile(
       [] {
         std::vector<double> buffer{1, 2};
-        const X doubled = from_blob(buffer.data(), {2}) * 2;
+        X doubled = from_blob(buffer.data(), {2}) * 2;
         buffer = {7, 7};
         return doubled;
       },
@@ -236,6 +236,7 @@ TEST_CASE("another thread can read a pending tensor, and threads can share a com
   });
   std::vector<double> results(4);
   std::vector<std::thread> threads;
+  threads.reserve(results.size());
   for (int k = 0; k < 4; ++k) threads.emplace_back([&, k] { results[k] = fast(full<double>({1}, k)).item(); });
   for (std::thread& thread : threads) thread.join();
   CHECK(results == Values{0, 4, 8, 12});

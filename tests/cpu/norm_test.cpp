@@ -16,6 +16,7 @@ namespace weft::norm_kernel_test {
 using namespace detail::kernels::norms;
 using detail::Moments;
 using detail::NormSizes;
+using detail::RowNorm;
 using Values = std::vector<double>;
 
 constexpr double eps = 1e-5;
