@@ -1,5 +1,6 @@
 """One AdamW training step of the example's U-Net, on a batch of 32 images of 28 x 28, in f32 and in bf16."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 
@@ -23,6 +24,10 @@ def run(bench: Bench) -> Iterator[Figure]:
 
     timers = [partial(median_ms, peer.step, REPEATS) for peer in peers]
     yield bench.race("unet/f32", "ms", partial(weft.median_ms, "f32", REPEATS), timers)
+
+    if bench.device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        print("Leaving out unet/bf16: on this CPU, PyTorch takes many seconds for each step", file=sys.stderr)
+        return
 
     # Gradients are held to the f32 ones, since PyTorch's own bf16 gradients stray from those by 20% and more.
     rounded = weft.results("bf16")
