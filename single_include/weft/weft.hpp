@@ -589,8 +589,8 @@ class CallStack : public Counted {
     Dl_info symbol;
     link_map* object = nullptr;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
-    const int found =
-        dladdr1(reinterpret_cast<void*>(address), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    const void* const code = reinterpret_cast<void*>(address);
+    const int found = dladdr1(code, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
     return found != 0 ? object : nullptr;
   }
 
