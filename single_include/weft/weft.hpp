@@ -411,6 +411,11 @@ class Piece {
 template <class...>
 inline constexpr bool never = false;
 
+/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
+/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
+template <class X>
+using Once = std::conditional_t<never<X>, X, void>;
+
 }  // namespace detail
 }  // namespace weft
 
@@ -37668,6 +37673,7 @@ class Chain {
     for (const Sum& sum : sums_) finish_sum(sum, tiling);
   }
 
+  template <class Lazy>
   class AsEpilogue;
 
  private:
@@ -37839,6 +37845,7 @@ class Chain {
 };
 
 /// Runs a chain without sums on the blocks of `product`, which is dense, as its kernel finishes them.
+template <class Lazy>
 class Chain::AsEpilogue final : public Epilogue {
  public:
   AsEpilogue(Chain& chain, const StridedData& product) : chain_(chain), tiling_(chain.prepare(product)) {}
@@ -38344,6 +38351,7 @@ class Running : BelowDoorway {
 namespace weft::detail::graphs {
 
 /// Runs a step's members as one chain: by itself, or as the epilogue of the step's product.
+template <class Lazy>
 class FusedStep final : EpilogueSource {
  public:
   FusedStep(const Graph& graph, const Plan& plan, const Step& step, const KnownOps& known, const Memory& memory)
@@ -38476,7 +38484,7 @@ class FusedStep final : EpilogueSource {
   const KnownOps& known_;
   const Memory& memory_;
   kernels::Chain chain_;
-  std::optional<kernels::Chain::AsEpilogue> epilogue_;
+  std::optional<kernels::Chain::AsEpilogue<Lazy>> epilogue_;
   List<Known> known_slots_;
   List<Strides> sum_strides_;
   bool reused_product_ = false;
@@ -38492,6 +38500,7 @@ namespace weft::detail::graphs {
 
 /// How to make a saved tensor again, kept in place of its elements. A recorded backward copies the instruction into its
 /// own graph, where it fuses with its readers. Anything else that reads the tensor runs it.
+template <class Lazy>
 class Recipe final : public Producer {
  public:
   /// For the first output of `maker`.
@@ -38545,6 +38554,7 @@ namespace weft::detail::graphs {
 
 /// One run of a graph by its plan. It works on memory of its own, and hands that to the pending storages that are
 /// wanted, so that a temporary is freed, and its memory used again, right after its last reader.
+template <class Lazy>
 class Execution {
  public:
   Execution(Graph& graph, const Plan& plan, const KnownOps& known)
@@ -38557,7 +38567,7 @@ class Execution {
       const TracedSpan span(Activity::step, tracer != nullptr ? name_of(step) : std::string(),
                             graph_.instructions[step.members[0]].device);
       if (step.product >= 0 || step.members.size() > 1) {
-        FusedStep(graph_, plan_, step, known_, memory_).run();
+        FusedStep<Lazy>(graph_, plan_, step, known_, memory_).run();
       } else {
         run_alone(graph_.instructions[step.members[0]], graph_.values, memory_);
       }
@@ -38582,7 +38592,7 @@ class Execution {
     for (std::size_t value = 0; value < graph_.values.size(); ++value) {
       if (!plan_.values[value].recomputed) continue;
       const Instruction& maker = graph_.instructions[graph_.values[value].producer];
-      graph_.values[value].storage->wait_for(Ref<Producer>(new Recipe(graph_, maker)));
+      graph_.values[value].storage->wait_for(Ref<Producer>(new Recipe<Lazy>(graph_, maker)));
     }
   }
 
@@ -38723,6 +38733,7 @@ class Simplifier {
 namespace weft::detail::graphs {
 
 /// A graph that is being recorded, and the producer of its storages. Any thread that reads one of them runs it.
+template <class Lazy>
 class PendingGraph final : public Producer {
  public:
   /// `owner` runs the graph before it dies, and keeps `plans` and `known` alive.
@@ -38795,7 +38806,7 @@ class PendingGraph final : public Producer {
       graph.find_fates();
       const Simplifier simplified(graph);
       plan_ = plans_.plan_for(graph, known_);
-      Execution(graph, *plan_, known_).run();
+      Execution<Lazy>(graph, *plan_, known_).run();
     } catch (...) {
       // What was not made throws this again if it is read. What was there before keeps the writes that were done.
       failure_ = std::current_exception();
@@ -38914,6 +38925,7 @@ class Foreseen {
 namespace weft::detail::graphs {
 
 /// Records one call of a compiled function, or the backward of one of its graphs.
+template <class Lazy>
 class Recording final : public Recorder {
  public:
   /// A longer graph is run in parts, so that recording takes bounded memory.
@@ -39073,13 +39085,13 @@ class Recording final : public Recorder {
   };
 
   void start_graph() {
-    graph_ = Ref(new PendingGraph(*this, history_->function->plans, history_->function->known));
+    graph_ = Ref(new PendingGraph<Lazy>(*this, history_->function->plans, history_->function->known));
     if (!backward_) segment_ = Ref<Segment>(new OwnSegment(history_));
     has_bucket_ = fresh_ = false;
   }
 
   [[gnu::noinline]] void end_graph() {
-    const Ref<PendingGraph> ended = graph_;
+    const Ref<PendingGraph<Lazy>> ended = graph_;
     start_graph();
     ended->run(!backward_);
     const std::lock_guard lock(history_->mutex);
@@ -39129,7 +39141,7 @@ class Recording final : public Recorder {
   int value_for(const Ref<Storage>& storage) {
     const Ref<Producer> producer = storage->is_pending() ? storage->producer() : Ref<Producer>();
     if (!producer || !producer->is_recipe()) return graph_->value_of(storage);
-    const auto& recipe = static_cast<const Recipe&>(*producer);
+    const auto& recipe = static_cast<const Recipe<Lazy>&>(*producer);
     Instruction again = recipe.instruction();
     for (Use& input : again.inputs) {
       if (input) input.value = value_for(recipe.ingredient(input));
@@ -39218,7 +39230,7 @@ class Recording final : public Recorder {
 
   Ref<History> history_;
   bool backward_;
-  Ref<PendingGraph> graph_;
+  Ref<PendingGraph<Lazy>> graph_;
   Ref<Segment> segment_;
   /// The op that is passing the doorway, and whether it has added the graph's last instruction.
   std::string_view name_;
@@ -39405,13 +39417,14 @@ class LastCall : public Counted {
 };
 
 /// Records the thread's ops until the end of the scope. Inside another compiled function, that one goes on recording.
+template <class Lazy>
 class RecordingScope {
  public:
   [[gnu::noinline]] explicit RecordingScope(LastCall& last) : outer_(modes.recorder), was_recording_(modes.recording) {
     Ref<History> history = last.start();
     if (was_recording_) return;
     if (outer_ != nullptr) outer_->finish();
-    own_ = Ref(new Recording(std::move(history), false));
+    own_ = Ref(new Recording<Lazy>(std::move(history), false));
     modes.recorder = own_.get();
     modes.recording = true;
   }
@@ -39429,7 +39442,7 @@ class RecordingScope {
  private:
   Recorder* outer_;
   bool was_recording_;
-  Ref<Recording> own_;
+  Ref<Recording<Lazy>> own_;
 };
 
 /// `f()`, and then `finish()` once the call's temporaries are gone, whether it returns or throws.
@@ -39455,11 +39468,12 @@ decltype(auto) call_then(const F& f, const Finish& finish) {
 }
 
 /// Ops run as they are called until the end of the scope.
+template <class Lazy>
 class Unrecorded {
  public:
   [[gnu::noinline]] explicit Unrecorded(const std::string& name) : was_recording_(modes.recording) {
     if (!was_recording_) return;
-    static_cast<Recording*>(modes.recorder)->break_graph(concat({"'", name, "' is not allowed in a graph"}));
+    static_cast<Recording<Lazy>*>(modes.recorder)->break_graph(concat({"'", name, "' is not allowed in a graph"}));
     modes.recording = false;
   }
   Unrecorded(const Unrecorded&) = delete;
@@ -39497,7 +39511,7 @@ class Compiled {
  private:
   template <class G, class... Arguments>
   decltype(auto) call(G& f, Arguments&&... arguments) const {
-    const detail::graphs::RecordingScope scope(*last_);
+    const detail::graphs::RecordingScope<detail::Once<F>> scope(*last_);
     return detail::graphs::call_then([&]() -> decltype(auto) { return f(std::forward<Arguments>(arguments)...); },
                                      [&] { scope.finish(); });
   }
@@ -39525,7 +39539,8 @@ template <class F>
 auto allow_in_graph(std::string name, F&& f) {
   return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
              Arguments&&... arguments) -> decltype(auto) {
-    if (detail::modes.recording) static_cast<detail::graphs::Recording*>(detail::modes.recorder)->note_inlined(name);
+    if (detail::modes.recording)
+      static_cast<detail::graphs::Recording<detail::Once<F>>*>(detail::modes.recorder)->note_inlined(name);
     return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
   };
 }
@@ -39535,7 +39550,7 @@ template <class F>
 auto disallow_in_graph(std::string name, F&& f) {
   return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
              Arguments&&... arguments) -> decltype(auto) {
-    const detail::graphs::Unrecorded scope(name);
+    const detail::graphs::Unrecorded<detail::Once<F>> scope(name);
     return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
   };
 }
@@ -39579,6 +39594,7 @@ struct ProfileRow {
 namespace detail {
 
 /// What a Profiler collects.
+template <class Lazy>
 class EventLog final : public Tracer {
  public:
   /// Later events count in the totals, but are left out of the trace.
@@ -39752,7 +39768,8 @@ inline std::string as_utf8(std::string name) {
   return name;
 }
 
-[[gnu::cold]] inline std::string chrome_trace_of(const EventLog& log) {
+template <class Lazy>
+[[gnu::cold]] std::string chrome_trace_of(const EventLog<Lazy>& log) {
   constexpr std::string_view categories[] = {"scope", "op", "backward_pass", "backward", "compiled", "communication"};
   std::string text = R"({"traceEvents":[
 {"name":"thread_name","ph":"M","pid":0,"tid":0,"args":{"name":"compute"}},
@@ -39762,7 +39779,7 @@ inline std::string as_utf8(std::string name) {
     const auto nanoseconds = static_cast<Index>(seconds * 1e9);
     return concat({nanoseconds / 1000, ".", concat({1000 + nanoseconds % 1000}).substr(1)});
   };
-  for (const EventLog::Event& event : log.events) {
+  for (const auto& event : log.events) {
     text +=
         concat({",\n{\"name\":", json_string(as_utf8(event.name)), R"(,"cat":")",
                 categories[static_cast<int>(event.activity)], R"(","ph":"X","pid":0,"tid":)",
@@ -39801,7 +39818,7 @@ namespace detail {
 template <class Rows, class Copies>
 class BasicProfiler {
  public:
-  [[nodiscard]] BasicProfiler() : log_(new EventLog) {
+  [[nodiscard]] BasicProfiler() : log_(new EventLog<Once<Rows>>) {
     if (tracer != nullptr) fail("Profiler", {"this thread is being profiled already.\nstop() that one first."});
     tracer = log_.get();
   }
@@ -39868,7 +39885,7 @@ class BasicProfiler {
     return rows;
   }
 
-  Ref<EventLog> log_;
+  Ref<EventLog<Once<Rows>>> log_;
 };
 
 }  // namespace detail

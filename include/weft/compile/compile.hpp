@@ -36,13 +36,14 @@ class LastCall : public Counted {
 };
 
 /// Records the thread's ops until the end of the scope. Inside another compiled function, that one goes on recording.
+template <class Lazy>
 class RecordingScope {
  public:
   [[gnu::noinline]] explicit RecordingScope(LastCall& last) : outer_(modes.recorder), was_recording_(modes.recording) {
     Ref<History> history = last.start();
     if (was_recording_) return;
     if (outer_ != nullptr) outer_->finish();
-    own_ = Ref(new Recording(std::move(history), false));
+    own_ = Ref(new Recording<Lazy>(std::move(history), false));
     modes.recorder = own_.get();
     modes.recording = true;
   }
@@ -60,7 +61,7 @@ class RecordingScope {
  private:
   Recorder* outer_;
   bool was_recording_;
-  Ref<Recording> own_;
+  Ref<Recording<Lazy>> own_;
 };
 
 /// `f()`, and then `finish()` once the call's temporaries are gone, whether it returns or throws.
@@ -86,11 +87,12 @@ decltype(auto) call_then(const F& f, const Finish& finish) {
 }
 
 /// Ops run as they are called until the end of the scope.
+template <class Lazy>
 class Unrecorded {
  public:
   [[gnu::noinline]] explicit Unrecorded(const std::string& name) : was_recording_(modes.recording) {
     if (!was_recording_) return;
-    static_cast<Recording*>(modes.recorder)->break_graph(concat({"'", name, "' is not allowed in a graph"}));
+    static_cast<Recording<Lazy>*>(modes.recorder)->break_graph(concat({"'", name, "' is not allowed in a graph"}));
     modes.recording = false;
   }
   Unrecorded(const Unrecorded&) = delete;
@@ -128,7 +130,7 @@ class Compiled {
  private:
   template <class G, class... Arguments>
   decltype(auto) call(G& f, Arguments&&... arguments) const {
-    const detail::graphs::RecordingScope scope(*last_);
+    const detail::graphs::RecordingScope<detail::Once<F>> scope(*last_);
     return detail::graphs::call_then([&]() -> decltype(auto) { return f(std::forward<Arguments>(arguments)...); },
                                      [&] { scope.finish(); });
   }
@@ -156,7 +158,8 @@ template <class F>
 auto allow_in_graph(std::string name, F&& f) {
   return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
              Arguments&&... arguments) -> decltype(auto) {
-    if (detail::modes.recording) static_cast<detail::graphs::Recording*>(detail::modes.recorder)->note_inlined(name);
+    if (detail::modes.recording)
+      static_cast<detail::graphs::Recording<detail::Once<F>>*>(detail::modes.recorder)->note_inlined(name);
     return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
   };
 }
@@ -166,7 +169,7 @@ template <class F>
 auto disallow_in_graph(std::string name, F&& f) {
   return [name = std::move(name), kept = std::tuple<detail::Kept<F>>(std::forward<F>(f))]<class... Arguments>(
              Arguments&&... arguments) -> decltype(auto) {
-    const detail::graphs::Unrecorded scope(name);
+    const detail::graphs::Unrecorded<detail::Once<F>> scope(name);
     return std::get<0>(kept)(std::forward<Arguments>(arguments)...);
   };
 }

@@ -10,6 +10,7 @@ namespace weft::detail::graphs {
 
 /// One run of a graph by its plan. It works on memory of its own, and hands that to the pending storages that are
 /// wanted, so that a temporary is freed, and its memory used again, right after its last reader.
+template <class Lazy>
 class Execution {
  public:
   Execution(Graph& graph, const Plan& plan, const KnownOps& known)
@@ -22,7 +23,7 @@ class Execution {
       const TracedSpan span(Activity::step, tracer != nullptr ? name_of(step) : std::string(),
                             graph_.instructions[step.members[0]].device);
       if (step.product >= 0 || step.members.size() > 1) {
-        FusedStep(graph_, plan_, step, known_, memory_).run();
+        FusedStep<Lazy>(graph_, plan_, step, known_, memory_).run();
       } else {
         run_alone(graph_.instructions[step.members[0]], graph_.values, memory_);
       }
@@ -47,7 +48,7 @@ class Execution {
     for (std::size_t value = 0; value < graph_.values.size(); ++value) {
       if (!plan_.values[value].recomputed) continue;
       const Instruction& maker = graph_.instructions[graph_.values[value].producer];
-      graph_.values[value].storage->wait_for(Ref<Producer>(new Recipe(graph_, maker)));
+      graph_.values[value].storage->wait_for(Ref<Producer>(new Recipe<Lazy>(graph_, maker)));
     }
   }
 

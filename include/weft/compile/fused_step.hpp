@@ -10,6 +10,7 @@
 namespace weft::detail::graphs {
 
 /// Runs a step's members as one chain: by itself, or as the epilogue of the step's product.
+template <class Lazy>
 class FusedStep final : EpilogueSource {
  public:
   FusedStep(const Graph& graph, const Plan& plan, const Step& step, const KnownOps& known, const Memory& memory)
@@ -142,7 +143,7 @@ class FusedStep final : EpilogueSource {
   const KnownOps& known_;
   const Memory& memory_;
   kernels::Chain chain_;
-  std::optional<kernels::Chain::AsEpilogue> epilogue_;
+  std::optional<kernels::Chain::AsEpilogue<Lazy>> epilogue_;
   List<Known> known_slots_;
   List<Strides> sum_strides_;
   bool reused_product_ = false;

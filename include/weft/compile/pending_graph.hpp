@@ -12,6 +12,7 @@
 namespace weft::detail::graphs {
 
 /// A graph that is being recorded, and the producer of its storages. Any thread that reads one of them runs it.
+template <class Lazy>
 class PendingGraph final : public Producer {
  public:
   /// `owner` runs the graph before it dies, and keeps `plans` and `known` alive.
@@ -84,7 +85,7 @@ class PendingGraph final : public Producer {
       graph.find_fates();
       const Simplifier simplified(graph);
       plan_ = plans_.plan_for(graph, known_);
-      Execution(graph, *plan_, known_).run();
+      Execution<Lazy>(graph, *plan_, known_).run();
     } catch (...) {
       // What was not made throws this again if it is read. What was there before keeps the writes that were done.
       failure_ = std::current_exception();

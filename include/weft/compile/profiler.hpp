@@ -35,7 +35,7 @@ namespace detail {
 template <class Rows, class Copies>
 class BasicProfiler {
  public:
-  [[nodiscard]] BasicProfiler() : log_(new EventLog) {
+  [[nodiscard]] BasicProfiler() : log_(new EventLog<Once<Rows>>) {
     if (tracer != nullptr) fail("Profiler", {"this thread is being profiled already.\nstop() that one first."});
     tracer = log_.get();
   }
@@ -102,7 +102,7 @@ class BasicProfiler {
     return rows;
   }
 
-  Ref<EventLog> log_;
+  Ref<EventLog<Once<Rows>>> log_;
 };
 
 }  // namespace detail

@@ -8,6 +8,7 @@ namespace weft::detail::graphs {
 
 /// How to make a saved tensor again, kept in place of its elements. A recorded backward copies the instruction into its
 /// own graph, where it fuses with its readers. Anything else that reads the tensor runs it.
+template <class Lazy>
 class Recipe final : public Producer {
  public:
   /// For the first output of `maker`.

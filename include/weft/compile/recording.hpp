@@ -12,6 +12,7 @@
 namespace weft::detail::graphs {
 
 /// Records one call of a compiled function, or the backward of one of its graphs.
+template <class Lazy>
 class Recording final : public Recorder {
  public:
   /// A longer graph is run in parts, so that recording takes bounded memory.
@@ -171,13 +172,13 @@ class Recording final : public Recorder {
   };
 
   void start_graph() {
-    graph_ = Ref(new PendingGraph(*this, history_->function->plans, history_->function->known));
+    graph_ = Ref(new PendingGraph<Lazy>(*this, history_->function->plans, history_->function->known));
     if (!backward_) segment_ = Ref<Segment>(new OwnSegment(history_));
     has_bucket_ = fresh_ = false;
   }
 
   [[gnu::noinline]] void end_graph() {
-    const Ref<PendingGraph> ended = graph_;
+    const Ref<PendingGraph<Lazy>> ended = graph_;
     start_graph();
     ended->run(!backward_);
     const std::lock_guard lock(history_->mutex);
@@ -227,7 +228,7 @@ class Recording final : public Recorder {
   int value_for(const Ref<Storage>& storage) {
     const Ref<Producer> producer = storage->is_pending() ? storage->producer() : Ref<Producer>();
     if (!producer || !producer->is_recipe()) return graph_->value_of(storage);
-    const auto& recipe = static_cast<const Recipe&>(*producer);
+    const auto& recipe = static_cast<const Recipe<Lazy>&>(*producer);
     Instruction again = recipe.instruction();
     for (Use& input : again.inputs) {
       if (input) input.value = value_for(recipe.ingredient(input));
@@ -316,7 +317,7 @@ class Recording final : public Recorder {
 
   Ref<History> history_;
   bool backward_;
-  Ref<PendingGraph> graph_;
+  Ref<PendingGraph<Lazy>> graph_;
   Ref<Segment> segment_;
   /// The op that is passing the doorway, and whether it has added the graph's last instruction.
   std::string_view name_;

@@ -72,5 +72,10 @@ class Piece {
 template <class...>
 inline constexpr bool never = false;
 
+/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
+/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
+template <class X>
+using Once = std::conditional_t<never<X>, X, void>;
+
 }  // namespace detail
 }  // namespace weft

@@ -59,6 +59,7 @@ class Chain {
     for (const Sum& sum : sums_) finish_sum(sum, tiling);
   }
 
+  template <class Lazy>
   class AsEpilogue;
 
  private:
@@ -230,6 +231,7 @@ class Chain {
 };
 
 /// Runs a chain without sums on the blocks of `product`, which is dense, as its kernel finishes them.
+template <class Lazy>
 class Chain::AsEpilogue final : public Epilogue {
  public:
   AsEpilogue(Chain& chain, const StridedData& product) : chain_(chain), tiling_(chain.prepare(product)) {}

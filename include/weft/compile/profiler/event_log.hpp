@@ -28,6 +28,7 @@ struct ProfileRow {
 namespace detail {
 
 /// What a Profiler collects.
+template <class Lazy>
 class EventLog final : public Tracer {
  public:
   /// Later events count in the totals, but are left out of the trace.

@@ -40,7 +40,8 @@ inline std::string as_utf8(std::string name) {
   return name;
 }
 
-[[gnu::cold]] inline std::string chrome_trace_of(const EventLog& log) {
+template <class Lazy>
+[[gnu::cold]] std::string chrome_trace_of(const EventLog<Lazy>& log) {
   constexpr std::string_view categories[] = {"scope", "op", "backward_pass", "backward", "compiled", "communication"};
   std::string text = R"({"traceEvents":[
 {"name":"thread_name","ph":"M","pid":0,"tid":0,"args":{"name":"compute"}},
@@ -50,7 +51,7 @@ inline std::string as_utf8(std::string name) {
     const auto nanoseconds = static_cast<Index>(seconds * 1e9);
     return concat({nanoseconds / 1000, ".", concat({1000 + nanoseconds % 1000}).substr(1)});
   };
-  for (const EventLog::Event& event : log.events) {
+  for (const auto& event : log.events) {
     text +=
         concat({",\n{\"name\":", json_string(as_utf8(event.name)), R"(,"cat":")",
                 categories[static_cast<int>(event.activity)], R"(","ph":"X","pid":0,"tid":)",
