@@ -30541,6 +30541,10 @@ class Job : public Errand {
     if (end_) throw_gpu_fault();
   }
 
+  /// Keeps the communication thread from being the last owner of an exception that the caller has read. The runtime
+  /// counts those owners where ThreadSanitizer cannot see it.
+  void drop_fault() { fault_ = nullptr; }
+
  private:
   void enqueue_on_gpu(Meeting& meeting) {
     const Device device = device_of(*route_.out);
@@ -30585,7 +30589,10 @@ class Pending : public Counted {
  public:
   Pending(Ref<Lane> lane, Job* job, bool blocking)
       : lane_(std::move(lane)), job_(job), workers_(lane_->submit(job_, blocking)) {}
-  ~Pending() override { settle(); }
+  ~Pending() override {
+    settle();
+    job().drop_fault();
+  }
 
   bool done() const { return job().done(); }
 

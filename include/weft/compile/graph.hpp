@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "weft/core/list.hpp"
+#include "weft/cpu/reduce.hpp"
 #include "weft/tensor/op.hpp"
 
 // What is recorded: instructions that read and fill storages. Views are no instructions, only ways to read a storage.
