@@ -146,10 +146,10 @@ TEST_CASE("an intermediate that the program holds keeps its place in the autogra
 TEST_CASE("one plan serves every scalar, the cache is bounded, and f(x, x) is told from f(x, y)") {
   const auto fast = compile([](const X& a, const X& b, double scale) { return a * scale - b; });
   const X x = tensor<double>({1, 2}), y = tensor<double>({10, 20});
-  for (int k = 0; k < 1000; ++k) REQUIRE(values(fast(x, y, k)) == Values{k - 10.0, 2 * k - 20.0});
+  for (int k = 0; k < 100'000; ++k) REQUIRE(values(fast(x, y, k)) == Values{k - 10.0, 2 * k - 20.0});
   CHECK(fast.report().plans_built == 1);
   CHECK(values(fast(x, x, 3)) == Values{2, 4});
-  for (Index length = 1; length <= 1000; ++length) {
+  for (Index length = 1; length <= 10'000; ++length) {
     REQUIRE(sum(fast(ones<double>({length}), ones<double>({length}), 3)).item() == 2.0 * static_cast<double>(length));
   }
   CHECK(fast.report().plans_cached == 256);
@@ -161,7 +161,7 @@ TEST_CASE("a very long chain compiles and runs backward on a small stack") {
     const X x = ones<double>({1}).requires_grad_();
     compile(
         [](X t) {
-          for (int k = 0; k < 100'000; ++k) t = t + 1;
+          for (int k = 0; k < 1'000'000; ++k) t = t + 1;
           return t;
         },
         {.fullgraph = true})(x)
