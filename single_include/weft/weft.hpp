@@ -36639,8 +36639,6 @@ struct Value {
   /// Whether the graph writes to it in place. What touches such a value stays as and where it is.
   bool written = false;
   Fate fate = Fate::live;
-  /// Whether backward saved it, so that a write to it is an error already.
-  bool claimed = false;
   /// That of its storage when the graph first used it.
   std::uint64_t version = 0;
 };
@@ -36741,7 +36739,6 @@ struct Graph {
     for (Value& value : values) {
       const int others = value.storage->use_count() - 1, claims = value.storage->claims();
       value.fate = others == 0 ? Fate::temporary : others == 2 * claims ? Fate::saved : Fate::live;
-      value.claimed = claims > 0;
     }
   }
 };
@@ -37957,8 +37954,7 @@ class Planner {
   double cost_as_ingredient(int value, int depth) const {
     const Value& facts = graph_.values[value];
     if (placement(value).recomputed) return depth + depths_[value] <= deepest_recipe ? 0 : impossible;
-    // The program may write to a tensor that it holds, unless backward has saved it.
-    if (facts.fate == Fate::live) return facts.claimed ? 0 : impossible;
+    if (facts.fate == Fate::live) return impossible;  // the program may write to it
     if (facts.fate == Fate::saved || placement(value).kept) return 0;
     return std::min(static_cast<double>(facts.bytes), cost_of_recipe(value, depth));
   }
@@ -38155,7 +38151,7 @@ namespace weft::detail::graphs {
   };
   for (const Value& value : graph.values) {
     words.push_back(static_cast<Index>(value.bytes));
-    words.push_back(static_cast<Index>(value.fate) * 4 + Index{value.claimed} * 2 + Index{value.written});
+    words.push_back(static_cast<Index>(value.fate) * 2 + Index{value.written});
   }
   for (const Instruction& next : graph.instructions) {
     add({address(next.op), address(next.formula), address(next.name.data()), address(next.note.data()),

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <functional>
 #include <string>
 #include <tuple>
@@ -54,7 +55,8 @@ TEST_CASE("backward never recomputes a value from a tensor that has changed sinc
   const X x = ones<double>({64}).requires_grad_(), unrelated = sin(x);
   const X loss = compile([&] { return sum(sin(x * 2)); })();
   x.detach().zero_();
-  CHECK(fails_naming("changed in place", [&] { loss.backward(); }));
+  loss.backward();
+  CHECK(near(values(x.grad()), Values(64, 2 * std::cos(2.0))));
 }
 
 TEST_CASE("ids that the graph computes are checked in it, and bad ones reach no kernel") {

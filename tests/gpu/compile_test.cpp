@@ -1,3 +1,4 @@
+#include <cmath>
 #include <weft/weft.hpp>
 
 #include "support/catch.hpp"
@@ -52,7 +53,8 @@ TEST_CASE("backward never recomputes a value from a tensor that a copy from anot
     x.detach().copy_(zeros({64}));
     return result;
   })();
-  CHECK(fails_naming("changed in place", [&] { loss.backward(); }));
+  loss.backward();
+  CHECK(allclose(to(x.grad(), Device::cpu()), full({64}, 2 * std::cos(2.0))));
 }
 
 }  // namespace weft::gpu_compile_test

@@ -27,8 +27,6 @@ struct Value {
   /// Whether the graph writes to it in place. What touches such a value stays as and where it is.
   bool written = false;
   Fate fate = Fate::live;
-  /// Whether backward saved it, so that a write to it is an error already.
-  bool claimed = false;
   /// That of its storage when the graph first used it.
   std::uint64_t version = 0;
 };
@@ -129,7 +127,6 @@ struct Graph {
     for (Value& value : values) {
       const int others = value.storage->use_count() - 1, claims = value.storage->claims();
       value.fate = others == 0 ? Fate::temporary : others == 2 * claims ? Fate::saved : Fate::live;
-      value.claimed = claims > 0;
     }
   }
 };

@@ -20,7 +20,7 @@ namespace weft::detail::graphs {
   };
   for (const Value& value : graph.values) {
     words.push_back(static_cast<Index>(value.bytes));
-    words.push_back(static_cast<Index>(value.fate) * 4 + Index{value.claimed} * 2 + Index{value.written});
+    words.push_back(static_cast<Index>(value.fate) * 2 + Index{value.written});
   }
   for (const Instruction& next : graph.instructions) {
     add({address(next.op), address(next.formula), address(next.name.data()), address(next.note.data()),

@@ -55,8 +55,7 @@ class Planner {
   double cost_as_ingredient(int value, int depth) const {
     const Value& facts = graph_.values[value];
     if (placement(value).recomputed) return depth + depths_[value] <= deepest_recipe ? 0 : impossible;
-    // The program may write to a tensor that it holds, unless backward has saved it.
-    if (facts.fate == Fate::live) return facts.claimed ? 0 : impossible;
+    if (facts.fate == Fate::live) return impossible;  // the program may write to it
     if (facts.fate == Fate::saved || placement(value).kept) return 0;
     return std::min(static_cast<double>(facts.bytes), cost_of_recipe(value, depth));
   }
