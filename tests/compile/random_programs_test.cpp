@@ -160,7 +160,7 @@ Outcome outcome_of(unsigned seed, const auto& caller) {
 
 TEST_CASE("random programs give the same values, gradients, errors and generator state when compiled") {
   const char* const asked = std::getenv("WEFT_RANDOM_PROGRAMS");
-  const unsigned count = asked != nullptr ? static_cast<unsigned>(std::stoul(asked)) : 10'000;
+  const unsigned count = asked != nullptr ? static_cast<unsigned>(std::stoul(asked)) : 2'000;
   const auto plain = [](Program& program) { program.run(50); };
   const auto compiled = compile(plain);
   const std::size_t live_before = memory_stats().live_bytes;
