@@ -81,6 +81,7 @@ if(TARGET test_tensor)
   target_compile_options(test_tensor PRIVATE -g1) # anomaly detection reports line numbers
 endif()
 if(TARGET test_examples)
+  set_target_properties(test_examples PROPERTIES EXCLUDE_FROM_ALL ON)
   target_sources(test_examples PRIVATE ../examples/unet/data.cpp ../examples/unet/shapes.cpp)
   target_link_libraries(test_examples PRIVATE example_common)
   add_dependencies(test_examples examples)
