@@ -1,5 +1,5 @@
 # Each folder with a main.cpp is a program of that name. common/ is the library that they share. Where MPI is
-# installed, a ranks/main.cpp makes <name>_ranks of the same sources.
+# installed, a ranks/main.cpp makes <name>_ranks of the same sources. An extra.cmake adds what only that example needs.
 
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -32,4 +32,5 @@ foreach(main IN LISTS mains)
   endif()
   # CLI11 is slow to optimise, and runs only once.
   set_source_files_properties(${name}/options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  include("${CMAKE_CURRENT_SOURCE_DIR}/${name}/extra.cmake" OPTIONAL)
 endforeach()
