@@ -13,6 +13,13 @@ target_include_directories(example_common PUBLIC .)
 target_include_directories(example_common SYSTEM PRIVATE "${WEFT_STB_DIR}")
 target_link_libraries(example_common PUBLIC weft_program CLI11::CLI11 ZLIB::ZLIB)
 
+# hub/ fetches published models, for the examples that link it.
+find_package(CURL REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS hub/*.cpp)
+add_library(example_hub STATIC ${sources})
+set_target_properties(example_hub PROPERTIES UNITY_BUILD ON)
+target_link_libraries(example_hub PUBLIC example_common PRIVATE CURL::libcurl)
+
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
 add_custom_target(examples)
 foreach(main IN LISTS mains)
