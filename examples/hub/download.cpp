@@ -48,7 +48,8 @@ std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, Transfer*
 
 int on_progress(Transfer* transfer, curl_off_t total, curl_off_t done, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
   constexpr curl_off_t megabyte = 1'000'000;
-  if (total > megabyte && done / (total / 100) != transfer->percent_shown && isatty(STDERR_FILENO) != 0) {
+  if (transfer->file != nullptr && total > megabyte && done / (total / 100) != transfer->percent_shown &&
+      isatty(STDERR_FILENO) != 0) {
     transfer->percent_shown = done / (total / 100);
     std::fputs(text("\rDownloading: ", done / megabyte, " of ", total / megabyte, " MB").c_str(), stderr);
   }
@@ -56,13 +57,12 @@ int on_progress(Transfer* transfer, curl_off_t total, curl_off_t done, curl_off_
 }
 
 /// How long the server may stay silent.
-long timeout_seconds() {
-  const std::string given = variable({"HF_HUB_DOWNLOAD_TIMEOUT"});
+long timeout_seconds(const char* name) {
+  const std::string given = variable({name});
   if (given.empty()) return 10;
   char* end = nullptr;
   const long seconds = std::strtol(given.c_str(), &end, 10);
-  if (*end != '\0' || seconds < 1)
-    fail("HF_HUB_DOWNLOAD_TIMEOUT is '", given, "', expected a whole number of seconds.");
+  if (*end != '\0' || seconds < 1) fail(name, " is '", given, "', expected a whole number of seconds.");
   return std::min(seconds, 30'000L);  // libcurl takes little more
 }
 
@@ -70,24 +70,15 @@ void set_if_given(CURL* curl, CURLoption option, const std::string& value) {
   if (!value.empty()) curl_easy_setopt(curl, option, value.c_str());
 }
 
-}  // namespace
-
-std::string variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return "";
-}
-
-Reply download(const std::string& url, const std::filesystem::path& path) {
-  const long timeout = timeout_seconds();
+/// With no `file`, a HEAD request.
+Reply request(const std::string& url, std::FILE* file, long timeout) {
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* const curl = handle.get();
   if (curl == nullptr) fail("cannot start libcurl.");
-  Transfer transfer;
+  Transfer transfer{file, {}};
   char reason[CURL_ERROR_SIZE] = {};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_NOBODY, file == nullptr ? 1L : 0L);
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "weft");
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -109,19 +100,36 @@ Reply download(const std::string& url, const std::filesystem::path& path) {
   curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
   set_if_given(curl, CURLOPT_XOAUTH2_BEARER, first_word(variable({"HF_TOKEN"})));
 
-  transfer.file = std::fopen(path.c_str(), "wb");
-  if (transfer.file == nullptr) fail("cannot write ", path, ": ", std::strerror(errno), ".");
   const CURLcode code = curl_easy_perform(curl);
-  if (std::fclose(transfer.file) != 0) transfer.write_error = errno;
+  if (file != nullptr && std::fflush(file) != 0) transfer.write_error = errno;
   if (transfer.percent_shown >= 0) std::fputc('\n', stderr);
 
   if (stop_signal != 0) fail("the download of ", url, " was interrupted.");
-  if (transfer.write_error != 0) fail("cannot write ", path, ": ", std::strerror(transfer.write_error), ".");
+  if (transfer.write_error != 0) fail("cannot store ", url, ": ", std::strerror(transfer.write_error), ".");
   if (code != CURLE_OK && code != CURLE_HTTP_RETURNED_ERROR) {
     fail("cannot download ", url, ": ", reason[0] != '\0' ? reason : curl_easy_strerror(code), ".");
   }
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.reply.status);
   return transfer.reply;
+}
+
+}  // namespace
+
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return "";
+}
+
+Reply inquire(const std::string& url) { return request(url, nullptr, timeout_seconds("HF_HUB_ETAG_TIMEOUT")); }
+
+Reply download(const std::string& url, const std::filesystem::path& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "wb"));
+  if (!file) fail("cannot write ", path, ": ", std::strerror(errno), ".");
+  return request(url, file.get(), timeout_seconds("HF_HUB_DOWNLOAD_TIMEOUT"));
 }
 
 }  // namespace examples::hub

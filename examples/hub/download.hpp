@@ -15,8 +15,12 @@ struct Reply {
   std::string commit;
 };
 
-/// Follows redirects, and writes the body of a successful reply to `path`. Throws if there is no whole reply, or once
-/// stop_signal is set.
+// Both follow redirects. They throw if there is no whole reply, or once stop_signal is set.
+
+/// Asks for the headers alone.
+Reply inquire(const std::string& url);
+
+/// Writes the body of a successful reply to `path`.
 Reply download(const std::string& url, const std::filesystem::path& path);
 
 }  // namespace examples::hub

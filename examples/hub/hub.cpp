@@ -79,46 +79,62 @@ struct PartialFile {
   StopRequests stop_requests = {};
 };
 
+void check_status(const std::string& name, const std::string& url, long status) {
+  if (status == 401 || status == 403 || status == 404) {
+    fail("'", name, "' is no folder, and ", url, " answered ", status,
+         ". Check the name. A private or gated model needs a valid HF_TOKEN.");
+  }
+  if (status != 200) fail("cannot download ", url, ": the server answered ", status, ".");
+}
+
 std::optional<fs::path> from_hub(const std::string& name, const std::string& file, bool required) {
   std::string flat = name;
   if (const auto slash = flat.find('/'); slash != std::string::npos) flat.replace(slash, 1, "--");
   const fs::path cache = cache_folder(), model = cache / ("models--" + flat);
+  const auto url_at = [&](const std::string& revision) {
+    return text(endpoint(), "/", name, "/resolve/", revision, "/", file);
+  };
+  const auto check_online = [&] {
+    if (!is_offline()) return;
+    fail("'", name, "' is no folder, its ", file, " is not in the cache, ", cache, ", and HF_HUB_OFFLINE is set.");
+  };
 
   std::string commit;
   std::ifstream(model / "refs/main") >> commit;
-  const bool known = is_commit(commit);
-  if (known && fs::is_regular_file(model / "snapshots" / commit / file)) return model / "snapshots" / commit / file;
-  if (known && !required && (is_offline() || fs::exists(model / ".no_exist" / commit / file))) return std::nullopt;
-  if (is_offline()) {
-    fail("'", name, "' is no folder, its ", file, " is not in the cache, ", cache, ", and HF_HUB_OFFLINE is set.");
-  }
-
-  const std::string url = text(endpoint(), "/", name, "/resolve/", known ? commit : "main", "/", file);
-  make_folder(cache);
-  const PartialFile partial{cache / text(".weft-", std::random_device()(), ".incomplete")};
-  const Reply reply = download(url, partial.path);
-  if (reply.status == 404 && !required) {
-    if (known) {
-      std::error_code ignored;  // the mark only saves asking again
-      fs::create_directories((model / ".no_exist" / commit / file).parent_path(), ignored);
-      std::ofstream(model / ".no_exist" / commit / file).close();
+  const bool is_new = !is_commit(commit);
+  if (is_new) {
+    check_online();
+    const Reply reply = inquire(url_at("main"));
+    commit = reply.commit;
+    if (!is_commit(commit)) {
+      if (reply.status == 404 && !required) return std::nullopt;
+      check_status(name, url_at("main"), reply.status);
+      fail(url_at("main"), " answered without a commit, so it is no model hub. Check HF_ENDPOINT.");
     }
-    return std::nullopt;
   }
-  if (reply.status == 404 && known) fail("the model '", name, "' has no ", file, ": ", url, " was not found.");
-  if (reply.status == 404 || reply.status == 401 || reply.status == 403) {
-    fail("'", name, "' is no folder, and ", url, " answered ", reply.status,
-         ". Check the name. A private or gated model needs a valid HF_TOKEN.");
-  }
-  if (reply.status != 200) fail("cannot download ", url, ": the server answered ", reply.status, ".");
-  if (!is_commit(reply.commit)) fail(url, " answered without a commit, so it is no model hub. Check HF_ENDPOINT.");
 
-  const fs::path path = model / "snapshots" / (known ? commit : reply.commit) / file;
-  make_folder(path.parent_path());
-  fs::rename(partial.path, path);
-  if (!known) {
+  fs::path path = model / "snapshots" / commit / file;
+  if (!fs::is_regular_file(path)) {
+    const fs::path mark = model / ".no_exist" / commit / file;
+    if (!required && (is_offline() || fs::exists(mark))) return std::nullopt;
+    check_online();
+    make_folder(cache);
+    const PartialFile partial{cache / text(".weft-", std::random_device()(), ".incomplete")};
+    const long status = download(url_at(commit), partial.path).status;
+    if (status == 404 && required)
+      fail("the model '", name, "' has no ", file, ": ", url_at(commit), " was not found.");
+    if (status == 404) {
+      make_folder(mark.parent_path());
+      write_file(mark, "");
+      return std::nullopt;
+    }
+    check_status(name, url_at(commit), status);
+    make_folder(path.parent_path());
+    fs::rename(partial.path, path);
+  }
+  if (is_new) {
     make_folder(model / "refs");
-    write_file(model / "refs/main", reply.commit);
+    write_file(model / "refs/main", commit);
   }
   return path;
 }
