@@ -9,6 +9,10 @@ foreach(source IN LISTS sources)
   target_link_libraries(bench_${name} PRIVATE weft_program $<TARGET_NAME_IF_EXISTS:weft_cuda>)
 endforeach()
 
+add_executable(limits limits.cpp)
+target_compile_options(limits PRIVATE -O2)
+target_link_libraries(limits PRIVATE weft_program)
+
 # Without MPI these build, and say what they lack when they run.
 target_link_libraries(bench_fsdp PRIVATE $<TARGET_NAME_IF_EXISTS:weft_mpi>)
 target_link_libraries(bench_ddp PRIVATE $<TARGET_NAME_IF_EXISTS:weft_mpi>)

@@ -55,9 +55,11 @@ def parse_arguments() -> argparse.Namespace:
 
 def table(figures: list[Figure], targets: dict[str, float]) -> str:
     width = max(len(figure.name) for figure in figures)
-    rows = [f"{'':{width}}  {'weft':>12}  {'peer':>12}  speed-up"]
-    for name, weft, peer, unit in map(dataclasses.astuple, figures):
+    rows = [f"{'':{width}}  {'weft':>12}  {'peer':>12}  speed-up  of the limit"]
+    for name, weft, peer, unit, limit in map(dataclasses.astuple, figures):
         rows.append(f"{name:{width}}  {weft:9.3f} {unit:2}  {peer:9.3f} {unit:2}  {peer / weft:7.2f}x")
+        if limit is not None:
+            rows[-1] += f"  {limit / weft:12.0%}"
         if name in targets:
             rows[-1] += f"  target {targets[name]:g}x: {'met' if peer / weft >= targets[name] else 'MISSED'}"
     return "\n".join([*rows, "The peer is PyTorch, except where docs/performance.md names another."])
@@ -82,9 +84,15 @@ def main() -> None:
                 figures += importlib.import_module(f"suites.{suite}").run(bench)
             except (Disagreement, subprocess.CalledProcessError) as error:
                 sys.exit(f"tools/compare: {suite}: {error}")
+        for element, peak in bench.peaks.items():
+            print(f"FMA peak in {element}: {peak * 2e-6:.0f} GFLOPS", file=sys.stderr)
+        if args.device == "cpu":
+            copied = 1 << 29
+            print(f"Copy bandwidth: {copied * 1e-6 / bench.measure_limit(str(copied)):.1f} GB/s", file=sys.stderr)
     targets = GPU_TARGETS if args.device == "cuda" else {}
     with output:
-        listing = json.dumps(list(map(dataclasses.asdict, figures)), indent=2)
+        entries = [{key: value for key, value in vars(figure).items() if value is not None} for figure in figures]
+        listing = json.dumps(entries, indent=2)
         print(listing if args.json else table(figures, targets), file=output)
 
 

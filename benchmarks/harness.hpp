@@ -19,10 +19,12 @@ struct Trial {
   /// Where the inputs are.
   weft::Device device;
 
+  /// Untimed calls before each timing.
+  int warm_up = 3;
+
   /// Adds the median time of `action` to the results.
-  void time(const auto& action) {
-    constexpr int warm_up = 3;                    // as in harness.py
-    const int calls = device.is_cuda() ? 10 : 1;  // likewise
+  void time(const auto& action, const std::string& name = "milliseconds") {
+    const int calls = device.is_cuda() ? 10 : 1;  // as in harness.py
     std::vector<double> times;
     for (int k = -warm_up; k < repeats; ++k) {
       weft::synchronize(device);
@@ -33,7 +35,7 @@ struct Trial {
       if (k >= 0) times.push_back(taken.count() / calls);
     }
     std::sort(times.begin(), times.end());
-    results["milliseconds"] = weft::full<double>({}, (times.at((repeats - 1) / 2) + times.at(repeats / 2)) / 2);
+    results[name] = weft::full<double>({}, (times.at((repeats - 1) / 2) + times.at(repeats / 2)) / 2);
   }
 };
 
