@@ -11243,13 +11243,23 @@ struct Remainder {
   static auto backward(Wrt<1>, const auto& grad, const auto& a, const auto& b) { return -grad * floor_divide(a, b); }
 };
 
+/// A compiled graph breaks here only if it has yet to compute `b`.
+template <class T, class B>
+void refuse_zero_divisor(std::string_view op, const B& b) {
+  const auto divisors = as_tensor<T>(op, b);
+  const ModeScope scope;
+  if (!body(divisors).wrapped && !body(divisors).storage->is_pending()) {
+    modes.recorder = nullptr;
+    modes.recording = false;
+  }
+  refuse_any(op, "'b' holds a 0, expected integers that are not.", divisors == 0);
+}
+
 template <class Rule, class A, class B>
 auto divide_rounding(const A& a, const B& b) {
   using T = ElementAmong<A, B>;
   require_arithmetic<T>();
-  if constexpr (!Floating<T>) {
-    refuse_any(Rule::name, "'b' holds a 0, expected integers that are not.", as_tensor<T>(Rule::name, b) == 0);
-  }
+  if constexpr (!Floating<T>) refuse_zero_divisor<T>(Rule::name, b);
   return elementwise(Rule{}, a, b);
 }
 

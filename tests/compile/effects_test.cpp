@@ -88,6 +88,15 @@ TEST_CASE("ids that the graph computes are checked in it, and bad ones reach no 
   }
 }
 
+TEST_CASE("an integer divisor breaks the graph only if the graph computes it") {
+  const Ids x = tensor<i64>({4, -7, 9}), divisors = tensor<i64>({2, 3, 4});
+  const auto ready =
+      compile([&](i64 by) { return remainder(x + 1, by) + floor_divide(x + 1, divisors); }, {.fullgraph = true});
+  CHECK(values(ready(4)) == Values{3, 0, 4});
+  CHECK(fails_naming("'b' holds a 0", [&] { ready(0); }));
+  CHECK(fails_naming("'b' holds a 0", compile([&] { return remainder(x, divisors - 3); })));
+}
+
 TEST_CASE("a checkpoint inside a compiled function can compute a loss's targets") {
   const X logits = randn<double>({4, 3}).requires_grad_();
   const Ids targets = tensor<i64>({0, 1, 1, 0});
