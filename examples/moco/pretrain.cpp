@@ -1,0 +1,124 @@
+// The recipe. benchmarks/moco_recipe.py is the same in PyTorch, down to the random numbers.
+
+#include "moco/pretrain.hpp"
+
+#include <cmath>
+#include <cstdio>
+#include <optional>
+#include <vector>
+
+#include "common/files.hpp"
+#include "common/interrupt.hpp"
+#include "common/messages.hpp"
+#include "common/plot.hpp"
+#include "common/progress.hpp"
+#include "moco/augment.hpp"
+#include "moco/model.hpp"
+#include "moco/neighbours.hpp"
+
+namespace examples::moco {
+namespace {
+
+using Model = dist::DDP<MoCo<float>>;
+
+Tensor<u8> pixels_of(const unet::Split& split) {
+  const auto& sizes = split.images.sizes;
+  return tensor(split.images.bytes, {sizes[0], 1, sizes[1], sizes[2]});
+}
+
+Labelled encode(const ResNet<float>& encoder, const unet::Split& split) {
+  constexpr Index chunk = 250;
+  const auto pixels = pixels_of(split);
+  std::vector<Tensor<float>> features;
+  for (Index first = 0; first < pixels.size(0); first += chunk) {
+    features.push_back(encoder(to_layout<channels_last>(cast<float>(pixels[{first, first + chunk}]) / 255)));
+  }
+  return {normalize(cat(features)), cast<i64>(tensor(split.labels.bytes))};
+}
+
+/// Nothing else sees the labels.
+void print_accuracy(const char* when, const ResNet<float>& trained, const unet::Data& data) {
+  const NoGrad inference;
+  auto encoder = clone(trained);
+  eval(encoder);
+  const double accuracy =
+      neighbour_accuracy(encode(encoder, data.train), encode(encoder, data.test), unet::class_count);
+  std::printf("nearest-neighbour accuracy %s training: %.2f%%\n", when, 100 * accuracy);
+  std::fflush(stdout);
+}
+
+/// Gives the loss of each step that was taken.
+Series fit(const Model& model, const Tensor<u8>& pixels, const Options& options, Generator random) {
+  constexpr Index warmup_steps = 20;
+  const dist::Group& world = model.group();
+  const Index batch = options.batch_size, share = batch / world.size(), steps_per_epoch = pixels.size(0) / batch;
+  // Every rank draws for the whole batch, so that the views do not depend on the number of ranks.
+  const Slice own{share * world.rank(), share * (world.rank() + 1)};
+  optim::SGD optimizer(model.module().encoder_q, {.lr = options.lr, .momentum = 0.9, .weight_decay = 5e-4});
+
+  Series losses{.name = "loss", .x = {}, .y = {}};
+  std::optional<ProgressBar> progress;
+  if (world.rank() == 0) progress.emplace(0, options.steps);
+  Tensor<i64> order;
+  for (Index step = 0; step < options.steps; ++step) {
+    if (step % steps_per_epoch == 0) order = randperm(pixels.size(0), random);
+    const auto images = cast<float>(pixels[narrow(order, 0, step % steps_per_epoch * batch, batch)[own]]) / 255;
+    const auto view = [&] {
+      return to_layout<channels_last>(
+          augment(images, to_layout<contiguous>(rand({batch, dice_per_view}, random)[own])));
+    };
+    const auto query_images = view(), key_images = view();
+
+    const auto loss = contrastive_loss(model(query_images, key_images));
+    optimizer.zero_grad();
+    loss.backward();
+    optimizer.set_lr_factor(optim::warmup(step, warmup_steps) * optim::cosine_decay(step, options.steps));
+    optimizer.step();
+
+    // All ranks stop after the same step, whichever of them got a signal.
+    const auto news = tensor({loss.item(), static_cast<float>(stop_signal)});
+    world.all_reduce(news, dist::Reduce::avg);
+    losses.x.push_back(static_cast<double>(step + 1));
+    losses.y.push_back(news[0].item());
+    if (!std::isfinite(losses.y.back())) fail("the loss is not finite at step ", step + 1, ". Try a lower --lr.");
+    if (progress) progress->advance(losses.y.back());
+    if (news[1].item() != 0) break;
+  }
+  return losses;
+}
+
+}  // namespace
+
+void pretrain(const Options& options, const unet::Data& data, const dist::Group& world) {
+  const bool leads = world.rank() == 0;
+  const auto pixels = pixels_of(data.train);
+  if (options.batch_size % world.size() != 0 || options.batch_size > pixels.size(0)) {
+    fail("--batch-size is ", options.batch_size, ", expected a multiple of --ranks, ", world.size(),
+         ", and at most the ", pixels.size(0), " training images.");
+  }
+  if (leads) prepare_output_folder(options.out);
+
+  manual_seed(options.seed);
+  const MoCoConfig config{
+      .backbone = {.channels = 1, .width = options.width, .depths = {1, 1, 1, 0}, .small_images = true},
+      .queue_size = options.queue_size,
+      .momentum = options.momentum};
+  const Model model(MoCo<float>(config, world), world);
+  const ResNet<float>& encoder = model.module().encoder_q.backbone;
+  if (leads) {
+    say("Training ", count_parameters(encoder), " parameters on ", pixels.size(0), " ", data.description,
+        world.size() > 1 ? text(", with ", world.size(), " ranks.") : ".");
+    print_accuracy("before", encoder, data);
+  }
+
+  // Threads share their signal handlers, so the first rank to arrive sets them for all.
+  static const StopRequests stop_requests;
+  const Series losses = fit(model, pixels, options, Generator(options.seed + 1));
+  if (!leads) return;
+  save_safetensors(options.out / "encoder.safetensors", encoder);
+  line_plot({"Training loss", "step", "contrastive loss"}, {losses}, Scale::linear).save_png(options.out / "loss.png");
+  say("Wrote encoder.safetensors and loss.png in ", options.out, ", after ", losses.y.size(), " steps.");
+  if (std::ssize(losses.y) == options.steps && stop_signal == 0) print_accuracy("after", encoder, data);
+}
+
+}  // namespace examples::moco
