@@ -21,7 +21,7 @@ class Generator:
         blocks = math.ceil(count / WORDS_PER_GROUP) * BLOCKS_PER_GROUP
         counter = np.arange(self.offset, self.offset + blocks, dtype=np.uint64).reshape(-1, BLOCKS_PER_GROUP)
         self.offset += blocks
-        a, b, c, d = counter & LOW_HALF, counter >> 32, counter * 0, counter * 0
+        a, b, c, d = np.stack([counter & LOW_HALF, counter >> 32, counter * 0, counter * 0])
         key0, key1 = self.seed & LOW_HALF, self.seed >> 32
         for _ in range(10):
             first, second = a * 0xD2511F53, c * 0xCD9E8D57
