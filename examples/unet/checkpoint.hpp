@@ -21,6 +21,11 @@ class Checkpoint {
                   {"generator_offset", number(static_cast<i64>(default_generator().offset()))},
                   {"losses", tensor(training.losses, {training.steps_done()})}};
     for_each_field(training.settings, [&](std::string_view name, i64 value) { run.emplace(name, number(value)); });
+    for_each_field(training.variant, [&](std::string_view name, i64 value) { run.emplace(name, number(value)); });
+    const Variant usual;
+    for_each_field(usual, [&](std::string_view name, i64 value) {
+      if (run.at(text(name)).as<i64>().item() == value) run.erase(text(name));
+    });
     std::map<std::string, StateDict> parts = training.learner->state();
     parts["run"] = run;
     parts["loader"] = training.loader.state_dict();
@@ -38,6 +43,14 @@ class Checkpoint {
   Settings settings() const {
     Settings stored;
     for_each_field(stored, [&](std::string_view name, i64& value) { value = read_number(name); });
+    return stored;
+  }
+
+  Variant variant() const {
+    Variant stored;
+    for_each_field(stored, [&](std::string_view name, i64& value) {
+      if (state_.contains(text("run.", name))) value = read_number(name);
+    });
     return stored;
   }
 

@@ -39,6 +39,13 @@ Split read_split(const fs::path& folder, const std::string& name) {
 
 }  // namespace
 
+bool has_idx_files(const fs::path& folder) {
+  for (const char* name : {"train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"}) {
+    if (fs::exists(folder / text(name, "-ubyte")) || fs::exists(folder / text(name, "-ubyte.gz"))) return true;
+  }
+  return false;
+}
+
 Data load_data(const std::optional<fs::path>& folder, const fs::path& usual) {
   const fs::path source = folder.value_or(usual);
   if (!folder && (!fs::is_directory(usual) || fs::is_empty(usual))) {

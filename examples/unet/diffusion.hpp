@@ -67,11 +67,12 @@ class Diffusion {
   }
 
   /// A new image for each of `labels`, from pure noise.
-  Tensor<float> sample(const auto& model, const Tensor<i64>& labels, Index height, Index width) const {
+  Tensor<float> sample(const auto& model, const Tensor<i64>& labels, Index height, Index width,
+                       Index channels = 1) const {
     constexpr Index hops = 49;
     const auto level = [](Index hops_left) { return (noise_levels - 1) * hops_left / hops; };
     const NoGrad inference;
-    auto x = randn({labels.size(0), 1, height, width});
+    auto x = randn({labels.size(0), channels, height, width});
     for (Index left = hops; left > 0; --left) x = denoise(model, x, labels, level(left), level(left - 1));
     return clamp(x, -1, 1);
   }

@@ -2,15 +2,22 @@
 
 namespace examples::unet {
 
-Tensor<float> predict_noise(const Model& model, Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
-                            const Tensor<i64>& labels) {
-  const Autocast<bf16> mixed(mode.use_bf16);  // backward follows it too
-  if (mode.use_channels_last) return to_layout<contiguous>(model(to_layout<channels_last>(x), levels, labels));
-  return model(x, levels, labels);
+Model make_model(const Architecture& architecture) {
+  Model model{.channels = architecture.channels, .classes = architecture.labels};
+  if (architecture.linear_attention) add_linear_attention(model);
+  if (architecture.cross_attention) add_cross_attention(model, model.dim);
+  return model;
 }
 
-Replica::Replica()
-    : model_(std::make_shared<Model>()), average_(clone(*model_)), optimizer_(*model_, {.lr = peak_rate}) {}
+Tensor<float> predict_noise(const Model& model, Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
+                            const Tensor<i64>& labels) {
+  return predict_in_mode(model, mode, x, levels, labels);
+}
+
+Replica::Replica(const Architecture& architecture)
+    : model_(std::make_shared<Model>(make_model(architecture))),
+      average_(clone(*model_)),
+      optimizer_(*model_, {.lr = peak_rate}) {}
 
 void Replica::learn(const Tensor<float>& loss, double lr_factor) {
   take_step(*model_, optimizer_, average_, loss, lr_factor);

@@ -5,18 +5,43 @@
 #include <string>
 #include <weft/weft.hpp>
 
-#include "unet/model.hpp"
+#include "unet/extra_attention.hpp"
 
 namespace examples::unet {
 
-using Model = UNet<float>;
+using Model = AttentiveUNet<float>;
+
+/// What the data and the options make of the model.
+struct Architecture {
+  Index channels = 1, labels = 10;
+  bool linear_attention = false, cross_attention = false;
+};
+
+/// Draws the first weights.
+Model make_model(const Architecture& architecture);
+
+/// The sequence for cross-attention, if `model` has that: each label's embedding, cut into four tokens.
+template <class P>
+Tensor<float> class_tokens(const AttentiveUNet<P>& model, const Tensor<i64>& labels) {
+  return model.mid.extra.cross ? reshape(model.label(labels), {labels.size(0), -1, model.dim}) : Tensor<float>();
+}
 
 /// How the model is run, as chosen at run time.
 struct Mode {
   bool use_channels_last = true, use_bf16 = false;
 };
 
-/// The layout is part of a tensor's type, so each is compiled. That is done once, for all learners.
+/// The layout is part of a tensor's type, so each is compiled.
+template <class P>
+Tensor<float> predict_in_mode(const AttentiveUNet<P>& model, Mode mode, const Tensor<float>& x,
+                              const Tensor<i64>& levels, const Tensor<i64>& labels) {
+  const Autocast<bf16> mixed(mode.use_bf16);  // backward follows it too
+  const Tensor<float> context = class_tokens(model, labels);
+  if (!mode.use_channels_last) return model(x, levels, labels, context);
+  return to_layout<contiguous>(model(to_layout<channels_last>(x), levels, labels, context));
+}
+
+/// The same, compiled once for all the learners that have a whole model.
 Tensor<float> predict_noise(const Model& model, Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
                             const Tensor<i64>& labels);
 
@@ -55,7 +80,7 @@ class Learner {
 /// A learner that holds all the weights.
 class Replica : public Learner {
  public:
-  Replica();
+  explicit Replica(const Architecture& architecture = {});
 
   Tensor<float> predict(Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
                         const Tensor<i64>& labels) const override {

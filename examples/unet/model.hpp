@@ -44,14 +44,16 @@ struct Attention {
   }
 };
 
-template <class P>
+/// `Extra` is a further layer between the two convolutions. extra_attention.hpp has one.
+template <class P, class Extra = nn::Identity>
 struct ResnetBlock {
   nn::Linear<P> cond;
   Block<P> block1;
   std::optional<Attention<P>> attention;
+  Extra extra;
   Block<P> block2;
   std::optional<nn::Conv2d<P>> skip;
-  WEFT_MODULE(ResnetBlock, cond, block1, attention, block2, skip);
+  WEFT_MODULE(ResnetBlock, cond, block1, attention, extra, block2, skip);
 
   ResnetBlock(Index in, Index out, Index conditions, bool attends = false)
       : cond(conditions, 2 * out), block1(in, out), block2(out, out) {
@@ -59,12 +61,14 @@ struct ResnetBlock {
     if (in != out) skip.emplace(in, out, 1);
   }
 
-  /// `condition` is (batch, conditions), and sets a scale and a shift for each channel.
-  auto operator()(const auto& x, const auto& condition) const {
+  Index width() const { return block2.conv.weight.size(0); }
+
+  /// `condition` is (batch, conditions), and sets a scale and a shift for each channel. `context` is for `extra`.
+  auto operator()(const auto& x, const auto& condition, const auto&... context) const {
     const auto [scale, shift] = chunk<2>(reshape(cond(condition), {x.size(0), -1, 1, 1}), 1);
     auto h = block1(x, scale, shift);
     if (attention) h = (*attention)(h);
-    return block2(h) + (skip ? (*skip)(x) : x);
+    return block2(extra(h, context...)) + (skip ? (*skip)(x) : x);
   }
 };
 
@@ -76,36 +80,36 @@ Tensor<T> sinusoids(const Tensor<i64>& levels, Index dim) {
   return cat({sin(angles), cos(angles)}, 1);
 }
 
-template <class P>
+template <class P, class Extra = nn::Identity>
 struct UNet {
   Index dim = 32, channels = 1, classes = 10;
 
   nn::Linear<P> time1{dim, 4 * dim}, time2{4 * dim, 4 * dim};
   nn::Embedding<P> label{classes, 4 * dim};
   nn::Conv2d<P> stem{channels, dim, 3, {.padding = 1}};
-  ResnetBlock<P> enc1{dim, dim, 4 * dim};
+  ResnetBlock<P, Extra> enc1{dim, dim, 4 * dim};
   nn::Conv2d<P> down1{dim, 2 * dim, 4, {.stride = 2, .padding = 1}};
-  ResnetBlock<P> enc2{2 * dim, 2 * dim, 4 * dim};
+  ResnetBlock<P, Extra> enc2{2 * dim, 2 * dim, 4 * dim};
   nn::Conv2d<P> down2{2 * dim, 4 * dim, 4, {.stride = 2, .padding = 1}};
-  ResnetBlock<P> mid{4 * dim, 4 * dim, 4 * dim, /*attends=*/true};
+  ResnetBlock<P, Extra> mid{4 * dim, 4 * dim, 4 * dim, /*attends=*/true};
   nn::Conv2d<P> up2{4 * dim, 2 * dim, 3, {.padding = 1}};
-  ResnetBlock<P> dec2{4 * dim, 2 * dim, 4 * dim};
+  ResnetBlock<P, Extra> dec2{4 * dim, 2 * dim, 4 * dim};
   nn::Conv2d<P> up1{2 * dim, dim, 3, {.padding = 1}};
-  ResnetBlock<P> dec1{2 * dim, dim, 4 * dim};
+  ResnetBlock<P, Extra> dec1{2 * dim, dim, 4 * dim};
   nn::Conv2d<P> head{dim, channels, 1};
   WEFT_FIELDS(UNet, dim, channels, classes, time1, time2, label, stem, enc1, down1, enc2, down2, mid, up2, dec2, up1,
               dec1, head);
 
   /// Predicts the noise in `x`, given each image's noise level and class. The height and width must divide by 4.
-  auto operator()(const auto& x, const Tensor<i64>& levels, const Tensor<i64>& labels) const {
+  auto operator()(const auto& x, const Tensor<i64>& levels, const Tensor<i64>& labels, const auto&... context) const {
     const auto condition = silu(time2(gelu(time1(sinusoids<ElementOf<P>>(levels, dim)))) + label(labels));
     const auto doubled = [](const auto& maps) { return interpolate(maps, {.scale_factor = 2}); };
 
-    const auto h1 = enc1(stem(x), condition);
-    const auto h2 = enc2(down1(h1), condition);
-    const auto h3 = mid(down2(h2), condition);
-    const auto g2 = dec2(cat({up2(doubled(h3)), h2}, 1), condition);
-    const auto g1 = dec1(cat({up1(doubled(g2)), h1}, 1), condition);
+    const auto h1 = enc1(stem(x), condition, context...);
+    const auto h2 = enc2(down1(h1), condition, context...);
+    const auto h3 = mid(down2(h2), condition, context...);
+    const auto g2 = dec2(cat({up2(doubled(h3)), h2}, 1), condition, context...);
+    const auto g1 = dec1(cat({up1(doubled(g2)), h1}, 1), condition, context...);
     return head(g1);
   }
 };

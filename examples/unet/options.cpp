@@ -1,5 +1,6 @@
 #include "unet/options.hpp"
 
+#include <cstdlib>
 #include <string>
 
 #include "common/command_line.hpp"
@@ -8,9 +9,9 @@ namespace examples::unet {
 namespace {
 
 constexpr const char* summary =
-    "Trains a class-conditioned diffusion U-Net on Fashion-MNIST, and draws samples from it.\n";
+    "Trains a class-conditioned diffusion U-Net on Fashion-MNIST or your own images, and draws samples from it.\n";
 constexpr const char* details = R"(The output folder gets:
-  samples.png             six samples of each class
+  samples.png             60 samples, in the order of their classes
   loss.png                the training loss
   model.safetensors       the averaged weights, under PyTorch's names
   checkpoint.safetensors  all that --resume needs; written every 250 steps, at the end, and on Ctrl-C
@@ -24,6 +25,37 @@ std::optional<int> gpu_named(const std::string& device) {
   const bool numbered = device.starts_with("cuda:") && device.size() > 5 && device.size() <= 7 &&
                         device.find_first_not_of("0123456789", 5) == std::string::npos;
   return numbered ? std::optional(std::stoi(device.substr(5))) : std::nullopt;
+}
+
+CLI::Validator number_up_to(int most) {
+  const auto check = [=](const std::string& word) {
+    char* end = nullptr;
+    const double value = std::strtod(word.c_str(), &end);
+    const bool fits = !word.empty() && *end == '\0' && value >= 0 && value <= most;
+    return fits ? std::string() : text("got '", word, "', expected a number from 0 to ", most, ".");
+  };
+  return {check, ""};
+}
+
+void add_model_options(CLI::App& app, Options& options) {
+  app.add_option("--image-size", options.image_size,
+                 text("Scale and crop PNG and JPEG files to N x N (default: ", default_image_size, ")"))
+      ->type_name("N")
+      ->transform(whole_number(4, 128))
+      ->check([](const std::string& word) {
+        return std::stoi(word) % 4 == 0 ? std::string() : text("got ", word, ", expected a multiple of 4.");
+      });
+  app.add_flag("--linear-attention", options.linear_attention, "Add linear attention to the four outer blocks");
+  app.add_flag("--cross-attention", options.cross_attention,
+               "Let the three inner blocks attend to a sequence of tokens made of the class");
+  app.add_option("--drop-condition", options.drop_condition,
+                 "Hide the class of this share of the training images (default: 0, or 0.1 with --guidance)")
+      ->type_name("P")
+      ->check(number_up_to(1));
+  app.add_option("--guidance", options.guidance,
+                 "The scale of classifier-free guidance in sampling (default: 1, which is none; try 3)")
+      ->type_name("SCALE")
+      ->check(number_up_to(100));
 }
 
 }  // namespace
@@ -45,8 +77,9 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
       ->transform(whole_number(1, most_steps));
   app.add_option("--out", out, text("Where the results go (default: ", out, ")"))->type_name("DIR")->check(some_path());
   app.add_option("--data", data,
-                 text("A folder of IDX files named as Fashion-MNIST's, gzipped or plain\n(default: ", default_data,
-                      ", or drawn shapes if that is absent)"))
+                 text("A folder of IDX files named as Fashion-MNIST's, gzipped or plain, or a folder of\n"
+                      "PNG and JPEG files, with a subfolder for each class\n(default: ",
+                      default_data, ", or drawn shapes if that is absent)"))
       ->type_name("DIR")
       ->check(some_path());
   app.add_option("--threads", options.threads, "How many threads each rank uses (default: its share of the cores)")
@@ -74,6 +107,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_flag("--compile,!--no-compile", options.compile, "Run the model through weft::compile (default: on the CPU)");
   app.add_flag("--profile", options.profile, "Print where the first 20 steps spend their time, and write trace.json");
   app.add_flag("--resume", options.resume, "Go on from the checkpoint in --out, whose settings become the defaults");
+  add_model_options(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -9,6 +9,9 @@ namespace examples::unet {
 
 /// The length of the recipe, and of its learning-rate schedule.
 inline constexpr std::int64_t default_steps = 1500;
+inline constexpr int default_image_size = 32;
+/// For a run that asks for guidance.
+inline constexpr double default_drop_condition = 0.1;
 inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
 
 /// The command line. What it leaves out comes from the checkpoint when resuming, and else from the defaults.
@@ -24,6 +27,9 @@ struct Options {
   /// Unless given, the model is compiled on the CPU, where that is faster.
   std::optional<bool> compile;
   bool resume = false, fsdp = false, profile = false;
+  std::optional<int> image_size;
+  std::optional<double> drop_condition, guidance;
+  bool linear_attention = false, cross_attention = false;
 };
 
 /// The options, or else an exit status, once the help or what is wrong has been printed.

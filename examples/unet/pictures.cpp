@@ -7,15 +7,18 @@
 
 namespace examples::unet {
 
-Picture grey_picture(const std::vector<float>& pixels, int width) {
+Picture enlarged_picture(const std::vector<float>& pixels, int width, int channels) {
   constexpr int zoom = 3;
-  const int height = static_cast<int>(pixels.size() / width);
+  const int height = static_cast<int>(pixels.size() / width / channels);
   Picture picture(zoom * width, zoom * height, {0, 0, 0});
   for (int y = 0; y < height; ++y) {
     for (int x = 0; x < width; ++x) {
-      const auto grey = static_cast<std::uint8_t>(std::lround((pixels[y * width + x] + 1) * 127.5));
+      const auto level = [&](int channel) {
+        return static_cast<std::uint8_t>(
+            std::lround((pixels[(y * width + x) * channels + channel % channels] + 1) * 127.5));
+      };
       const Point corner{static_cast<double>(zoom * x), static_cast<double>(zoom * y)};
-      picture.fill(corner, {corner.x + zoom, corner.y + zoom}, {grey, grey, grey});
+      picture.fill(corner, {corner.x + zoom, corner.y + zoom}, {level(0), level(1), level(2)});
     }
   }
   return picture;

@@ -64,9 +64,9 @@ int train(const Options& options, const Team& team) {
   const Device device = device_of(options, team);
   synchronize(device);  // a GPU that is missing says so before any file is touched
   const OnDevice everything(device);
-  const Data data = load_data(options.data, default_data);
-  if (team.leads()) prepare_output_folder(options.out);
   const auto checkpoint = options.out / "checkpoint.safetensors";
+  const Data data = read_data(options, checkpoint);
+  if (team.leads()) prepare_output_folder(options.out);
   Training training = (options.resume ? resume_run : start_run)(options, data.train, team, checkpoint);
 
   std::optional<StopRequests> stop_requests(std::in_place);
@@ -87,15 +87,18 @@ int train(const Options& options, const Team& team) {
 
   say("Saved in ", options.out, ". Testing and sampling.");
   std::printf("test error %.4f\n", training.test_error(average, data.test));
-  const auto grid = training.sample_grid(average, data.train.images.sizes[1], data.train.images.sizes[2]);
-  grey_picture(grid.to_vector(), static_cast<int>(grid.size(1))).save_png(options.out / "samples.png");
+  const auto grid = training.sample_grid(average, data.train);
+  enlarged_picture(grid.to_vector(), static_cast<int>(grid.size(1)), static_cast<int>(grid.size(2)))
+      .save_png(options.out / "samples.png");
   say("Wrote samples.png, loss.png and model.safetensors in ", options.out, ".");
   return 0;
 }
 
 }  // namespace
 
-std::unique_ptr<Learner> Team::make_learner(const Options& /*options*/) const { return std::make_unique<Replica>(); }
+std::unique_ptr<Learner> Team::make_learner(const Architecture& architecture, const Options& /*options*/) const {
+  return std::make_unique<Replica>(architecture);
+}
 
 int run(int argc, const char* const* argv, std::unique_ptr<Team> (*make_team)()) try {
   const auto options = parse_options(argc, argv);

@@ -6,6 +6,7 @@
 
 namespace examples::unet {
 
+struct Architecture;
 class Learner;
 
 /// The processes that train one model together. This one is a single process; ranks/main.cpp has one of several.
@@ -18,7 +19,7 @@ class Team {
   /// The sum of the ranks' values.
   virtual double total(double value) const { return value; }
   /// Draws the first weights.
-  virtual std::unique_ptr<Learner> make_learner(const Options& options) const;
+  virtual std::unique_ptr<Learner> make_learner(const Architecture& architecture, const Options& options) const;
 
   /// The leader alone prints, and writes files.
   bool leads() const { return rank() == 0; }

@@ -11,6 +11,7 @@
 #include "common/messages.hpp"
 #include "unet/data.hpp"
 #include "unet/diffusion.hpp"
+#include "unet/guidance.hpp"
 #include "unet/learner.hpp"
 #include "unet/run.hpp"
 
@@ -19,15 +20,32 @@ namespace examples::unet {
 
 using Loader = data::TensorLoader<Tensor<u8>, Tensor<u8>>;
 
+/// Settings that only some runs have. A checkpoint holds those that are not at their defaults.
+struct Variant {
+  /// The unit of `drop_condition` and `guidance`.
+  static constexpr i64 one = 1'000'000;
+
+  i64 image_size = default_image_size, linear_attention = 0, cross_attention = 0, drop_condition = 0, guidance = one;
+  WEFT_FIELDS(Variant, image_size, linear_attention, cross_attention, drop_condition, guidance);
+
+  /// Whether the model has a label for "any class", after those of the classes.
+  bool learns_unlabelled() const { return drop_condition > 0; }
+};
+
 /// What decides a run's result. All are integers, so that a checkpoint can hold them as they are.
 struct Settings {
   i64 steps = 0, schedule_steps = 0, seed = 0, channels_last = 1, autocast = 0, data_fingerprint = 0;
   WEFT_FIELDS(Settings, steps, schedule_steps, seed, channels_last, autocast, data_fingerprint);
 };
 
+inline Architecture architecture_for(const Split& split, const Variant& variant) {
+  return {split.channels(), split.classes + (variant.learns_unlabelled() ? 1 : 0), variant.linear_attention != 0,
+          variant.cross_attention != 0};
+}
+
 inline Loader make_loader(const Split& split, const data::TensorLoaderOptions& options) {
   const auto& sizes = split.images.sizes;
-  const auto images = tensor(split.images.bytes, {sizes[0], 1, sizes[1], sizes[2]});
+  const auto images = tensor(split.images.bytes, {sizes[0], split.channels(), split.height(), split.width()});
   return Loader(std::tuple(images, tensor(split.labels.bytes, {sizes[0]})), options);
 }
 
@@ -36,6 +54,8 @@ struct Training {
   static constexpr Index batch_size = 32, warmup_steps = 100;
 
   Settings settings;
+  Variant variant;
+  Index classes;
   const Team& team;
   Diffusion diffusion;
   std::unique_ptr<Learner> learner;
@@ -44,10 +64,12 @@ struct Training {
   std::vector<float> losses;
   bool compiles;
 
-  Training(const Settings& chosen, const Split& split, const Team& ranks, const Options& options)
+  Training(const Settings& chosen, const Variant& extras, const Split& split, const Team& ranks, const Options& options)
       : settings(chosen),
+        variant(extras),
+        classes(split.classes),
         team(ranks),
-        learner(ranks.make_learner(options)),
+        learner(ranks.make_learner(architecture_for(split, extras), options)),
         loader(make_loader(
             split, {.batch_size = batch_size, .shuffle = true, .seed = static_cast<std::uint64_t>(chosen.seed)})),
         compiles(options.compile.value_or(!options.gpu)) {}
@@ -82,7 +104,11 @@ struct Training {
   void step() {
     const Index now = steps_done();
     const auto [pixels, labels] = loader.next();
-    const auto loss = own_loss(diffusion.add_noise(as_images(pixels), cast<i64>(labels)));
+    Exercise batch = diffusion.add_noise(as_images(pixels), cast<i64>(labels));
+    if (variant.learns_unlabelled()) {
+      batch.labels = drop_labels(batch.labels, static_cast<double>(variant.drop_condition) / Variant::one, classes);
+    }
+    const auto loss = own_loss(batch);
     learner->learn(loss, optim::warmup(now, warmup_steps) * optim::cosine_decay(now, settings.schedule_steps));
     losses.push_back(static_cast<float>(team.total(loss.item()) / team.size()));  // last, as it waits for a GPU
     if (!std::isfinite(losses.back())) fail("the loss is not finite at step ", now + 1, ".");
@@ -99,12 +125,17 @@ struct Training {
     return total / static_cast<double>(split.labels.sizes[0]);
   }
 
-  /// One picture of new images, (6 height, 10 width), with a column for each class.
-  Tensor<float> sample_grid(const Model& weights, Index height, Index width) const {
-    constexpr Index rows = 6;
-    const auto labels = flatten(expand(arange(class_count), {rows, class_count}));
-    const auto images = diffusion.sample(denoiser(weights), labels, height, width);
-    return rearrange<"(row column) c h w -> (row h) (column w c)">(images, axis<"row">(rows));
+  /// One picture of new images like those of `split`, (6 height, 10 width, channels). The classes share out its
+  /// columns, or its cells if they are too many.
+  Tensor<float> sample_grid(const Model& weights, const Split& split) const {
+    constexpr Index rows = 6, columns = 10, cells = rows * columns;
+    const Index period = classes <= columns ? columns : cells;
+    std::vector<i64> labels(cells);
+    for (Index cell = 0; cell < cells; ++cell) labels[cell] = cell % period * classes / period;
+    const auto model = guided(denoiser(weights), static_cast<double>(variant.guidance) / Variant::one, classes);
+    const auto images =
+        diffusion.sample(model, tensor(labels, {cells}), split.height(), split.width(), split.channels());
+    return to_layout<contiguous>(rearrange<"(row column) c h w -> (row h) (column w) c">(images, axis<"row">(rows)));
   }
 };
 

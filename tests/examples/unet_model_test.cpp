@@ -6,7 +6,8 @@
 
 #include "support/catch.hpp"
 #include "unet/diffusion.hpp"
-#include "unet/model.hpp"
+#include "unet/extra_attention.hpp"
+#include "unet/guidance.hpp"
 
 // The stored values come from tools/make_unet_values.py, which has the twins of `weights` and `folded`.
 namespace examples::unet::model_test {
@@ -28,16 +29,15 @@ std::vector<double> folded(const std::vector<float>& gradient, std::size_t fold)
   return sums;
 }
 
-TEMPLATE_TEST_CASE("a whole U-Net's loss and gradients are PyTorch's", "[unet]", contiguous, channels_last) {
-  const StateDict stored = load_safetensors(WEFT_TEST_DATA "/unet.safetensors");
-  const UNet<float> model{.dim = 16, .channels = 2, .classes = 5};
+template <class Layout>
+void check_against(const StateDict& stored, const auto& model, const auto&... context) {
   StateDict state = state_dict(model);
   for (auto& [name, value] : state) value = weights(name, value.shape());
   load_state_dict(model, state);
-  REQUIRE(state.size() + 5 == stored.size());
+  REQUIRE(state.size() + 5 + sizeof...(context) == stored.size());
 
-  const Tensor<float, TestType> guess = model(to_layout<TestType>(stored.at("images").as<float>()),
-                                              stored.at("levels").as<i64>(), stored.at("labels").as<i64>());
+  const Tensor<float, Layout> guess = model(to_layout<Layout>(stored.at("images").as<float>()),
+                                            stored.at("levels").as<i64>(), stored.at("labels").as<i64>(), context...);
   const auto loss = mse_loss(guess, stored.at("noise").as<float>());
   loss.backward();
   CHECK(std::abs(loss.item() / stored.at("loss").as<double>().item() - 1) < 1e-5);
@@ -53,6 +53,39 @@ TEMPLATE_TEST_CASE("a whole U-Net's loss and gradients are PyTorch's", "[unet]",
     INFO(name);
     CHECK(error < 1e-4 * size);
   }
+}
+
+TEMPLATE_TEST_CASE("a whole U-Net's loss and gradients are PyTorch's", "[unet]", contiguous, channels_last) {
+  const UNet<float> model{.dim = 16, .channels = 2, .classes = 5};
+  check_against<TestType>(load_safetensors(WEFT_TEST_DATA "/unet.safetensors"), model);
+}
+
+TEMPLATE_TEST_CASE("so they are with linear attention, and cross-attention on a padded sequence", "[unet]", contiguous,
+                   channels_last) {
+  const StateDict stored = load_safetensors(WEFT_TEST_DATA "/unet_attentive.safetensors");
+  AttentiveUNet<float> model{.dim = 16, .channels = 2, .classes = 5};
+  add_linear_attention(model);
+  add_cross_attention(model, 10);
+  check_against<TestType>(stored, model, stored.at("context").as<float>(), stored.at("visible").as<bool>());
+  CHECK_THROWS_AS(model.mid.extra(zeros({1, 64, 2, 2})), Error);
+}
+
+TEST_CASE("guidance drops the given share of labels, and extrapolates from the unlabelled prediction", "[unet]") {
+  manual_seed(1);
+  const auto kept = drop_labels(full<i64>({4000}, 3), 0.25, 7).to_vector();
+  const auto dropped = std::count(kept.begin(), kept.end(), 7);
+  CHECK(std::abs(dropped - 1000) < 100);
+  CHECK(std::count(kept.begin(), kept.end(), 3) == 4000 - dropped);
+
+  const auto model = [](const Tensor<float>& x, const Tensor<i64>& /*levels*/, const Tensor<i64>& labels) {
+    return x * cast<float>(labels);
+  };
+  const auto at_scale = [&](double scale) {
+    return guided(model, scale, 7)(full({1}, 2.0), {}, full<i64>({1}, 3)).item();
+  };
+  CHECK(at_scale(0) == 14);
+  CHECK(at_scale(1) == 6);
+  CHECK(at_scale(2.5) == -6);
 }
 
 TEST_CASE("with a model that knows the image, the loss is 0 and sampling finds that image", "[unet]") {

@@ -92,6 +92,19 @@ TEST_CASE_METHOD(TinyData, "N steps, a resume and N more equal 2N steps, on any 
   CHECK(bias != stored.at("model.head.bias").as<float>().item());
 }
 
+TEST_CASE_METHOD(TinyData, "a run without options needs no more in its checkpoint than format 1 began with", "[unet]") {
+  expect(run({"--steps", "1"}), 0, "1/1");
+  const auto stored = weft::load_safetensors(checkpoint);
+  Arguments names;
+  for (const auto& [name, value] : weft::sub_dict(stored, "run")) names.push_back(name);
+  CHECK(names == Arguments{"autocast", "channels_last", "data_fingerprint", "generator_offset", "losses",
+                           "schedule_steps", "seed", "steps", "version"});
+  CHECK(weft::sub_dict(stored, "model").size() ==
+        weft::load_safetensors(WEFT_TEST_DATA "/unet.safetensors").size() - 5);  // PyTorch's gradients, and 5 others
+  CHECK(stored.at("model.label.weight").size(0) == 10);
+  expect(run({"--steps", "2", "--resume"}), 0, "Resuming at step 1 of 2");
+}
+
 TEST_CASE_METHOD(TinyData, "a bf16 run resumes in bf16, and its losses are close to those of f32", "[unet]") {
   expect(run({"--steps", "4", "--precision", "bf16", "--threads", "2"}, "whole"), 0, "4/4");
   expect(run({"--steps", "2", "--precision", "bf16", "--threads", "1"}), 0, "2/2");

@@ -13,7 +13,8 @@ namespace {
 /// A replica whose gradients DDP averages.
 class DataParallel final : public Replica {
  public:
-  explicit DataParallel(const dist::Group& world) : network_(Network{model_}, world) {}
+  DataParallel(const Architecture& architecture, const dist::Group& world)
+      : Replica(architecture), network_(Network{model_}, world) {}
 
   Tensor<float> predict(Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
                         const Tensor<i64>& labels) const override {
@@ -44,9 +45,9 @@ class MpiTeam final : public Team {
     return sum.item();
   }
 
-  std::unique_ptr<Learner> make_learner(const Options& options) const override {
-    if (options.fsdp) return make_sharded_learner(world_);
-    return std::make_unique<DataParallel>(world_);
+  std::unique_ptr<Learner> make_learner(const Architecture& architecture, const Options& options) const override {
+    if (options.fsdp) return make_sharded_learner(architecture, world_);
+    return std::make_unique<DataParallel>(architecture, world_);
   }
 
  private:

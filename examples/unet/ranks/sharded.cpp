@@ -6,24 +6,23 @@
 namespace examples::unet {
 namespace {
 
-using ShardedModel = dist::FSDP<UNet<Params<float, wrapper<dist::Sharded>>>>;
+using ShardedModel = dist::FSDP<AttentiveUNet<Params<float, wrapper<dist::Sharded>>>>;
 
-Model model_without_memory() {
+Model model_without_memory(const Architecture& architecture) {
   const OnDevice nowhere(Device::meta());
-  return {};
+  return make_model(architecture);
 }
 
 class FullySharded final : public Learner {
  public:
-  explicit FullySharded(const dist::Group& world)
-      : model_(dist::fully_shard(Model(), dist::DeviceMesh(world),
-                                 {.unit_types = dist::unit_types<ResnetBlock<float>>()})) {}
+  FullySharded(const Architecture& architecture, const dist::Group& world)
+      : model_(dist::fully_shard(make_model(architecture), dist::DeviceMesh(world),
+                                 {.unit_types = dist::unit_types<decltype(Model::mid)>()})),
+        whole_average_(model_without_memory(architecture)) {}
 
   Tensor<float> predict(Mode mode, const Tensor<float>& x, const Tensor<i64>& levels,
                         const Tensor<i64>& labels) const override {
-    const Autocast<bf16> mixed(mode.use_bf16);
-    if (mode.use_channels_last) return to_layout<contiguous>(model_(to_layout<channels_last>(x), levels, labels));
-    return model_(x, levels, labels);
+    return model_.call([&](const auto& unet) { return predict_in_mode(unet, mode, x, levels, labels); });
   }
 
   void learn(const Tensor<float>& loss, double lr_factor) override {
@@ -55,13 +54,13 @@ class FullySharded final : public Learner {
   ShardedModel model_;
   ShardedModel average_ = clone(model_);
   optim::AdamW optimizer_{model_, {.lr = peak_rate}};
-  Model whole_average_ = model_without_memory();
+  Model whole_average_;
 };
 
 }  // namespace
 
-std::unique_ptr<Learner> make_sharded_learner(const dist::Group& world) {
-  return std::make_unique<FullySharded>(world);
+std::unique_ptr<Learner> make_sharded_learner(const Architecture& architecture, const dist::Group& world) {
+  return std::make_unique<FullySharded>(architecture, world);
 }
 
 }  // namespace examples::unet

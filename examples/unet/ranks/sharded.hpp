@@ -8,6 +8,6 @@
 namespace examples::unet {
 
 /// A learner of which each rank holds a share, by FSDP.
-std::unique_ptr<Learner> make_sharded_learner(const dist::Group& world);
+std::unique_ptr<Learner> make_sharded_learner(const Architecture& architecture, const dist::Group& world);
 
 }  // namespace examples::unet
