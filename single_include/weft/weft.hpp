@@ -4413,6 +4413,14 @@ class Lookahead {
   Index pace_ = 0, run_ = 0, at_ = 0;
 };
 
+/// Fetches a tile's results while it sums.
+template <class Real>
+[[gnu::always_inline]] inline void prefetch_rows(const Real* first, Index rows, Index columns, Index pitch) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index at = 0; at < columns; at += 64 / sizeof(Real)) __builtin_prefetch(first + row * pitch + at, 1, 2);
+  }
+}
+
 }  // namespace weft::detail::kernels
 
 // ---- weft/cpu/rounding.hpp
@@ -4616,6 +4624,7 @@ class LazyScratch {
     if (bytes > bytes_) grow(bytes);
     return data_;
   }
+  T* data() const { return data_; }
 
  private:
   [[gnu::noinline]] void grow(std::size_t bytes) {
@@ -4639,6 +4648,13 @@ template <class Real>
       store(first + at, load(first + at, count - at) + load(first + copy * pitch + at, count - at), count - at);
     }
   }
+}
+
+/// At least `count` Reals, and an odd number of cache lines: rows that lie this far apart spread over all cache sets.
+template <class Real>
+constexpr Index uncrowded(Index count) {
+  constexpr Index line = 64 / sizeof(Real);
+  return (ceil_div(count, line) | 1) * line;
 }
 
 /// The size of the parts when `total` is cut evenly into as few as can each be `most` or less.
@@ -4680,6 +4696,8 @@ struct RegisterTile {
   const Real* start;
   /// Adds to `c` rather than overwriting it.
   bool accumulate;
+  /// A product tile runs this many times, with `a` and `c` moving on by these steps.
+  Index repeats = 1, a_jump = 0, c_jump = 0;
 };
 
 template <class Real>
@@ -4718,10 +4736,10 @@ template <class Real>
 
 /// Kept out of the tiles, where it would be compiled once for every register.
 template <class Real>
-[[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, const Vec<Real>* sums) {
+[[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, Index moved, const Vec<Real>* sums) {
   for (Index row = 0; row < tile.rows; ++row) {
     for (Index column = 0; column < tile.columns; column += lanes<Real>, ++sums) {
-      Real* const c = tile.c[row] + column;
+      Real* const c = tile.c[row] + moved + column;
       store(c, tile.accumulate ? *sums + load(c, tile.columns - column) : *sums, tile.columns - column);
     }
   }
@@ -4735,9 +4753,8 @@ struct PlainProduct {
   }
 };
 
-/// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
 template <class Real, class Product, int rows, int vectors>
-void product_tile(const RegisterTile<Real>& tile) {
+[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index a_moved, Index c_moved) {
   constexpr int width = lanes<Real>;
   Vec<Real> sums[rows * vectors];
 #pragma GCC unroll 4
@@ -4750,7 +4767,7 @@ void product_tile(const RegisterTile<Real>& tile) {
   const TileSegment* const volatile end = tile.segments + tile.segment_count;
   for (const TileSegment* segment = tile.segments; segment != end; ++segment) {
     const Real* b = first_b + segment->b;
-    Index a = segment->a, left = segment->depth;
+    Index a = segment->a + a_moved, left = segment->depth;
     do {
       Vec<Real> line[vectors];
 #pragma GCC unroll 4
@@ -4768,17 +4785,25 @@ void product_tile(const RegisterTile<Real>& tile) {
     Vec<Real> spilled[rows * vectors];
 #pragma GCC unroll 32
     for (int at = 0; at < rows * vectors; ++at) spilled[at] = sums[at];
-    return store_ragged_tile(tile, spilled);
+    return store_ragged_tile(tile, c_moved, spilled);
   }
   Real* c[rows];
 #pragma GCC unroll 8
-  for (int row = 0; row < rows; ++row) c[row] = tile.c[row];
+  for (int row = 0; row < rows; ++row) c[row] = tile.c[row] + c_moved;
   if (tile.accumulate) {
 #pragma GCC unroll 32
     for (int at = 0; at < rows * vectors; ++at) sums[at] += load(c[at / vectors] + at % vectors * width);
   }
 #pragma GCC unroll 32
   for (int at = 0; at < rows * vectors; ++at) store(c[at / vectors] + at % vectors * width, sums[at]);
+}
+
+/// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
+template <class Real, class Product, int rows, int vectors>
+void product_tile(const RegisterTile<Real>& tile) {
+  for (Index repeat = 0; repeat < tile.repeats; ++repeat) {
+    product_tile_once<Real, Product, rows, vectors>(tile, repeat * tile.a_jump, repeat * tile.c_jump);
+  }
 }
 
 /// For too few columns to fill a vector: c[row][column] = sum of a[row][k] * b[column * b_step + k].
@@ -4849,10 +4874,28 @@ template <class Real>
 struct TileFamily {
   Index most_rows;
   TileRoutine<Real> routines[max_tile_rows];
+  bool may_repeat = true;
 
   /// How many of `left` rows the next tile takes. The last two share theirs, as a tile of one row cannot hide latency.
   Index next_rows(Index left) const { return left >= 2 * most_rows ? most_rows : left > most_rows ? left / 2 : left; }
   void operator()(const RegisterTile<Real>& tile) const { routines[tile.rows - 1](tile); }
+
+  /// Runs tiles over `rows` evenly spaced rows of `a` and `c`. A shallow tile takes little longer than a call.
+  [[gnu::noinline]] void run_rows(RegisterTile<Real>& tile, Index rows, const Real* a, Index a_pitch, Real* c,
+                                  Index c_pitch) const {
+    for (Index row = 0; row < rows; row += tile.repeats * tile.rows) {
+      const Index left = rows - row;
+      tile.rows = next_rows(left);
+      tile.repeats = may_repeat && left >= 2 * tile.rows ? left / tile.rows - (left % tile.rows != 0) : 1;
+      tile.a_jump = tile.rows * a_pitch;
+      tile.c_jump = tile.rows * c_pitch;
+      for (Index line = 0; line < tile.rows; ++line) {
+        tile.a[line] = a + (row + line) * a_pitch;
+        tile.c[line] = c + (row + line) * c_pitch;
+      }
+      (*this)(tile);
+    }
+  }
 };
 
 template <class Real, class Product, int vectors, int... row>
@@ -4876,7 +4919,7 @@ const TileFamily<Real>& product_tiles(Index columns) {
 
 template <class Real, TileRoutine<Real> any_rows>
 inline constexpr TileFamily<Real> uniform_tiles = {
-    max_tile_rows, {any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows}};
+    max_tile_rows, {any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows}, false};
 
 /// The width of the panels that `columns` is cut into, in whole vectors: with 16 lanes, 96 gives 48 and 128 gives 64.
 template <class Real>
@@ -11998,15 +12041,20 @@ struct GemmWorkspace {
 
 namespace gemm_parts {
 
-// A block of b stays in L2 while rows of a pass through L1.
-inline constexpr Index block_depth = 384, block_rows = 1536, strip_rows = 48;
-inline constexpr Index block_vectors = 16;
+// A strip of a passes over a panel of b, both in the core's own caches. The panels of a block wait in L3 for the next
+// strip. Each is packed just before its first use, having been fetched during the one before.
+inline constexpr Index block_depth = vector_bytes == 64 ? 512 : 384, strip_rows = vector_bytes == 64 ? 288 : 144;
+inline constexpr Index block_columns = 1024, staged_side = 512;
+/// With this few rows, b is read where it lies, a few of its rows at a time.
+inline constexpr Index few_rows = 2 * max_tile_rows, shallow_depth = 16;
 
 /// A product that is turned the way it runs fastest. The choice is made before any split, as it fixes the sums' order.
 template <class Real>
 struct Plan {
   Gemm<Real> product;
   bool turned, dots;
+  /// How much of the depth is summed at once.
+  Index depth;
 };
 
 /// Rough cycles for product tiles: the multiplies, then packing b, then transposing the result.
@@ -12021,12 +12069,15 @@ template <class Real>
   Gemm<Real> ways[] = {product, product.transposed()};
   for (Gemm<Real>& p : ways) {
     if (p.columns == 1) p.b.column_stride = p.result.column_stride = p.addend.column_stride = 1;
-    if (suits_dot_tile<Real>(p.columns, p.depth) && p.columns <= p.rows && p.a.column_stride == 1)
-      return {p, &p != ways, true};
+    if (suits_dot_tile<Real>(p.columns, p.depth) && p.columns <= p.rows && p.a.column_stride == 1) {
+      return {p, &p != ways, true, 16 * block_depth};
+    }
   }
   const Index cost = tile_cost(ways[0]);
   const bool turned = tile_cost(ways[1]) < cost - cost / 8;
-  return {ways[turned ? 1 : 0], turned, false};
+  const Gemm<Real>& p = ways[turned ? 1 : 0];
+  const bool streams = p.rows <= few_rows && p.b.native() && p.b.column_stride == 1 && p.columns > block_depth;
+  return {p, turned, false, streams ? shallow_depth : pairs_for(p.a, p.b) ? 2 * block_depth : block_depth};
 }
 
 /// How many steps a tile takes over `depth`.
@@ -12035,46 +12086,62 @@ Index steps_for(const PairKernels<Real>* pairs, Index depth) {
   return pairs ? ceil_div(depth, 2) : depth;
 }
 
-/// Up to block_vectors of b, ready for tiles.
+/// The columns of b, in panels that are ready for tiles.
 template <class Real>
-struct Panels {
-  Index width, count;
-  const Real* first[block_vectors];
-  Index step[block_vectors];
-};
+class Panels {
+ public:
+  Panels(const Gemm<Real>& p, bool dots, const PairKernels<Real>* pairs, LazyScratch<Real>& scratch)
+      : width(dots ? p.columns : panel_width<Real>(p.columns)),
+        p_(p),
+        dots_(dots),
+        // Rows that lie far apart fall into few cache sets, which matters only if they are read again and again.
+        in_place_(p.b.native() && (dots ? p.b.row_stride == 1
+                                        : p.b.column_stride == 1 && (p.rows <= few_rows || p.b.row_stride <= width))),
+        kept_(p.rows > strip_rows),
+        pairs_(pairs),
+        scratch_(scratch) {}
 
-template <class Real>
-void pack_panels(const Gemm<Real>& p, bool dots, const PairKernels<Real>* pairs, LazyScratch<Real>& scratch,
-                 Panels<Real>& panels) {
-  panels.count = 0;
-  if (dots) {
-    const bool in_place = p.b.native() && p.b.row_stride == 1;
-    if (!in_place) p.b.transposed().read(scratch.reserve(p.columns * p.depth), p.depth, p.columns, p.depth);
-    panels.first[0] = in_place ? p.b.native() : scratch.reserve(0);
-    panels.step[panels.count++] = in_place ? p.b.column_stride : p.depth;
-    return;
-  }
-  // Rows that lie far apart fall into few cache sets, which matters only if they are read again and again.
-  const bool in_place =
-      p.b.native() && p.b.column_stride == 1 && (p.rows <= 2 * max_tile_rows || p.b.row_stride <= 2 * panels.width);
-  for (Index column = 0; column < p.columns; column += panels.width, ++panels.count) {
-    const Index columns = smaller(panels.width, p.columns - column);
-    if (in_place && columns % lanes<Real> == 0) {
-      panels.first[panels.count] = p.b.native() + column;
-      panels.step[panels.count] = p.b.row_stride;
-    } else {
-      const Index steps = steps_for(pairs, p.depth);
-      Real* const packed = scratch.reserve(round_up(p.columns, panels.width) * steps) + column * steps;
-      if (pairs) {
-        pairs->pair_rows(p.b.from(0, column), packed, panels.width, p.depth, columns);
-      } else {
-        p.b.from(0, column).read(packed, panels.width, p.depth, columns, true);
-      }
-      panels.first[panels.count] = packed;
-      panels.step[panels.count] = panels.width;
+  /// Points `tile` at the panel that starts at `column`.
+  void choose(Index column, bool first_use, RegisterTile<Real>& tile) const {
+    tile.columns = smaller(width, p_.columns - column);
+    if (in_place_ && (dots_ || tile.columns % lanes<Real> == 0)) {
+      tile.b = p_.b.native() + column;
+      tile.b_step = dots_ ? p_.b.column_stride : p_.b.row_stride;
+      return;
     }
+    Real* const packed = storage(column);
+    tile.b = packed;
+    tile.b_step = dots_ ? p_.depth : width;
+    if (!first_use) return;
+    if (dots_) return p_.b.transposed().read(packed, p_.depth, p_.columns, p_.depth);
+    if (pairs_) return pairs_->pair_rows(p_.b.from(0, column), packed, width, p_.depth, tile.columns);
+    p_.b.from(0, column).read(packed, width, p_.depth, tile.columns, true);
   }
-}
+
+  /// What choose() will read.
+  Lookahead::Range memory(Index column, bool first_use) const {
+    const Index columns = smaller(width, p_.columns - column);
+    if (columns <= 0 || in_place_) return {};
+    if (!first_use) return InputMatrix<Real>(storage(column), 0, 1).memory(1, steps_for(pairs_, p_.depth) * width, 0);
+    const InputMatrix<Real> b = p_.b.from(0, column);
+    if (b.row_stride == 1) return b.memory(columns, p_.depth, b.column_stride);
+    return b.column_stride == 1 ? b.memory(p_.depth, columns, b.row_stride) : Lookahead::Range{};
+  }
+
+  const Index width;
+
+ private:
+  Real* storage(Index column) const {
+    const Index steps = steps_for(pairs_, p_.depth);
+    return kept_ ? scratch_.reserve(round_up(p_.columns, width) * steps) + column * steps
+                 : scratch_.reserve(width * steps);
+  }
+
+  const Gemm<Real>& p_;
+  bool dots_, in_place_, kept_;
+  const PairKernels<Real>* pairs_;
+  LazyScratch<Real>& scratch_;
+};
 
 /// Some rows of a, ready for tiles.
 template <class Real>
@@ -12086,51 +12153,52 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
-  const Index steps = steps_for(pairs, depth);
-  Real* const packed = scratch.reserve(round_up(rows, lanes<Real>) * steps);
+  const Index pitch = uncrowded<Real>(steps_for(pairs, depth));
+  Real* const packed = scratch.reserve(round_up(rows, lanes<Real>) * pitch);
   if (!pairs) {
-    a.read(packed, steps, rows, depth);
+    a.read(packed, pitch, rows, depth);
   } else if (a.row_stride == 1 && a.column_stride != 1) {
     pairs->pair_rows(a.transposed(), packed, round_up(rows, lanes<Real>), depth, rows);
     return {packed, 1, round_up(rows, lanes<Real>)};
   } else {
-    pairs->pair_columns(a, packed, steps, rows, depth);
+    pairs->pair_columns(a, packed, pitch, rows, depth);
   }
-  return {packed, steps, 1};
+  return {packed, pitch, 1};
 }
 
 /// One block of depth, into sums whose rows lie `pitch` apart.
 template <class Real>
 void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, const Real* start, bool accumulate,
                      GemmWorkspace<Real>& workspace) {
-  Panels<Real> panels;
-  panels.width = panel_width<Real>(p.columns);
   const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
-  pack_panels(p, dots, pairs, workspace.b, panels);
-  const TileFamily<Real>& widest = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles(pairs, panels.width);
-  const bool a_in_place = p.a.native() && (p.a.column_stride <= block_vectors * lanes<Real> / 2 || panels.count == 1);
+  const Panels<Real> panels(p, dots, pairs, workspace.b);
+  // Packing pays if a strip is read often and its elements lie far apart.
+  const Index spread = larger(p.a.row_stride, p.a.column_stride);
+  const bool a_in_place = p.a.native() && (p.columns <= panels.width * (p.a.column_stride == 1 ? 4 : 1) ||
+                                           spread <= (p.a.column_stride == 1 ? block_depth : 8 * lanes<Real>));
   const TileSegment segment{0, 0, steps_for(pairs, p.depth)};
   RegisterTile<Real> tile;
   tile.segments = &segment;
   tile.segment_count = p.depth > 0 ? 1 : 0;
   tile.accumulate = accumulate;
-  for (Index strip = 0; strip < p.rows; strip += strip_rows) {
-    const Index rows = smaller(strip_rows, p.rows - strip);
+  const Index most_rows = smaller(strip_rows, round_up(even_part(p.rows, strip_rows), 24));
+  for (Index strip = 0; strip < p.rows; strip += most_rows) {
+    const Index rows = smaller(most_rows, p.rows - strip);
     const Strip<Real> a = a_in_place ? Strip<Real>{p.a.from(strip, 0).native(), p.a.row_stride, p.a.column_stride}
                                      : pack_strip(p.a.from(strip, 0), rows, p.depth, pairs, workspace.a);
     tile.a_step = a.step;
-    for (Index row = 0; row < rows; row += tile.rows) {
-      tile.rows = widest.next_rows(rows - row);
-      for (Index panel = 0, column = 0; panel < panels.count; ++panel, column += panels.width) {
-        for (Index line = 0; line < tile.rows; ++line) {
-          tile.a[line] = a.first + (row + line) * a.pitch;
-          tile.c[line] = sums + (strip + row + line) * pitch + column;
-        }
-        tile.b = panels.first[panel];
-        tile.b_step = panels.step[panel];
-        tile.columns = smaller(panels.width, p.columns - column);
-        tile.start = start ? start + column : nullptr;
-        (dots ? widest : product_tiles(pairs, tile.columns))(tile);
+    for (Index column = 0; column < p.columns; column += panels.width) {
+      panels.choose(column, strip == 0, tile);
+      tile.start = start ? start + column : nullptr;
+      const TileFamily<Real>& family = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles(pairs, tile.columns);
+      Lookahead lookahead(panels.memory(column + panels.width, strip == 0), {}, rows / family.most_rows);
+      const Index most = p.depth > block_depth / 4 ? family.most_rows : rows;
+      for (Index row = 0, count = 0; row < rows; row += count) {
+        count = rows - row < 2 * most ? rows - row : most;
+        lookahead.step();
+        Real* const c = sums + (strip + row) * pitch + column;
+        if (p.rows > few_rows) prefetch_rows(c, smaller(count, max_tile_rows), tile.columns, pitch);
+        family.run_rows(tile, count, a.first + row * a.pitch, a.pitch, c, pitch);
       }
     }
     if (p.epilogue) p.epilogue->finish_corner(p.result.from(strip, 0), rows, p.columns);
@@ -12138,34 +12206,39 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
 }
 
 template <class Real>
-void multiply_block(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspace) {
-  const bool in_place = p.result.native() && p.result.column_stride == 1;
+bool sums_in_place(const Gemm<Real>& p) {
+  return p.result.native() && p.result.column_stride == 1;
+}
+
+template <class Real>
+void multiply_block(const Gemm<Real>& p, const Plan<Real>& plan, GemmWorkspace<Real>& workspace) {
+  const bool in_place = sums_in_place(p);
   const Index pitch = in_place ? p.result.row_stride : p.columns;
   Real* const sums = in_place ? p.result.native() : workspace.result.reserve(p.rows * pitch);
   const bool has_bias = p.addend && p.addend.row_stride == 0, prefilled = p.addend && !has_bias;
-  Real bias[block_vectors * lanes<Real>];
+  Real bias[block_columns];
   if (has_bias) p.addend.read(bias, 0, 1, p.columns, true);
   if (prefilled && p.addend.native() != sums) p.addend.read(sums, pitch, p.rows, p.columns);
 
-  const Index depth =
-      dots ? block_depth * lanes<Real> : even_part(p.depth, pairs_for(p.a, p.b) ? 2 * block_depth : block_depth);
+  const Index depth = even_part(p.depth, plan.depth);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
     Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), p.result, p.a.from(0, k), p.b.from(k, 0)};
     if (in_place && k + depth >= p.depth) slice.epilogue = p.epilogue;
-    multiply_panels(slice, dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
+    multiply_panels(slice, plan.dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
   }
   if (in_place) return;
   p.result.write(sums, pitch, p.rows, p.columns);
   if (p.epilogue) p.epilogue->finish_corner(p.result, p.rows, p.columns);
 }
 
+/// `p` is part of the plan's product.
 template <class Real>
-[[gnu::noinline]] void multiply(const Gemm<Real>& p, bool dots, GemmWorkspace<Real>& workspace) {
+[[gnu::noinline]] void multiply(const Gemm<Real>& p, const Plan<Real>& plan, GemmWorkspace<Real>& workspace) {
   constexpr Index widest = max_tile_vectors * lanes<Real>;
-  const Index rows = even_part(p.rows, block_rows);
-  const Index columns = round_up(even_part(p.columns, block_vectors * lanes<Real>), widest);
+  const Index rows = even_part(p.rows, sums_in_place(p) ? 8 * staged_side : staged_side);
+  const Index columns = round_up(even_part(p.columns, sums_in_place(p) ? block_columns : staged_side), widest);
   for (Index column = 0; column < p.columns; column += columns) {
-    for (Index row = 0; row < p.rows; row += rows) multiply_block(p.part(row, column, rows, columns), dots, workspace);
+    for (Index row = 0; row < p.rows; row += rows) multiply_block(p.part(row, column, rows, columns), plan, workspace);
   }
 }
 
@@ -12181,7 +12254,7 @@ constexpr Index depth_slices(Index results, Index depth) {
 template <class Real>
 void gemm_serial(const Gemm<Real>& product, GemmWorkspace<Real>& workspace) {
   const auto plan = gemm_parts::plan(product);
-  gemm_parts::multiply(plan.product, plan.dots, workspace);
+  gemm_parts::multiply(plan.product, plan, workspace);
 }
 
 /// One product for each position in `batch`, on all threads. They share the addend.
@@ -12196,13 +12269,15 @@ template <class Real>
   LazyScratch<Real> scratch;
   Real* const partial_sums = slices > 1 ? scratch.reserve(count * slices * area) : nullptr;
 
-  // Each part packs its own columns of b, so rows are split only while they far outnumber the columns.
+  // Each part packs its own rows of a and columns of b, so parts are kept square. There is one for each thread, and up
+  // to four where they stay large, since threads seldom run at the same speed.
   const Index threads = get_num_threads(), panel = panel_width<Real>(p.columns);
   const Index work = p.rows * round_up(p.columns, lanes<Real>) * (slice_depth + lanes<Real>);
-  const Index wanted = threads == 1 ? 1 : smaller(ceil_div(4 * threads, count * slices), work / multiply_grain);
+  const Index each = smaller(4, larger(1, count * slices * area / (threads * staged_side * staged_side)));
+  const Index wanted = threads == 1 ? 1 : smaller(ceil_div(each * threads, count * slices), work / multiply_grain);
   Index rows = p.rows, columns = p.columns;
   while (ceil_div(p.rows, rows) * ceil_div(p.columns, columns) < wanted) {
-    if (columns > panel && rows < 4 * columns) {
+    if (columns > panel && rows < 2 * columns) {
       columns = round_up(columns / 2, panel);
     } else if (rows > 2 * max_tile_rows) {
       rows = ceil_div(rows, 2);
@@ -12225,7 +12300,7 @@ template <class Real>
       if (slices > 1) mine.result = {partial_sums + (item * slices + slice) * area, p.columns, 1};
       if (slices > 1) mine.epilogue = nullptr;
       if (slice > 0) mine.addend = {};
-      multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned.dots, workspace);
+      multiply(mine.part(part / across * rows, part % across * columns, rows, columns), planned, workspace);
     }
   });
   for (Index item = 0; slices > 1 && item < count; ++item) {

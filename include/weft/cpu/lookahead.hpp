@@ -47,4 +47,12 @@ class Lookahead {
   Index pace_ = 0, run_ = 0, at_ = 0;
 };
 
+/// Fetches a tile's results while it sums.
+template <class Real>
+[[gnu::always_inline]] inline void prefetch_rows(const Real* first, Index rows, Index columns, Index pitch) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index at = 0; at < columns; at += 64 / sizeof(Real)) __builtin_prefetch(first + row * pitch + at, 1, 2);
+  }
+}
+
 }  // namespace weft::detail::kernels

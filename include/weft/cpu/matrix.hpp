@@ -197,6 +197,7 @@ class LazyScratch {
     if (bytes > bytes_) grow(bytes);
     return data_;
   }
+  T* data() const { return data_; }
 
  private:
   [[gnu::noinline]] void grow(std::size_t bytes) {
@@ -220,6 +221,13 @@ template <class Real>
       store(first + at, load(first + at, count - at) + load(first + copy * pitch + at, count - at), count - at);
     }
   }
+}
+
+/// At least `count` Reals, and an odd number of cache lines: rows that lie this far apart spread over all cache sets.
+template <class Real>
+constexpr Index uncrowded(Index count) {
+  constexpr Index line = 64 / sizeof(Real);
+  return (ceil_div(count, line) | 1) * line;
 }
 
 /// The size of the parts when `total` is cut evenly into as few as can each be `most` or less.

@@ -34,6 +34,8 @@ struct RegisterTile {
   const Real* start;
   /// Adds to `c` rather than overwriting it.
   bool accumulate;
+  /// A product tile runs this many times, with `a` and `c` moving on by these steps.
+  Index repeats = 1, a_jump = 0, c_jump = 0;
 };
 
 template <class Real>
@@ -72,10 +74,10 @@ template <class Real>
 
 /// Kept out of the tiles, where it would be compiled once for every register.
 template <class Real>
-[[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, const Vec<Real>* sums) {
+[[gnu::noinline]] void store_ragged_tile(const RegisterTile<Real>& tile, Index moved, const Vec<Real>* sums) {
   for (Index row = 0; row < tile.rows; ++row) {
     for (Index column = 0; column < tile.columns; column += lanes<Real>, ++sums) {
-      Real* const c = tile.c[row] + column;
+      Real* const c = tile.c[row] + moved + column;
       store(c, tile.accumulate ? *sums + load(c, tile.columns - column) : *sums, tile.columns - column);
     }
   }
@@ -89,9 +91,8 @@ struct PlainProduct {
   }
 };
 
-/// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
 template <class Real, class Product, int rows, int vectors>
-void product_tile(const RegisterTile<Real>& tile) {
+[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index a_moved, Index c_moved) {
   constexpr int width = lanes<Real>;
   Vec<Real> sums[rows * vectors];
 #pragma GCC unroll 4
@@ -104,7 +105,7 @@ void product_tile(const RegisterTile<Real>& tile) {
   const TileSegment* const volatile end = tile.segments + tile.segment_count;
   for (const TileSegment* segment = tile.segments; segment != end; ++segment) {
     const Real* b = first_b + segment->b;
-    Index a = segment->a, left = segment->depth;
+    Index a = segment->a + a_moved, left = segment->depth;
     do {
       Vec<Real> line[vectors];
 #pragma GCC unroll 4
@@ -122,17 +123,25 @@ void product_tile(const RegisterTile<Real>& tile) {
     Vec<Real> spilled[rows * vectors];
 #pragma GCC unroll 32
     for (int at = 0; at < rows * vectors; ++at) spilled[at] = sums[at];
-    return store_ragged_tile(tile, spilled);
+    return store_ragged_tile(tile, c_moved, spilled);
   }
   Real* c[rows];
 #pragma GCC unroll 8
-  for (int row = 0; row < rows; ++row) c[row] = tile.c[row];
+  for (int row = 0; row < rows; ++row) c[row] = tile.c[row] + c_moved;
   if (tile.accumulate) {
 #pragma GCC unroll 32
     for (int at = 0; at < rows * vectors; ++at) sums[at] += load(c[at / vectors] + at % vectors * width);
   }
 #pragma GCC unroll 32
   for (int at = 0; at < rows * vectors; ++at) store(c[at / vectors] + at % vectors * width, sums[at]);
+}
+
+/// c[row][column] = sum of a[row][k * a_step] * b[k * b_step + column]. Reads `b` and `start` in whole vectors.
+template <class Real, class Product, int rows, int vectors>
+void product_tile(const RegisterTile<Real>& tile) {
+  for (Index repeat = 0; repeat < tile.repeats; ++repeat) {
+    product_tile_once<Real, Product, rows, vectors>(tile, repeat * tile.a_jump, repeat * tile.c_jump);
+  }
 }
 
 /// For too few columns to fill a vector: c[row][column] = sum of a[row][k] * b[column * b_step + k].
@@ -203,10 +212,28 @@ template <class Real>
 struct TileFamily {
   Index most_rows;
   TileRoutine<Real> routines[max_tile_rows];
+  bool may_repeat = true;
 
   /// How many of `left` rows the next tile takes. The last two share theirs, as a tile of one row cannot hide latency.
   Index next_rows(Index left) const { return left >= 2 * most_rows ? most_rows : left > most_rows ? left / 2 : left; }
   void operator()(const RegisterTile<Real>& tile) const { routines[tile.rows - 1](tile); }
+
+  /// Runs tiles over `rows` evenly spaced rows of `a` and `c`. A shallow tile takes little longer than a call.
+  [[gnu::noinline]] void run_rows(RegisterTile<Real>& tile, Index rows, const Real* a, Index a_pitch, Real* c,
+                                  Index c_pitch) const {
+    for (Index row = 0; row < rows; row += tile.repeats * tile.rows) {
+      const Index left = rows - row;
+      tile.rows = next_rows(left);
+      tile.repeats = may_repeat && left >= 2 * tile.rows ? left / tile.rows - (left % tile.rows != 0) : 1;
+      tile.a_jump = tile.rows * a_pitch;
+      tile.c_jump = tile.rows * c_pitch;
+      for (Index line = 0; line < tile.rows; ++line) {
+        tile.a[line] = a + (row + line) * a_pitch;
+        tile.c[line] = c + (row + line) * c_pitch;
+      }
+      (*this)(tile);
+    }
+  }
 };
 
 template <class Real, class Product, int vectors, int... row>
@@ -230,7 +257,7 @@ const TileFamily<Real>& product_tiles(Index columns) {
 
 template <class Real, TileRoutine<Real> any_rows>
 inline constexpr TileFamily<Real> uniform_tiles = {
-    max_tile_rows, {any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows}};
+    max_tile_rows, {any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows, any_rows}, false};
 
 /// The width of the panels that `columns` is cut into, in whole vectors: with 16 lanes, 96 gives 48 and 128 gives 64.
 template <class Real>
