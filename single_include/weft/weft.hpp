@@ -16188,6 +16188,640 @@ inline constexpr Index box_capacity = (Index{256} << 10) / Index{sizeof(Real)};
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
+// ---- weft/cpu/winograd/phased_filter.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// A 4 x 4 filter as the 2 x 2 one on the input's phases, stored channels-last.
+template <class Real>
+class PhasedFilter {
+ public:
+  explicit PhasedFilter(const ConvShape& shape)
+      : inputs_(shape.in_channels), outputs_(shape.out_channels), pitch_(round_up(inputs_, lanes<Real>)) {}
+
+  Real* reserve() { return storage_.reserve(outputs_ * item_size()); }
+
+  [[gnu::noinline]] ConvInput<Real> read(const ConvInput<Real>& weight) {
+    Real* const phased = reserve();
+    parallel_for(outputs_, grain_for(item_size()), [&](Index begin, Index end) {
+      const Scratch<Real> plain(item_size());
+      for (Index output = begin; output < end; ++output) {
+        weight.item(taps, inputs_).shifted(output * taps * inputs_).read(plain.data(), pitch_, taps, inputs_, true);
+        Real* const item = phased + output * item_size();
+        for_each_vector(
+            [&](Index in_plain, Index in_phased) { store(item + in_phased, load(plain.data() + in_plain)); });
+      }
+    });
+    return {phased, LayoutKind::channels_last};
+  }
+
+  [[gnu::noinline]] void write(const ConvOutput<Real>& weight) const {
+    parallel_for(outputs_, grain_for(item_size()), [&](Index begin, Index end) {
+      const Scratch<Real> plain(item_size());
+      for (Index output = begin; output < end; ++output) {
+        const Real* const item = storage_.data() + output * item_size();
+        for_each_vector(
+            [&](Index in_plain, Index in_phased) { store(plain.data() + in_plain, load(item + in_phased)); });
+        weight.item(taps, inputs_).shifted(output * taps * inputs_).write(plain.data(), pitch_, taps, inputs_);
+      }
+    });
+  }
+
+ private:
+  static constexpr Index taps = 16, phases = 4;
+
+  Index item_size() const { return taps * pitch_; }
+
+  /// Gives the two places of each vector of one output's weights.
+  void for_each_vector(const auto& f) const {
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Index y = tap / 4, x = tap % 4, short_tap = y / 2 * 2 + x / 2, phase = y % 2 * 2 + x % 2;
+      for (Index channel = 0; channel < pitch_; channel += lanes<Real>) {
+        f(tap * pitch_ + channel, (short_tap * pitch_ + channel) * phases + phase * lanes<Real>);
+      }
+    }
+  }
+
+  Index inputs_, outputs_, pitch_;
+  LazyScratch<Real> storage_;
+};
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/math_settings.hpp
+namespace weft {
+
+/// What the CPU's kernels may trade for speed, on all threads.
+struct CpuMath {
+  /// Whether convolutions of floats may use Winograd's method, which for 3 x 3 needs a quarter of the products. Its
+  /// error is a few times larger, and an infinity or NaN spoils whole patches of outputs.
+  bool winograd = true;
+};
+
+namespace detail {
+inline constinit CpuMath cpu_math_settings;
+}
+
+inline CpuMath cpu_math() {
+  CpuMath settings;
+  __atomic_load(&detail::cpu_math_settings, &settings, __ATOMIC_RELAXED);
+  return settings;
+}
+
+/// `set_cpu_math({.winograd = false})` makes every convolution a plain sum of products.
+inline void set_cpu_math(CpuMath settings) { __atomic_store(&detail::cpu_math_settings, &settings, __ATOMIC_RELAXED); }
+
+}  // namespace weft
+
+// ---- weft/cpu/winograd/transforms.hpp
+// Winograd's method. Along one axis, 4 outputs of a 3-tap filter take 12 products. As polynomials, the filter and the
+// outputs' gradients can be evaluated at 6 points, and the 6 inputs carried to the same points by the transpose of
+// interpolation. There, each of the three passes is one product a point. On both axes that is 36 products for 144.
+//
+//     outputs          = Moments<4>(Evaluate<3>(filter) * Spread(inputs))
+//     filter gradients = Moments<3>(Evaluate<4>(output gradients) * Spread(inputs))
+//
+// A 2-tap filter needs 5 points, and 25 products for 64. Interpolation's divisors are applied on the filter's side,
+// which is the smallest.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// Outputs along one axis of a patch.
+inline constexpr int patch_side = 4;
+
+/// The last point is infinity, and these are the others. Roots that are each other's reciprocals and lie near 1 lose
+/// several times less accuracy than the usual 1 and 2.
+constexpr double root(int point, int points) {
+  constexpr double five[] = {0, 1, -1, 0.5}, six[] = {0, 0.625, -0.625, 1.6, -1.6};
+  return points == 5 ? five[point] : six[point];
+}
+
+/// A polynomial's values at the points.
+template <int coefficients, int points>
+struct Evaluate {
+  static constexpr int from = coefficients, to = points;
+
+  static constexpr double weight(int point, int exponent) {
+    if (point == points - 1) return exponent == coefficients - 1 ? 1 : 0;
+    double value = 1;
+    for (int k = 0; k < exponent; ++k) value *= root(point, points);
+    for (int other = 0; coefficients != patch_side && other < points - 1; ++other) {
+      if (other != point) value /= root(point, points) - root(other, points);
+    }
+    return value;
+  }
+};
+
+/// The transpose of Evaluate.
+template <int coefficients, int points>
+struct Moments {
+  static constexpr int from = points, to = coefficients;
+
+  static constexpr double weight(int exponent, int point) {
+    return Evaluate<coefficients, points>::weight(point, exponent);
+  }
+};
+
+/// For each point, the inputs weighted by the coefficients of the polynomial that is 0 at the other finite points.
+template <int points>
+struct Spread {
+  static constexpr int from = points, to = points;
+
+  static constexpr double weight(int point, int exponent) {
+    double product[points] = {1};
+    for (int other = 0; other < points - 1; ++other) {
+      for (int k = points - 1; other != point && k >= 0; --k) {
+        product[k] = (k > 0 ? product[k - 1] : 0) - product[k] * root(other, points);
+      }
+    }
+    return product[exponent] * product[exponent] < 1e-20 ? 0 : product[exponent];
+  }
+};
+
+/// One of a rule's results. Its terms are taken from the last down, since the last weight is often 1.
+template <class Rule, int row, int column = 0, class V>
+[[gnu::always_inline]] inline V weighted_sum(const V (&x)[Rule::from]) {
+  constexpr double weight = Rule::weight(row, column);
+  constexpr bool is_last = [] {
+    for (int later = column + 1; later < Rule::from; ++later) {
+      if (Rule::weight(row, later) != 0) return false;
+    }
+    return true;
+  }();
+  if constexpr (is_last) {
+    return x[column] * weight;
+  } else if constexpr (weight == 0) {
+    return weighted_sum<Rule, row, column + 1>(x);
+  } else if constexpr (weight == 1) {
+    return weighted_sum<Rule, row, column + 1>(x) + x[column];
+  } else {
+    return fma(x[column], V(weight), weighted_sum<Rule, row, column + 1>(x));
+  }
+}
+
+template <class Rule, int row = 0, class V>
+[[gnu::always_inline]] inline void apply(const V (&x)[Rule::from], V (&y)[Rule::to]) {
+  y[row] = weighted_sum<Rule, row>(x);
+  if constexpr (row + 1 < Rule::to) winograd::apply<Rule, row + 1>(x, y);
+}
+
+/// Vectors that lie `stride` apart.
+template <class Pointer>
+struct Spaced {
+  Pointer first;
+  Index stride;
+
+  [[gnu::always_inline]] auto get(int at) const { return load(first + at * stride); }
+  [[gnu::always_inline]] void put(int at, auto value) const { store(first + at * stride, value); }
+};
+
+/// Applies a rule down the columns of a square and then along its rows. Both sides count row by row. They are taken by
+/// value because, for all the compiler knows, a vector's store changes whatever a reference names.
+template <class Rule>
+[[gnu::always_inline]] inline void on_both_axes(const auto source, const auto target) {
+  using V = decltype(source.get(0));
+  V between[Rule::to][Rule::from], in[Rule::from], out[Rule::to];
+  for (int column = 0; column < Rule::from; ++column) {
+#pragma GCC unroll 6
+    for (int row = 0; row < Rule::from; ++row) in[row] = source.get(row * Rule::from + column);
+    winograd::apply<Rule>(in, out);
+#pragma GCC unroll 6
+    for (int row = 0; row < Rule::to; ++row) between[row][column] = out[row];
+  }
+  for (int row = 0; row < Rule::to; ++row) {
+    winograd::apply<Rule>(between[row], out);
+#pragma GCC unroll 6
+    for (int column = 0; column < Rule::to; ++column) target.put(row * Rule::to + column, out[column]);
+  }
+}
+
+/// The same for `count` squares of Reals, side by side.
+template <class Rule, class Real>
+void on_each_square(Spaced<const Real*> from, Spaced<Real*> to, Index count) {
+  for (Index at = 0; at < count; at += lanes<Real>) {
+    on_both_axes<Rule>(Spaced<const Real*>{from.first + at, from.stride}, Spaced<Real*>{to.first + at, to.stride});
+  }
+}
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/winograd/patches.hpp
+// Cuts images into patches of 4 x 4 outputs, and carries a box of patches to the points and back.
+//
+// A 4 x 4 filter with a stride of 2 is a 2 x 2 filter on four times the channels: the input's four phases, which are
+// its even and odd rows and columns. At the points, each vector of channels has its four phases side by side.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// A matrix for each point.
+template <class Real>
+struct Planes {
+  Planes(Index points, Index rows, Index count)
+      : columns(round_up(count, lanes<Real>)),
+        pitch(columns > larger(max_tile_vectors * lanes<Real>, 32) ? uncrowded<Real>(columns) : columns),
+        stride(uncrowded<Real>(rows * pitch)),
+        size(points * stride) {}
+  Planes(Index points, Index rows, Index count, LazyScratch<Real>& scratch) : Planes(points, rows, count) {
+    data = scratch.reserve(size);
+  }
+
+  Real* at(Index point, Index row = 0, Index column = 0) const { return data + point * stride + row * pitch + column; }
+  Spaced<Real*> across_points(Index row, Index column) const { return {at(0, row, column), stride}; }
+
+  Real* data = nullptr;
+  Index columns, pitch, stride, size;
+};
+
+/// Where the patches' squares lie in a batch of images. A square has `side` pixels a side in each phase.
+struct Lattice {
+  PixelBox whole;
+  Index side, stride;
+  /// How far above and to the left of the image the first square starts.
+  Index top, left;
+
+  Index phases() const { return stride * stride; }
+  Index margin(int axis) const { return axis == 2 ? top : left; }
+
+  /// The patches whose squares tile the images, counted like pixels.
+  PixelBox patches() const {
+    PixelBox all = whole;
+    for (const int axis : {2, 3}) all.size[axis] = ceil_div(whole.size[axis] + margin(axis), patch_side * stride);
+    return all;
+  }
+
+  /// The pixels in the squares of `patches`.
+  [[gnu::noinline]] PixelBox under(const PixelBox& patches) const {
+    PixelBox box = patches;
+    for (const int axis : {2, 3}) {
+      const Index start = patches.first[axis] * patch_side * stride - margin(axis);
+      const Index end = start + ((patches.size[axis] - 1) * patch_side + side) * stride;
+      box.first[axis] = smaller(larger(start, 0), whole.size[axis]);
+      box.size[axis] = smaller(end, whole.size[axis]) - box.first[axis];
+    }
+    return box;
+  }
+
+  /// How many pixels of one phase lie within `distance` of one of them.
+  Index steps_in(Index distance) const { return stride == 1 ? larger(distance, 0) : larger(distance + 1, 0) / 2; }
+};
+
+/// The squares of a box of patches.
+template <class Pointer>
+struct Squares {
+  const Lattice& lattice;
+  PixelBox patches;
+  /// Where the pixels lie.
+  Pointer data;
+  PixelMap map;
+  /// Stands in for pixels beyond the image.
+  Pointer outside;
+
+  /// Calls `f(patch, phase, pixels)` for each square, with the addresses of its pixels, row by row.
+  template <int side, class F>
+  [[gnu::always_inline]] void for_each(const F& f) const {
+    const Index stride = lattice.stride, down = map.strides[2], across = map.strides[3];
+    for (Index line = 0; line < patches.size[0] * patches.size[2]; ++line) {
+      const Index image = patches.first[0] + line / patches.size[2];
+      const Index top = (patches.first[2] + line % patches.size[2]) * patch_side * stride - lattice.top;
+      for (Index phase = 0; phase < lattice.phases(); ++phase) {
+        const Index y = top + phase / 2, first_row = lattice.steps_in(-y);
+        const Index last_row = smaller(lattice.steps_in(lattice.whole.size[2] - y), side);
+        for (Index patch = 0; patch < patches.size[3]; ++patch) {
+          const Index x = (patches.first[3] + patch) * patch_side * stride - lattice.left + phase % 2;
+          const Index first = lattice.steps_in(-x), last = smaller(lattice.steps_in(lattice.whole.size[3] - x), side);
+          const Index corner = map.origin + image * map.strides[0] + y * down + x * across;
+          Pointer pixels[side * side];
+          if (last_row - first_row != side || last - first != side) {
+            for (Pointer& pixel : pixels) pixel = outside;
+          }
+          for (Index row = first_row; row < last_row; ++row) {
+            for (Index column = first; column < last; ++column) {
+              pixels[row * side + column] = data + (corner + (row * down + column * across) * stride);
+            }
+          }
+          f(line * patches.size[3] + patch, phase, pixels);
+        }
+      }
+    }
+  }
+};
+
+/// One vector of channels in each pixel of a square.
+template <class Real>
+struct PixelReader {
+  const Real* const* pixels;
+  Index channel;
+
+  [[gnu::always_inline]] Vec<Real> get(int pixel) const { return load(pixels[pixel] + channel); }
+};
+
+template <class Real>
+struct PixelWriter {
+  Real* const* pixels;
+  Index channel, count;
+  Vec<Real> bias;
+
+  [[gnu::always_inline]] void put(int pixel, Vec<Real> value) const {
+    store(pixels[pixel] + channel, value + bias, count);
+  }
+};
+
+/// Fills a row of `to` for each patch. The squares' channels must be readable in whole vectors.
+template <class Rule, class Real>
+void to_points(const Squares<const Real*>& squares, const Planes<Real>& to) {
+  const Index step = squares.lattice.phases() * lanes<Real>;
+  squares.template for_each<Rule::from>([&](Index patch, Index phase, const Real* const* pixels) {
+    for (Index channel = 0, column = phase * lanes<Real>; column < to.columns; channel += lanes<Real>, column += step) {
+      on_both_axes<Rule>(PixelReader<Real>{pixels, channel}, to.across_points(patch, column));
+    }
+  });
+}
+
+/// Writes `channels` channels of the squares, adding `bias`, which is read in whole vectors.
+template <class Rule, class Real>
+void from_points(const Planes<Real>& from, Index channels, const Real* bias, const Squares<Real*>& squares) {
+  const Index phases = squares.lattice.phases();
+  squares.template for_each<patch_side>([&](Index patch, Index phase, Real* const* pixels) {
+    for (Index channel = 0; channel < channels; channel += lanes<Real>) {
+      on_both_axes<Rule>(from.across_points(patch, channel * phases + phase * lanes<Real>),
+                         PixelWriter<Real>{pixels, channel, channels - channel, load(bias + channel)});
+    }
+  });
+}
+
+/// `count` zeros, and then as many as make whole vectors.
+template <class Real>
+Real* zeros(Index count, LazyScratch<Real>& scratch) {
+  const Index padded = round_up(count, lanes<Real>);
+  return static_cast<Real*>(__builtin_memset(scratch.reserve(padded), 0, padded * sizeof(Real)));
+}
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/winograd/scheme.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// How the method applies to a 3 x 3 convolution, or to a 4 x 4 one with a stride of 2.
+template <class Real>
+struct Scheme {
+  [[gnu::noinline]] Scheme(const ConvShape& shape, bool backward)
+      : filter_side(shape.axes[2].kernel / shape.axes[2].stride),
+        taps(filter_side * filter_side),
+        points((patch_side + filter_side - 1) * (patch_side + filter_side - 1)),
+        inputs(shape.axes[2].stride == 1 ? shape.in_channels : 4 * round_up(shape.in_channels, lanes<Real>)) {
+    const ConvAxis &height = shape.axes[1], &width = shape.axes[2];
+    const PixelBox input{{}, {shape.batch, 1, height.input, width.input}};
+    const PixelBox output{{}, {shape.batch, 1, height.output, width.output}};
+    const Index stride = width.stride, reach = filter_side - 1;
+    if (backward) {
+      sources = {output, patch_side + reach, 1, reach - height.padding / stride, reach - width.padding / stride};
+      targets = {input, patch_side, stride, height.padding % stride, width.padding % stride};
+    } else {
+      sources = {input, patch_side + reach, stride, height.padding, width.padding};
+      targets = {output, patch_side, 1, 0, 0};
+    }
+  }
+
+  Index filter_side, taps, points;
+  /// The input channels, in all phases.
+  Index inputs;
+  Lattice sources{}, targets{};
+};
+
+/// Whether the method applies and is faster, judged by the shapes alone. With `paired`, plain products cost half.
+template <class Real>
+bool suits(const ConvShape& shape, bool backward, bool paired) {
+  const auto& [depth, height, width] = shape.axes;
+  const auto fits = [&shape](const ConvAxis& a) {
+    return a.stride == shape.axes[2].stride && a.stride <= 2 && a.kernel == a.stride + 2 && a.dilation == 1 &&
+           a.padding >= 0 && a.padding < a.kernel && a.input > 0 && a.output > 0;
+  };
+  const Index in = shape.in_channels, out = shape.out_channels;
+  if (shape.groups != 1 || depth.input * depth.output * depth.kernel != 1 || depth.padding != 0) return false;
+  if (!fits(height) || !fits(width) || smaller(in, out) < lanes<Real> || !cpu_math().winograd) return false;
+  // Costs are in products. At each point, a transform costs as much as this many.
+  constexpr double transform = 5.5;
+  const Scheme<Real> scheme(shape, backward);
+  const auto pairs = static_cast<double>(scheme.inputs * out), channels = static_cast<double>(scheme.inputs + out);
+  const double each_point =
+      static_cast<double>(scheme.targets.patches().pixels()) * (pairs + transform * channels) + transform * pairs;
+  const double plain =
+      static_cast<double>(shape.batch * shape.output_pixels()) * static_cast<double>(shape.taps() * in * out);
+  return static_cast<double>(scheme.points) * each_point < (paired ? 0.4 : 0.8) * plain;
+}
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/winograd/correlation.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// Convolution and its input gradient. At each point, a tile's rows are patches, its columns target channels and its
+/// depth source channels. A task carries a box of patches to the points, multiplies and carries it back, all in cache.
+/// The filter is carried there once beforehand, unless the patches are so few that one box holds them all: then each
+/// task does its own panels as it goes, and the fourfold larger filter never reaches memory.
+template <class Real>
+class Correlation {
+ public:
+  Correlation(const ConvShape& shape, bool backward, const ConvInput<Real>& source, const ConvInput<Real>& weight,
+              const ConvOutput<Real>& target)
+      : scheme_(shape, backward),
+        rules_(scheme_.filter_side == 3 ? rules<3> : rules<2>),
+        backward_(backward),
+        source_channels_(backward ? shape.out_channels : shape.in_channels),
+        target_channels_(backward ? shape.in_channels : shape.out_channels),
+        depth_(backward ? shape.out_channels : scheme_.inputs),
+        columns_(backward ? scheme_.inputs : shape.out_channels),
+        width_(panel_width<Real>(columns_)),
+        group_(round_up(smaller(columns_, 32), width_)),
+        block_(even_part(depth_, block_depth)),
+        blocks_(ceil_div(depth_, block_)),
+        sources_(source, scheme_.sources.whole, source_channels_),
+        targets_(target, scheme_.targets.whole, target_channels_),
+        phased_(shape),
+        filter_((scheme_.filter_side == 3 ? weight : phased_.read(weight)).item(scheme_.taps, scheme_.inputs)) {}
+
+  [[gnu::noinline]] void run(const ConvInput<Real>& bias, const Epilogue* epilogue) {
+    epilogue_ = epilogue;
+    Real* const biases = zeros(target_channels_, bias_);
+    if (bias.elements) bias.elements.read(biases, 0, 1, target_channels_);
+    const PixelBox patches = scheme_.targets.patches();
+    const Index count = patches.pixels(), work = count * scheme_.points * depth_ * columns_;
+    const Index wanted = larger(1, smaller(get_num_threads(), work / multiply_grain));
+    const bool one_box = count <= smaller(columns_ / 2, most_in_one_box);
+    const Index cached = larger(box_capacity<Real> / (scheme_.points * (depth_ + group_)), least_patches);
+    const BoxGrid boxes(patches, one_box ? count : smaller(cached, larger(count / wanted, max_tile_rows)));
+    if (!one_box) transform_whole_filter();
+
+    const Index groups = ceil_div(columns_, group_), parts = smaller(groups, ceil_div(wanted, boxes.count()));
+    const Index tasks = boxes.count() * parts;
+    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+      Workspace workspace;
+      for (Index task = begin; task < end; ++task) {
+        const Index first = groups * (task % parts) / parts, last = groups * (task % parts + 1) / parts;
+        run_part(boxes[task / parts], first * group_, smaller(last * group_, columns_),
+                 boxes[(task + 1) % tasks / parts], workspace);
+      }
+    });
+  }
+
+ private:
+  static constexpr Index block_depth = vector_bytes == 64 ? 128 : 256, least_patches = 18, most_in_one_box = 128;
+  static constexpr Index staged_depth = 16;
+
+  struct Rules {
+    void (*filter_to_points)(Spaced<const Real*>, Spaced<Real*>, Index);
+    void (*sources_to_points)(const Squares<const Real*>&, const Planes<Real>&);
+    void (*targets_from_points)(const Planes<Real>&, Index, const Real*, const Squares<Real*>&);
+  };
+  template <int taps, int points = patch_side + taps - 1>
+  static constexpr Rules rules = {on_each_square<Evaluate<taps, points>, Real>, to_points<Spread<points>, Real>,
+                                  from_points<Moments<patch_side, points>, Real>};
+
+  struct Workspace {
+    LazyScratch<Real> sources, targets, inputs, sums, filter, taps, zeros, discarded;
+  };
+
+  Index columns_of(Index panel) const { return smaller(width_, columns_ - panel * width_); }
+  Index depth_of(Index block) const { return smaller(block_, depth_ - block * block_); }
+
+  Planes<Real> stored_filter(Index panel, Index block) const {
+    Planes<Real> planes(scheme_.points, block_, width_);
+    planes.data = stored_.data() + (panel * blocks_ + block) * planes.size;
+    return planes;
+  }
+
+  void transform_whole_filter() {
+    const Index count = ceil_div(columns_, width_) * blocks_;
+    stored_.reserve(count * Planes<Real>(scheme_.points, block_, width_).size);
+    // Tasks take a few lines of a block each, as a small filter has only one block.
+    const Index slices = ceil_div(block_, staged_depth);
+    parallel_for(count * slices, grain_for(staged_depth * width_ * scheme_.points), [&](Index begin, Index end) {
+      LazyScratch<Real> scratch;
+      for (Index task = begin; task < end; ++task) {
+        const Index panel = task / slices / blocks_, block = task / slices % blocks_;
+        transform_filter(panel, block, task % slices * staged_depth, stored_filter(panel, block), scratch);
+      }
+    });
+  }
+
+  /// Up to `staged_depth` lines of one block of a panel, from `first` on.
+  [[gnu::noinline]] void transform_filter(Index panel, Index block, Index first, const Planes<Real>& to,
+                                          LazyScratch<Real>& scratch) const {
+    const Index taps = scheme_.taps, tap_stride = filter_.row_stride, item_stride = taps * scheme_.inputs;
+    const Index depth_stride = backward_ ? item_stride : filter_.column_stride;
+    const Index column_stride = backward_ ? filter_.column_stride : item_stride;
+    const Index width = width_, columns = columns_of(panel), depth = smaller(staged_depth, depth_of(block) - first);
+    if (depth <= 0) return;
+    Real* const staged = scratch.reserve(staged_depth * taps * width);  // as (depth, taps, width)
+    const auto from = filter_.shifted(panel * width * column_stride + (block * block_ + first) * depth_stride);
+    const auto by_tap = from.with_strides(tap_stride, column_stride);
+    if (depth_stride == taps * tap_stride) {
+      by_tap.read(staged, width, depth * taps, columns, true);
+    } else if (tap_stride == 1) {
+      for (Index k = 0; k < depth; ++k) {
+        by_tap.shifted(k * depth_stride).read(staged + k * taps * width, width, taps, columns, true);
+      }
+    } else {
+      for (Index tap = 0; tap < taps; ++tap) {
+        const auto by_depth = by_tap.from(tap, 0).with_strides(depth_stride, column_stride);
+        by_depth.read(staged + tap * width, taps * width, depth, columns, true);
+      }
+    }
+    for (Index k = 0; k < depth; ++k) {
+      const Real* const first_tap = staged + (k * taps + (backward_ ? taps - 1 : 0)) * width;
+      rules_.filter_to_points({first_tap, backward_ ? -width : width}, to.across_points(first + k, 0), columns);
+    }
+  }
+
+  /// Columns [first, last) of `patches`. The same thread will most likely take the patches `next` after these.
+  void run_part(const PixelBox& patches, Index first, Index last, const PixelBox& next, Workspace& workspace) const {
+    const Index count = patches.pixels(), phases = scheme_.targets.phases();
+    const auto sources = sources_.open(scheme_.sources.under(patches), 0, source_channels_, true, workspace.sources);
+    const Planes<Real> inputs(scheme_.points, count, depth_, workspace.inputs);
+    const Planes<Real> sums(scheme_.points, count, group_, workspace.sums);
+    rules_.sources_to_points({scheme_.sources, patches, sources.data, sources.map, zeros(depth_, workspace.zeros)},
+                             inputs);
+
+    const PixelBox box = scheme_.targets.under(patches);
+    const Index channel = first / phases, channels = smaller(last / phases, target_channels_) - channel;
+    const auto targets = targets_.open(box, channel, channels, false, workspace.targets);
+    Lookahead lookahead(targets_.memory(box, channel, channels),
+                        sources_.memory(scheme_.sources.under(next), 0, source_channels_),
+                        ceil_div(last - first, width_) * blocks_ * scheme_.points);
+    for (Index group = first; group < last; group += group_) {
+      for (Index column = 0; column < smaller(group_, last - group); column += width_) {
+        multiply((group + column) / width_, inputs, count, sums, column, lookahead, workspace);
+      }
+      const Index done = (group - first) / phases;
+      rules_.targets_from_points(
+          sums, smaller(group_ / phases, channels - done), bias_.data() + channel + done,
+          {scheme_.targets, patches, targets.data + done, targets.map, workspace.discarded.reserve(group_)});
+    }
+    targets_.close(targets, box, channel, channels);
+    if (epilogue_) targets_.finish(*epilogue_, box, channel, channels);
+  }
+
+  /// Fills one panel of `sums`, from `column` on.
+  void multiply(Index panel, const Planes<Real>& inputs, Index count, const Planes<Real>& sums, Index column,
+                Lookahead& lookahead, Workspace& workspace) const {
+    TileSegment segment{};
+    RegisterTile<Real> tile;
+    tile.segments = &segment;
+    tile.segment_count = tile.a_step = 1;
+    tile.b_step = width_;
+    tile.columns = round_up(columns_of(panel), lanes<Real>);
+    tile.start = nullptr;
+    const TileFamily<Real>& family = product_tiles<Real>(tile.columns);
+    for (Index block = 0; block < blocks_; ++block) {
+      const Planes<Real> filter =
+          stored_.data() ? stored_filter(panel, block) : Planes<Real>(scheme_.points, block_, width_, workspace.filter);
+      for (Index line = 0; !stored_.data() && line < block_; line += staged_depth) {
+        transform_filter(panel, block, line, filter, workspace.taps);
+      }
+      segment.depth = depth_of(block);
+      tile.accumulate = block > 0;
+      for (Index point = 0; point < scheme_.points; ++point) {
+        tile.b = filter.at(point);
+        lookahead.step();
+        family.run_rows(tile, count, inputs.at(point, 0, block * block_), inputs.pitch, sums.at(point, 0, column),
+                        sums.pitch);
+      }
+    }
+  }
+
+  Scheme<Real> scheme_;
+  const Rules& rules_;
+  bool backward_;
+  /// A `group_` of columns is carried back from the points together. It holds all the phases of its channels.
+  Index source_channels_, target_channels_, depth_, columns_, width_, group_, block_, blocks_;
+  ConvImages<Real, false> sources_;
+  ConvImages<Real, true> targets_;
+  PhasedFilter<Real> phased_;
+  InputMatrix<Real> filter_;
+  /// `stored_` is the whole filter at the points, or empty.
+  LazyScratch<Real> bias_, stored_;
+  const Epilogue* epilogue_ = nullptr;
+};
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
 // ---- weft/cpu/conv.hpp
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -16423,13 +17057,24 @@ class Correlation {
   const Epilogue* epilogue_ = nullptr;
 };
 
+template <class Real>
+void correlate(const ConvShape& shape, bool backward, const ConvInput<Real>& source, const ConvInput<Real>& weight,
+               const ConvInput<Real>& bias, const ConvOutput<Real>& target, const Epilogue* epilogue) {
+  if constexpr (std::same_as<Real, float>) {
+    if (winograd::suits<Real>(shape, backward, pairs_for(source.elements, weight.elements) != nullptr)) {
+      return winograd::Correlation<Real>(shape, backward, source, weight, target).run(bias, epilogue);
+    }
+  }
+  Correlation<Real>(shape, backward, source, target).run(weight, bias, epilogue);
+}
+
 /// output (batch, out_channels, ...) from input (batch, in_channels, ...), weight (out_channels, in_channels / groups,
 /// kernel...) and bias (out_channels), which may be `{}`.
 template <class Real>
 void conv_forward(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& weight,
                   const ConvInput<Real>& bias, const ConvOutput<Real>& output, const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.out_channels * shape.output_pixels() == 0) return;
-  Correlation<Real>(shape, false, input, output).run(weight, bias, epilogue);
+  correlate(shape, false, input, weight, bias, output, epilogue);
 }
 
 /// With a bias (in_channels), this is a transposed convolution.
@@ -16438,7 +17083,7 @@ void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_out
                          const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input,
                          const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.in_channels * shape.input_pixels() == 0) return;
-  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias, epilogue);
+  correlate(shape, true, grad_output, weight, bias, grad_input, epilogue);
 }
 
 }  // namespace WEFT_ISA
@@ -16448,6 +17093,208 @@ void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_out
 #include <cstddef>
 #include <utility>
 #include <vector>
+
+// ---- weft/cpu/winograd/weight_gradient.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace winograd {
+
+/// At each point, a tile's rows are input channels, its columns output channels and its depth patches. The patches are
+/// cut into chunks by the shapes alone. A task sums a block of the channels over one chunk and carries that back from
+/// the points. The chunks are then added in order.
+template <class Real>
+class WeightGradient {
+ public:
+  WeightGradient(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& grad_output,
+                 const ConvOutput<Real>& grad_weight)
+      : scheme_(shape, false),
+        rules_(scheme_.filter_side == 3 ? rules<3> : rules<2>),
+        channels_(shape.in_channels),
+        rows_(scheme_.inputs),
+        columns_(shape.out_channels),
+        pitch_(round_up(columns_, lanes<Real>)),
+        input_(input, scheme_.sources.whole, channels_),
+        grad_output_(grad_output, scheme_.targets.whole, columns_),
+        grad_weight_(grad_weight),
+        phased_(shape),
+        filter_(
+            (scheme_.filter_side == 3 ? grad_weight : ConvOutput<Real>(phased_.reserve(), LayoutKind::channels_last))
+                .item(scheme_.taps, rows_)) {}
+
+  [[gnu::noinline]] void run(const ConvOutput<Real>& grad_bias) {
+    const PixelBox patches = scheme_.targets.patches();
+    const Index count = patches.pixels(), points = scheme_.points, row_step = scheme_.sources.phases() * lanes<Real>;
+    const Index footprint = points * (smaller(rows_, block_side) + smaller(columns_, block_side));
+    const BoxGrid boxes(patches, larger(box_capacity<Real> / footprint, least_patches));
+    const Index blocks = ceil_div(rows_, block_side) * ceil_div(columns_, block_side);
+    const Index chunks =
+        larger(1, smaller(smaller(count / least_chunk_patches, boxes.count()), ceil_div(ample_tasks, blocks)));
+
+    // Each block transforms its own channels, so blocks are made smaller only to give every thread one.
+    const Index wanted = larger(1, smaller(get_num_threads(), count * points * rows_ * columns_ / multiply_grain));
+    constexpr Index widest = max_tile_vectors * lanes<Real>;
+    Index rows = round_up(even_part(rows_, block_side), row_step),
+          columns = round_up(even_part(columns_, block_side), widest);
+    while (chunks * ceil_div(rows_, rows) * ceil_div(columns_, columns) < wanted) {
+      if (columns > widest && columns >= rows) {
+        columns = round_up(columns / 2, widest);
+      } else if (rows > row_step) {
+        rows = round_up(rows / 2, row_step);
+      } else {
+        break;
+      }
+    }
+    const Index down = ceil_div(rows_, rows), across = ceil_div(columns_, columns), tasks = chunks * down * across;
+
+    LazyScratch<Real> partial;
+    Real* const sums = chunks > 1 ? partial.reserve(chunks * chunk_size()) : nullptr;
+    Real* const biases = grad_bias.elements ? zeros(chunks * pitch_, biases_) : nullptr;
+    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+      Workspace workspace;
+      for (Index task = begin; task < end; ++task) {
+        const Index chunk = task / (down * across), row = task / across % down * rows, column = task % across * columns;
+        const Block block{row, smaller(rows, rows_ - row), column, smaller(columns, columns_ - column),
+                          biases && row == 0 ? biases + chunk * pitch_ + column : nullptr};
+        const Planes<Real> totals(points, block.rows, block.columns, workspace.totals);
+        const Index first = boxes.count() * chunk / chunks, last = boxes.count() * (chunk + 1) / chunks;
+        for (Index box = first; box < last; ++box) {
+          add_box(block, boxes[box], boxes[(box + 1) % boxes.count()], totals, box > first, workspace);
+        }
+        finish(block, totals, sums ? sums + chunk * chunk_size() : nullptr, workspace.input);
+      }
+    });
+    if (sums) store_chunks(sums, chunks);
+    if (scheme_.filter_side == 2) phased_.write(grad_weight_);
+    if (!biases) return;
+    add_partial_sums(biases, columns_, chunks, pitch_);
+    grad_bias.elements.write(biases, 0, 1, columns_);
+  }
+
+ private:
+  static constexpr Index block_side = 128, least_patches = 32, least_chunk_patches = 192, ample_tasks = 32;
+
+  struct Rules {
+    void (*inputs_to_points)(const Squares<const Real*>&, const Planes<Real>&);
+    void (*gradients_to_points)(const Squares<const Real*>&, const Planes<Real>&);
+    void (*filter_from_points)(Spaced<const Real*>, Spaced<Real*>, Index);
+  };
+  template <int taps, int points = patch_side + taps - 1>
+  static constexpr Rules rules = {to_points<Spread<points>, Real>, to_points<Evaluate<patch_side, points>, Real>,
+                                  on_each_square<Moments<taps, points>, Real>};
+
+  struct Workspace {
+    LazyScratch<Real> input, grad_output, inputs, gradients, totals, zeros;
+  };
+
+  struct Block {
+    Index row, rows, column, columns;
+    /// Null unless it falls to this block to sum its columns' biases.
+    Real* biases;
+  };
+
+  /// A chunk's sums are (rows, taps, pitch).
+  Index chunk_size() const { return rows_ * scheme_.taps * pitch_; }
+
+  void add_box(const Block& block, const PixelBox& patches, const PixelBox& next, const Planes<Real>& totals,
+               bool accumulate, Workspace& workspace) const {
+    const Index points = scheme_.points, phases = scheme_.sources.phases(), channel = block.row / phases;
+    const Index channels = smaller(block.rows / phases, channels_ - channel);
+    const PixelBox box = scheme_.targets.under(patches);
+    const auto input = input_.open(scheme_.sources.under(patches), channel, channels, true, workspace.input);
+    const auto grad = grad_output_.open(box, block.column, block.columns, true, workspace.grad_output);
+    const Planes<Real> inputs(points, patches.pixels(), block.rows, workspace.inputs);
+    const Planes<Real> gradients(points, patches.pixels(), block.columns, workspace.gradients);
+    const Real* const outside = zeros(larger(block.rows, block.columns), workspace.zeros);
+    rules_.inputs_to_points({scheme_.sources, patches, input.data, input.map, outside}, inputs);
+    rules_.gradients_to_points({scheme_.targets, patches, grad.data, grad.map, outside}, gradients);
+    if (block.biases) add_pixels(grad.data, grad.map, box, block.biases, block.columns);
+
+    const Index width = panel_width<Real>(block.columns);
+    Lookahead lookahead(input_.memory(scheme_.sources.under(next), channel, channels),
+                        grad_output_.memory(scheme_.targets.under(next), block.column, block.columns),
+                        points * ceil_div(block.columns, width));
+    const TileSegment segment{0, 0, patches.pixels()};
+    RegisterTile<Real> tile;
+    tile.segments = &segment;
+    tile.segment_count = 1;
+    tile.a_step = inputs.pitch;
+    tile.b_step = gradients.pitch;
+    tile.start = nullptr;
+    tile.accumulate = accumulate;
+    for (Index point = 0; point < points; ++point) {
+      for (Index column = 0; column < gradients.columns; column += width) {
+        tile.b = gradients.at(point, 0, column);
+        tile.columns = smaller(width, gradients.columns - column);
+        lookahead.step();
+        product_tiles<Real>(tile.columns)
+            .run_rows(tile, block.rows, inputs.at(point), 1, totals.at(point, 0, column), totals.pitch);
+      }
+    }
+  }
+
+  static void add_pixels(const Real* data, const PixelMap& map, const PixelBox& box, Real* sums, Index channels) {
+    for (Index line = 0; line < box.size[0] * box.size[2]; ++line) {
+      const Index image = box.first[0] + line / box.size[2], y = box.first[2] + line % box.size[2];
+      const Real* const first =
+          data + (map.origin + image * map.strides[0] + y * map.strides[2] + box.first[3] * map.strides[3]);
+      for (Index channel = 0; channel < channels; channel += lanes<Real>) {
+        Vec<Real> sum = 0;
+        for (Index x = 0; x < box.size[3]; ++x) sum += load(first + x * map.strides[3] + channel);
+        store(sums + channel, load(sums + channel) + sum);
+      }
+    }
+  }
+
+  /// Carries a block back from the points, into its place among a chunk's `sums`, or without those into the gradient.
+  [[gnu::noinline]] void finish(const Block& block, const Planes<Real>& totals, Real* sums,
+                                LazyScratch<Real>& scratch) const {
+    const Index taps = scheme_.taps, pitch = sums ? pitch_ : totals.pitch;
+    for (Index first = 0; first < block.rows; first += lanes<Real>) {
+      const Index rows = smaller(lanes<Real>, block.rows - first);
+      Real* const to =
+          sums ? sums + (block.row + first) * taps * pitch + block.column : scratch.reserve(rows * taps * pitch);
+      for (Index row = 0; row < rows; ++row) {
+        rules_.filter_from_points({totals.at(0, first + row), totals.stride}, {to + row * taps * pitch, pitch},
+                                  totals.columns);
+      }
+      if (!sums) write(to, pitch, block.row + first, rows, block.column, block.columns);
+    }
+  }
+
+  /// From (rows, taps, pitch).
+  void write(const Real* from, Index pitch, Index row, Index rows, Index column, Index columns) const {
+    const Index taps = scheme_.taps;
+    const OutputMatrix<Real> first = filter_.from(0, row).shifted(column * rows_ * taps).with_strides(1, rows_ * taps);
+    if (filter_.row_stride == 1) return first.write(from, pitch, rows * taps, columns);
+    for (Index tap = 0; tap < taps; ++tap)
+      first.shifted(tap * rows_).write(from + tap * pitch, taps * pitch, rows, columns);
+  }
+
+  void store_chunks(Real* sums, Index chunks) const {
+    constexpr Index step = lanes<Real>;
+    const Index taps = scheme_.taps;
+    parallel_for(ceil_div(rows_, step), grain_for(chunks * step * taps * pitch_), [&](Index begin, Index end) {
+      for (Index row = begin * step; row < end * step; row += step) {
+        const Index rows = smaller(step, rows_ - row);
+        add_partial_sums(sums + row * taps * pitch_, rows * taps * pitch_, chunks, chunk_size());
+        write(sums + row * taps * pitch_, pitch_, row, rows, 0, columns_);
+      }
+    });
+  }
+
+  Scheme<Real> scheme_;
+  const Rules& rules_;
+  Index channels_, rows_, columns_, pitch_;
+  ConvImages<Real, false> input_, grad_output_;
+  ConvOutput<Real> grad_weight_;
+  PhasedFilter<Real> phased_;
+  OutputMatrix<Real> filter_;
+  LazyScratch<Real> biases_;
+};
+
+}  // namespace winograd
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
 
 // ---- weft/cpu/conv_weight_gradient.hpp
 namespace weft::detail::kernels {
@@ -16671,6 +17518,11 @@ void conv_weight_gradient(const ConvShape& shape, const ConvInput<Real>& input, 
                           const ConvOutput<Real>& grad_weight, const ConvOutput<Real>& grad_bias) {
   if (shape.out_channels == 0) return;
   if (shape.batch * shape.output_pixels() != 0) {
+    if constexpr (std::same_as<Real, float>) {
+      if (winograd::suits<Real>(shape, false, pairs_for(input.elements, grad_output.elements) != nullptr)) {
+        return winograd::WeightGradient<Real>(shape, input, grad_output, grad_weight).run(grad_bias);
+      }
+    }
     return WeightGradient<Real>(shape, input, grad_output, grad_weight).run(grad_bias);
   }
   const Real zero = 0;

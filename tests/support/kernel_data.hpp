@@ -46,13 +46,18 @@ double as_factor(T value, bool rounded) {
 }
 
 /// How many sums of `terms` products are further off than summing in Compute<T> and rounding once to T explains.
+/// `allowance` is a further error, relative to the largest sum.
 template <class T>
-Index count_wrong_sums(const std::vector<T>& got, const std::vector<double>& expected, Index terms) {
+Index count_wrong_sums(const std::vector<T>& got, const std::vector<double>& expected, Index terms,
+                       double allowance = 0) {
+  double largest = 0;
+  for (const double sum : expected) largest = std::fmax(largest, std::abs(sum));
   const double summing = (std::is_same_v<T, f64> ? 1e-13 : 2e-6) * std::sqrt(static_cast<double>(terms + 1));
   const double rounding = std::is_same_v<T, bf16> ? 1.0 / 256 : std::is_same_v<T, f16> ? 1.0 / 2048 : 0;
   Index wrong = 0;
   for (std::size_t at = 0; at < expected.size(); ++at) {
-    const bool close = std::abs(got[at] - expected[at]) <= summing + rounding * std::abs(expected[at]);
+    const bool close =
+        std::abs(got[at] - expected[at]) <= summing + allowance * largest + rounding * std::abs(expected[at]);
     if (!close) ++wrong;
   }
   return wrong;

@@ -11,6 +11,7 @@
 #include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
+#include "weft/cpu/winograd/correlation.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -246,13 +247,24 @@ class Correlation {
   const Epilogue* epilogue_ = nullptr;
 };
 
+template <class Real>
+void correlate(const ConvShape& shape, bool backward, const ConvInput<Real>& source, const ConvInput<Real>& weight,
+               const ConvInput<Real>& bias, const ConvOutput<Real>& target, const Epilogue* epilogue) {
+  if constexpr (std::same_as<Real, float>) {
+    if (winograd::suits<Real>(shape, backward, pairs_for(source.elements, weight.elements) != nullptr)) {
+      return winograd::Correlation<Real>(shape, backward, source, weight, target).run(bias, epilogue);
+    }
+  }
+  Correlation<Real>(shape, backward, source, target).run(weight, bias, epilogue);
+}
+
 /// output (batch, out_channels, ...) from input (batch, in_channels, ...), weight (out_channels, in_channels / groups,
 /// kernel...) and bias (out_channels), which may be `{}`.
 template <class Real>
 void conv_forward(const ConvShape& shape, const ConvInput<Real>& input, const ConvInput<Real>& weight,
                   const ConvInput<Real>& bias, const ConvOutput<Real>& output, const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.out_channels * shape.output_pixels() == 0) return;
-  Correlation<Real>(shape, false, input, output).run(weight, bias, epilogue);
+  correlate(shape, false, input, weight, bias, output, epilogue);
 }
 
 /// With a bias (in_channels), this is a transposed convolution.
@@ -261,7 +273,7 @@ void conv_input_gradient(const ConvShape& shape, const ConvInput<Real>& grad_out
                          const ConvInput<Real>& bias, const ConvOutput<Real>& grad_input,
                          const Epilogue* epilogue = nullptr) {
   if (shape.batch * shape.in_channels * shape.input_pixels() == 0) return;
-  Correlation<Real>(shape, true, grad_output, grad_input).run(weight, bias, epilogue);
+  correlate(shape, true, grad_output, weight, bias, grad_input, epilogue);
 }
 
 }  // namespace WEFT_ISA

@@ -13,6 +13,7 @@
 #include "weft/cpu/pairs.hpp"
 #include "weft/cpu/register_tile.hpp"
 #include "weft/cpu/thread_pool.hpp"
+#include "weft/cpu/winograd/weight_gradient.hpp"
 
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
@@ -235,6 +236,11 @@ void conv_weight_gradient(const ConvShape& shape, const ConvInput<Real>& input, 
                           const ConvOutput<Real>& grad_weight, const ConvOutput<Real>& grad_bias) {
   if (shape.out_channels == 0) return;
   if (shape.batch * shape.output_pixels() != 0) {
+    if constexpr (std::same_as<Real, float>) {
+      if (winograd::suits<Real>(shape, false, pairs_for(input.elements, grad_output.elements) != nullptr)) {
+        return winograd::WeightGradient<Real>(shape, input, grad_output, grad_weight).run(grad_bias);
+      }
+    }
     return WeightGradient<Real>(shape, input, grad_output, grad_weight).run(grad_bias);
   }
   const Real zero = 0;
