@@ -71,7 +71,7 @@ void set_if_given(CURL* curl, CURLoption option, const std::string& value) {
 }
 
 /// With no `file`, a HEAD request.
-Reply request(const std::string& url, std::FILE* file, long timeout) {
+Reply request(const std::string& url, const std::string& token, std::FILE* file, long timeout) {
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* const curl = handle.get();
   if (curl == nullptr) fail("cannot start libcurl.");
@@ -98,7 +98,7 @@ Reply request(const std::string& url, std::FILE* file, long timeout) {
   set_if_given(curl, CURLOPT_CAPATH, variable({"SSL_CERT_DIR"}));
   // libcurl keeps this from any other host, port or scheme that it is redirected to.
   curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-  set_if_given(curl, CURLOPT_XOAUTH2_BEARER, first_word(variable({"HF_TOKEN"})));
+  set_if_given(curl, CURLOPT_XOAUTH2_BEARER, first_word(token));
 
   const CURLcode code = curl_easy_perform(curl);
   if (file != nullptr && std::fflush(file) != 0) transfer.write_error = errno;
@@ -123,13 +123,15 @@ std::string variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-Reply inquire(const std::string& url) { return request(url, nullptr, timeout_seconds("HF_HUB_ETAG_TIMEOUT")); }
+Reply inquire(const std::string& url, const std::string& token) {
+  return request(url, token, nullptr, timeout_seconds("HF_HUB_ETAG_TIMEOUT"));
+}
 
-Reply download(const std::string& url, const std::filesystem::path& path) {
+Reply download(const std::string& url, const std::string& token, const std::filesystem::path& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "wb"));
   if (!file) fail("cannot write ", path, ": ", std::strerror(errno), ".");
-  return request(url, file.get(), timeout_seconds("HF_HUB_DOWNLOAD_TIMEOUT"));
+  return request(url, token, file.get(), timeout_seconds("HF_HUB_DOWNLOAD_TIMEOUT"));
 }
 
 }  // namespace examples::hub

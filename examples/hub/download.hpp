@@ -15,12 +15,13 @@ struct Reply {
   std::string commit;
 };
 
-// Both follow redirects. They throw if there is no whole reply, or once stop_signal is set.
+// Both follow redirects, and send `token`, if there is one, to the first host alone. They throw if there is no whole
+// reply, or once stop_signal is set.
 
 /// Asks for the headers alone.
-Reply inquire(const std::string& url);
+Reply inquire(const std::string& url, const std::string& token);
 
 /// Writes the body of a successful reply to `path`.
-Reply download(const std::string& url, const std::filesystem::path& path);
+Reply download(const std::string& url, const std::string& token, const std::filesystem::path& path);
 
 }  // namespace examples::hub

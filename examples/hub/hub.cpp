@@ -37,11 +37,13 @@ bool is_commit(const std::string& word) {
   return word.size() == 40 && word.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-bool is_offline() {
-  const std::string value = variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = variable(names);
   const auto says = [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; };
   return says("1") || says("on") || says("yes") || says("true");
 }
+
+bool is_offline() { return is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
 
 std::string endpoint() {
   std::string url = variable({"HF_ENDPOINT"});
@@ -53,16 +55,31 @@ std::string endpoint() {
   return url;
 }
 
+fs::path expanded(const std::string& path) {
+  return path.starts_with("~/") ? variable({"HOME"}) + path.substr(1) : path;
+}
+
+/// Empty if no variable says where it is.
+fs::path home_folder() {
+  if (const auto path = variable({"HF_HOME"}); !path.empty()) return expanded(path);
+  if (const auto path = variable({"XDG_CACHE_HOME"}); !path.empty()) return expanded(path) / "huggingface";
+  return variable({"HOME"}).empty() ? "" : expanded("~/.cache/huggingface");
+}
+
 fs::path cache_folder() {
-  const std::string home = variable({"HOME"});
-  const auto expanded = [&](const std::string& path) -> fs::path {
-    return path.starts_with("~/") ? home + path.substr(1) : path;
-  };
   if (const auto path = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}); !path.empty()) return expanded(path);
-  if (const auto path = variable({"HF_HOME"}); !path.empty()) return expanded(path) / "hub";
-  if (const auto path = variable({"XDG_CACHE_HOME"}); !path.empty()) return expanded(path) / "huggingface/hub";
-  if (home.empty()) fail("there is nowhere to keep downloads. Set HF_HOME or HOME.");
-  return fs::path(home) / ".cache/huggingface/hub";
+  if (home_folder().empty()) fail("there is nowhere to keep downloads. Set HF_HOME or HOME.");
+  return home_folder() / "hub";
+}
+
+/// HF_TOKEN, or else what `hf auth login` has stored.
+std::string token() {
+  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
+  std::string word = variable({"HF_TOKEN"});
+  fs::path file = expanded(variable({"HF_TOKEN_PATH"}));
+  if (file.empty() && !home_folder().empty()) file = home_folder() / "token";
+  if (word.empty()) std::ifstream(file) >> word;
+  return word;
 }
 
 void make_folder(const fs::path& folder) {
@@ -104,7 +121,7 @@ std::optional<fs::path> from_hub(const std::string& name, const std::string& fil
   const bool is_new = !is_commit(commit);
   if (is_new) {
     check_online();
-    const Reply reply = inquire(url_at("main"));
+    const Reply reply = inquire(url_at("main"), token());
     commit = reply.commit;
     if (!is_commit(commit)) {
       if (reply.status == 404 && !required) return std::nullopt;
@@ -120,7 +137,7 @@ std::optional<fs::path> from_hub(const std::string& name, const std::string& fil
     check_online();
     make_folder(cache);
     const PartialFile partial{cache / text(".weft-", std::random_device()(), ".incomplete")};
-    const long status = download(url_at(commit), partial.path).status;
+    const long status = download(url_at(commit), token(), partial.path).status;
     if (status == 404 && required)
       fail("the model '", name, "' has no ", file, ": ", url_at(commit), " was not found.");
     if (status == 404) {
