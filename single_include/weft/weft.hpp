@@ -322,102 +322,11 @@ constexpr std::uint64_t branch_seed(const Generator& source, std::uint64_t index
 #include <utility>
 
 // ---- weft/core/call_stack.hpp
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 #include <unwind.h>
 
-#ifdef __linux__
-#include <link.h>
-#endif
-
-#include <cerrno>
 #include <cstdint>
-#include <cstdio>
 #include <string>
 #include <string_view>
-
-// ---- weft/core/error.hpp
-#include <concepts>
-#include <cstdint>
-#include <cstdio>
-#include <initializer_list>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-
-namespace weft {
-
-/// What weft throws for bad input. The message names the op, the argument, what it got and what it expected.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-namespace detail {
-
-/// One part of a message. It only points at its value, so a check costs its caller a few stores and no formatting code.
-class Piece {
- public:
-  Piece(const char* text) : value_(text), append_(append_c_string) {}
-  template <class T>
-  Piece(const T& value) : value_(&value), append_(append_value<T>) {}
-
-  void append_to(std::string& text) const { append_(text, value_); }
-
- private:
-  [[gnu::cold]] static void append_c_string(std::string& text, const void* value) {
-    text += static_cast<const char*>(value);
-  }
-
-  template <class T>
-  [[gnu::cold]] static void append_value(std::string& text, const void* erased) {
-    const T& value = *static_cast<const T*>(erased);
-    if constexpr (std::convertible_to<const T&, std::string_view>) {
-      text += std::string_view(value);
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      char digits[32];
-      if constexpr (std::floating_point<T>) {
-        std::snprintf(digits, sizeof digits, "%g", static_cast<double>(value));
-      } else if constexpr (std::is_signed_v<T>) {
-        std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(value));
-      } else {
-        std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(value));
-      }
-      text += digits;
-    } else {
-      text += to_string(value);
-    }
-  }
-
-  const void* value_;
-  void (*append_)(std::string&, const void*);
-};
-
-/// Joins text, numbers and anything with a `to_string`: concat({"rank ", 3}) is "rank 3".
-[[gnu::cold, gnu::noinline]] inline std::string concat(std::initializer_list<Piece> pieces) {
-  std::string text;
-  for (const Piece& piece : pieces) piece.append_to(text);
-  return text;
-}
-
-/// Throws Error("weft::<op>: <message>").
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail(std::string_view op, std::initializer_list<Piece> message) {
-  throw Error(concat({"weft::", op, ": ", concat(message)}));
-}
-
-/// False, but only once instantiated: for a static_assert in a branch that must not be taken.
-template <class...>
-inline constexpr bool never = false;
-
-/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
-/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
-template <class X>
-using Once = std::conditional_t<never<X>, X, void>;
-
-}  // namespace detail
-}  // namespace weft
 
 // ---- weft/core/ref.hpp
 #include <atomic>
@@ -524,118 +433,105 @@ class Claim {
 
 }  // namespace weft::detail
 
-// ---- weft/core/call_stack.hpp
-namespace weft::detail {
+// ---- weft/core/source_lines.hpp
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-/// Where a call came from. An operator cannot take a std::source_location, so this keeps return addresses, which is
-/// cheap, and has binutils' addr2line read the program's debug information only if someone asks.
-class CallStack : public Counted {
- public:
-  CallStack() {
-    _Unwind_Backtrace(
-        [](_Unwind_Context* context, void* self) {
-          auto& stack = *static_cast<CallStack*>(self);
-          stack.addresses_[stack.depth_++] = _Unwind_GetIP(context) - 1;
-          return stack.depth_ < max_depth ? _URC_NO_REASON : _URC_END_OF_STACK;
-        },
-        this);
-  }
-
-  bool same_as(const CallStack& other) const {
-    int frame = 0;
-    while (frame < depth_ && addresses_[frame] == other.addresses_[frame]) ++frame;
-    return frame == depth_ && frame == other.depth_;
-  }
-
-  /// "model.cpp:42" for the innermost frame that is not weft's or the standard library's. Empty if that is unknown.
-  [[gnu::cold]] std::string user_line() const {
-    for (int frame = 0; frame < depth_;) {
-      const std::string lines = source_lines(frame);
-      if (lines.empty()) return {};
-      for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
-        const std::string line = lines.substr(at, end - at);
-        if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
-        if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
-      }
-    }
-    return {};
-  }
-
- private:
-  static constexpr int max_depth = 48;
-
-  static bool is_library(std::string_view line) {
-    // This file is <root>/weft/core/call_stack.hpp, or else the single header.
-    std::string_view own = __FILE__;
-    constexpr std::string_view inside = "core/call_stack.hpp";
-    if (own.ends_with(inside)) own.remove_suffix(inside.size());
-    while (own.starts_with("./") || own.starts_with("../")) own.remove_prefix(own.find('/') + 1);
-    return line.find(own) != std::string_view::npos || line.find("/include/c++/") != std::string_view::npos;
-  }
-
-  /// A line for each frame, and one for each function that it was inlined into. Reading debug information is slow, so
-  /// this takes all the frames in a row that lie in one binary, and moves `frame` past them.
-  std::string source_lines([[maybe_unused]] int& frame) const {
 #ifdef __linux__
-    const link_map* const object = object_at(addresses_[frame]);
-    if (object == nullptr) return {};
-    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
-    char offsets[max_depth][24];
-    const char* command[max_depth + 5] = {"addr2line", "--inlines", "-e", file.c_str()};
-    for (int count = 0; frame < depth_ && object_at(addresses_[frame]) == object; ++frame, ++count) {
-      const auto offset = static_cast<unsigned long long>(addresses_[frame] - object->l_addr);
-      std::snprintf(offsets[count], sizeof offsets[count], "%llx", offset);
-      command[4 + count] = offsets[count];
-    }
-    return output_of(command);
-  }
-
-  static const link_map* object_at(std::uintptr_t address) {
-    Dl_info symbol;
-    link_map* object = nullptr;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
-    const void* const code = reinterpret_cast<void*>(address);
-    const int found = dladdr1(code, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
-    return found != 0 ? object : nullptr;
-  }
-
-  static std::string output_of(const char* const* command) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return {};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    pid_t child = 0;
-    const bool started = posix_spawnp(&child, command[0], &actions, nullptr, const_cast<char**>(command), environ) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    std::string output;
-    char buffer[1024];
-    for (ssize_t count = 0; (count = read(ends[0], buffer, sizeof buffer)) != 0;) {
-      if (count > 0) output.append(buffer, static_cast<std::size_t>(count));
-      if (count < 0 && errno != EINTR) break;
-    }
-    close(ends[0]);
-    if (started) waitpid(child, nullptr, 0);
-    return output;
-#else
-    return {};
+#include <link.h>
 #endif
-  }
 
-  std::uintptr_t addresses_[max_depth] = {};
-  int depth_ = 0;
-};
-
-}  // namespace weft::detail
-
-// ---- weft/tensor/node.hpp
-#include <atomic>
+#include <cerrno>
 #include <cstdint>
-#include <mutex>
+#include <cstdio>
+#include <string>
+
+// ---- weft/core/error.hpp
+#include <concepts>
+#include <cstdint>
+#include <cstdio>
+#include <initializer_list>
+#include <stdexcept>
 #include <string>
 #include <string_view>
+
+namespace weft {
+
+/// What weft throws for bad input. The message names the op, the argument, what it got and what it expected.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+/// One part of a message. It only points at its value, so a check costs its caller a few stores and no formatting code.
+class Piece {
+ public:
+  Piece(const char* text) : value_(text), append_(append_c_string) {}
+  template <class T>
+  Piece(const T& value) : value_(&value), append_(append_value<T>) {}
+
+  void append_to(std::string& text) const { append_(text, value_); }
+
+ private:
+  [[gnu::cold]] static void append_c_string(std::string& text, const void* value) {
+    text += static_cast<const char*>(value);
+  }
+
+  template <class T>
+  [[gnu::cold]] static void append_value(std::string& text, const void* erased) {
+    const T& value = *static_cast<const T*>(erased);
+    if constexpr (std::convertible_to<const T&, std::string_view>) {
+      text += std::string_view(value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      char digits[32];
+      if constexpr (std::floating_point<T>) {
+        std::snprintf(digits, sizeof digits, "%g", static_cast<double>(value));
+      } else if constexpr (std::is_signed_v<T>) {
+        std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(value));
+      } else {
+        std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(value));
+      }
+      text += digits;
+    } else {
+      text += to_string(value);
+    }
+  }
+
+  const void* value_;
+  void (*append_)(std::string&, const void*);
+};
+
+/// Joins text, numbers and anything with a `to_string`: concat({"rank ", 3}) is "rank 3".
+[[gnu::cold, gnu::noinline]] inline std::string concat(std::initializer_list<Piece> pieces) {
+  std::string text;
+  for (const Piece& piece : pieces) piece.append_to(text);
+  return text;
+}
+
+/// Throws Error("weft::<op>: <message>").
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(std::string_view op, std::initializer_list<Piece> message) {
+  throw Error(concat({"weft::", op, ": ", concat(message)}));
+}
+
+/// False, but only once instantiated: for a static_assert in a branch that must not be taken.
+template <class...>
+inline constexpr bool never = false;
+
+/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
+/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
+template <class X>
+using Once = std::conditional_t<never<X>, X, void>;
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/core/list.hpp
+#include <cstddef>
+#include <utility>
 
 // ---- weft/core/array.hpp
 #include <utility>
@@ -871,6 +767,237 @@ class Array {
 };
 
 }  // namespace weft::detail
+
+// ---- weft/core/list.hpp
+namespace weft::detail {
+
+/// An Array that grows. Every program instantiates the std::vectors that an inline function uses, called or not, and
+/// this is far quicker to instantiate.
+template <class T>
+class List {
+ public:
+  List() = default;
+  explicit List(std::size_t size) : items_(static_cast<Index>(size)), size_(size) {}
+  List(const List& other) : List(other.size_) {
+    for (std::size_t k = 0; k < size_; ++k) (*this)[k] = other[k];
+  }
+  List(List&& other) noexcept : items_(std::move(other.items_)), size_(std::exchange(other.size_, 0)) {}
+  List& operator=(List other) noexcept {
+    items_ = std::move(other.items_);
+    size_ = other.size_;
+    return *this;
+  }
+  ~List() = default;
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* begin() { return items_.begin(); }
+  T* end() { return begin() + size_; }
+  const T* begin() const { return items_.begin(); }
+  const T* end() const { return begin() + size_; }
+  T& operator[](std::size_t index) { return begin()[index]; }
+  const T& operator[](std::size_t index) const { return begin()[index]; }
+  T& back() { return end()[-1]; }
+  const T& back() const { return end()[-1]; }
+
+  void reserve(std::size_t capacity) {
+    if (static_cast<Index>(capacity) > items_.size()) move_to(capacity);
+  }
+  T& push_back(T item) {
+    if (static_cast<Index>(size_) == items_.size()) move_to(size_ == 0 ? 4 : 2 * size_);
+    return (*this)[size_++] = std::move(item);
+  }
+  void pop_back() { (*this)[--size_] = T(); }
+
+  bool contains(const T& wanted) const {
+    for (const T& item : *this) {
+      if (item == wanted) return true;
+    }
+    return false;
+  }
+
+ private:
+  [[gnu::noinline]] void move_to(std::size_t capacity) {
+    Array<T> grown(static_cast<Index>(capacity));
+    for (std::size_t k = 0; k < size_; ++k) grown.begin()[k] = std::move((*this)[k]);
+    items_ = std::move(grown);
+  }
+
+  Array<T> items_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/core/source_lines.hpp
+namespace weft::detail {
+
+/// From addresses of code to lines of source, by binutils' addr2line. It is slow to read a binary's debug information,
+/// so it is run once for all the addresses that are expected in that binary.
+class SourceLines {
+ public:
+  void expect(std::uintptr_t address) { place_at(address); }
+
+  /// A line for the address, and one for each function that it was inlined into. Empty if that is unknown.
+  std::string at(std::uintptr_t address) {
+    const Place& place = place_at(address);
+    if (!place.is_read) read_binary_of(place);
+    return place.lines;
+  }
+
+ private:
+  struct Place {
+    std::uintptr_t address = 0;
+    bool is_read = false;
+    std::string lines;
+  };
+
+  Place& place_at(std::uintptr_t address) {
+    for (Place& place : places_) {
+      if (place.address == address) return place;
+    }
+    return places_.push_back({address, false, {}});
+  }
+
+  void read_binary_of([[maybe_unused]] const Place& wanted) {
+#ifdef __linux__
+    const link_map* const object = object_at(wanted.address);
+    if (object == nullptr) return;
+    const std::string file = object->l_name[0] != '\0' ? object->l_name : concat({"/proc/", getpid(), "/exe"});
+    List<const char*> command;
+    for (const char* word : {"addr2line", "--addresses", "--inlines", "-e", file.c_str()}) command.push_back(word);
+    List<Place*> asked;
+    for (Place& place : places_) {
+      if (place.is_read || object_at(place.address) != object) continue;
+      char offset[24];
+      std::snprintf(offset, sizeof offset, "%llx", static_cast<unsigned long long>(place.address - object->l_addr));
+      place.lines = offset;
+      command.push_back(place.lines.c_str());
+      asked.push_back(&place);
+    }
+    command.push_back(nullptr);
+
+    // The lines of each address follow one that repeats it.
+    const std::string output = output_of(command.begin());
+    std::size_t at = 0;
+    for (Place* place : asked) {
+      const std::size_t first = output.find('\n', at);
+      at = output.find("\n0x", first);
+      place->lines = first == std::string::npos ? "" : output.substr(first + 1, at - first);
+      place->is_read = true;
+      at += at == std::string::npos ? 0 : 1;
+    }
+  }
+
+  static const link_map* object_at(std::uintptr_t address) {
+    Dl_info symbol;
+    link_map* object = nullptr;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the unwinder gives addresses as integers
+    const void* const code = reinterpret_cast<void*>(address);
+    const int found = dladdr1(code, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+    return found != 0 ? object : nullptr;
+  }
+
+  static std::string output_of(const char* const* command) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return {};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    pid_t child = 0;
+    const bool started = posix_spawnp(&child, command[0], &actions, nullptr, const_cast<char**>(command), environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    std::string output;
+    char buffer[1024];
+    for (ssize_t count = 0; (count = read(ends[0], buffer, sizeof buffer)) != 0;) {
+      if (count > 0) output.append(buffer, static_cast<std::size_t>(count));
+      if (count < 0 && errno != EINTR) break;
+    }
+    close(ends[0]);
+    if (started) waitpid(child, nullptr, 0);
+    return output;
+#endif
+  }
+
+  List<Place> places_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/core/call_stack.hpp
+namespace weft::detail {
+
+/// Where a call came from. An operator cannot take a std::source_location, so this keeps return addresses, which is
+/// cheap, and has the program's debug information read only if someone asks.
+class CallStack : public Counted {
+ public:
+  CallStack() {
+    _Unwind_Backtrace(
+        [](_Unwind_Context* context, void* self) {
+          auto& stack = *static_cast<CallStack*>(self);
+          stack.addresses_[stack.depth_++] = _Unwind_GetIP(context) - 1;
+          return stack.depth_ < max_depth ? _URC_NO_REASON : _URC_END_OF_STACK;
+        },
+        this);
+  }
+
+  bool same_as(const CallStack& other) const {
+    int frame = 0;
+    while (frame < depth_ && addresses_[frame] == other.addresses_[frame]) ++frame;
+    return frame == depth_ && frame == other.depth_;
+  }
+
+  /// Ahead of user_line, so that many stacks share one reading.
+  [[gnu::cold]] void announce(SourceLines& sources) const {
+    for (int frame = 0; frame < depth_; ++frame) sources.expect(addresses_[frame]);
+  }
+
+  /// "model.cpp:42" for the innermost frame that is not weft's or the standard library's. Empty if that is unknown.
+  [[gnu::cold]] std::string user_line() const {
+    SourceLines sources;
+    announce(sources);
+    return user_line(sources);
+  }
+
+  [[gnu::cold]] std::string user_line(SourceLines& sources) const {
+    for (int frame = 0; frame < depth_; ++frame) {
+      const std::string lines = sources.at(addresses_[frame]);
+      if (lines.empty()) return {};
+      for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
+        const std::string line = lines.substr(at, end - at);
+        if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
+        if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
+      }
+    }
+    return {};
+  }
+
+ private:
+  static constexpr int max_depth = 48;
+
+  static bool is_library(std::string_view line) {
+    // This file is <root>/weft/core/call_stack.hpp, or else the single header.
+    std::string_view own = __FILE__;
+    constexpr std::string_view inside = "core/call_stack.hpp";
+    if (own.ends_with(inside)) own.remove_suffix(inside.size());
+    while (own.starts_with("./") || own.starts_with("../")) own.remove_prefix(own.find('/') + 1);
+    return line.find(own) != std::string_view::npos || line.find("/include/c++/") != std::string_view::npos;
+  }
+
+  std::uintptr_t addresses_[max_depth] = {};
+  int depth_ = 0;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/tensor/node.hpp
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
 
 // ---- weft/tensor/any_tensor.hpp
 #include <utility>
@@ -37490,71 +37617,6 @@ template <detail::NoTensor M, class Planner = detail::fsdp::Planner<>>
 #include <cstdint>
 #include <string_view>
 
-// ---- weft/core/list.hpp
-#include <cstddef>
-#include <utility>
-
-// ---- weft/core/list.hpp
-namespace weft::detail {
-
-/// An Array that grows. Every program instantiates the std::vectors that an inline function uses, called or not, and
-/// this is far quicker to instantiate.
-template <class T>
-class List {
- public:
-  List() = default;
-  explicit List(std::size_t size) : items_(static_cast<Index>(size)), size_(size) {}
-  List(const List& other) : List(other.size_) {
-    for (std::size_t k = 0; k < size_; ++k) (*this)[k] = other[k];
-  }
-  List(List&& other) noexcept : items_(std::move(other.items_)), size_(std::exchange(other.size_, 0)) {}
-  List& operator=(List other) noexcept {
-    items_ = std::move(other.items_);
-    size_ = other.size_;
-    return *this;
-  }
-  ~List() = default;
-
-  std::size_t size() const { return size_; }
-  bool empty() const { return size_ == 0; }
-  T* begin() { return items_.begin(); }
-  T* end() { return begin() + size_; }
-  const T* begin() const { return items_.begin(); }
-  const T* end() const { return begin() + size_; }
-  T& operator[](std::size_t index) { return begin()[index]; }
-  const T& operator[](std::size_t index) const { return begin()[index]; }
-  T& back() { return end()[-1]; }
-  const T& back() const { return end()[-1]; }
-
-  void reserve(std::size_t capacity) {
-    if (static_cast<Index>(capacity) > items_.size()) move_to(capacity);
-  }
-  T& push_back(T item) {
-    if (static_cast<Index>(size_) == items_.size()) move_to(size_ == 0 ? 4 : 2 * size_);
-    return (*this)[size_++] = std::move(item);
-  }
-  void pop_back() { (*this)[--size_] = T(); }
-
-  bool contains(const T& wanted) const {
-    for (const T& item : *this) {
-      if (item == wanted) return true;
-    }
-    return false;
-  }
-
- private:
-  [[gnu::noinline]] void move_to(std::size_t capacity) {
-    Array<T> grown(static_cast<Index>(capacity));
-    for (std::size_t k = 0; k < size_; ++k) grown.begin()[k] = std::move((*this)[k]);
-    items_ = std::move(grown);
-  }
-
-  Array<T> items_;
-  std::size_t size_ = 0;
-};
-
-}  // namespace weft::detail
-
 // ---- weft/compile/graph.hpp
 // What is recorded: instructions that read and fill storages. Views are no instructions, only ways to read a storage.
 namespace weft::detail::graphs {
@@ -40221,8 +40283,10 @@ class CompileReport {
     forward_ = history.forward;
     backward_ = history.backward;
     inlined_ = history.inlined;
+    detail::SourceLines sources;
+    for (const auto& cut : history.breaks) cut.stack->announce(sources);
     for (const auto& [reason, stack, graphs_before] : history.breaks) {
-      breaks.push_back({reason, stack->user_line()});
+      breaks.push_back({reason, stack->user_line(sources)});
       graphs_before_.push_back(graphs_before);
     }
   }
@@ -40781,8 +40845,10 @@ class BasicProfiler {
   Copies layout_copies() const {
     const std::lock_guard lock(log_->mutex);
     Copies result;
+    detail::SourceLines sources;
+    for (const auto& copy : log_->copies) copy.stack->announce(sources);
     for (const auto& [stack, op, count, bytes] : log_->copies) {
-      const std::string where = stack->user_line();
+      const std::string where = stack->user_line(sources);
       auto same = result.begin();
       while (same != result.end() && (same->op != op || same->where != where)) ++same;
       LayoutCopies& row = same != result.end() ? *same : result.emplace_back(LayoutCopies{op, where});

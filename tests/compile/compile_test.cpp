@@ -76,6 +76,22 @@ TEST_CASE("each break has its reason and the user's line, and is an error under 
   CHECK(values(x * 2) == Values{2, 4});
 }
 
+TEST_CASE("hundreds of breaks, whose lines are looked up together, each get their own") {
+  constexpr int line = __LINE__ + 3;
+  const auto fast = compile([](X t) {
+    for (int k = 0; k < 200; ++k) {
+      const double first = sum(t * 2).item();
+      t = t * sum(t / first).item() * 2;
+    }
+    return t;
+  });
+  CHECK(values(fast(tensor<double>({1, 3}))) == Values{1, 3});
+  const CompileReport report = fast.report();
+  REQUIRE(report.breaks.size() == 400);
+  for (int k = 0; k < 400; ++k)
+    CHECK(report.breaks[k].where.ends_with("compile_test.cpp:" + std::to_string(line + k % 2)));
+}
+
 TEST_CASE("dead code is dropped, common subexpressions merge and layout changes cancel") {
   const X x = randn<double>({2, 3, 4, 4}), w = randn<double>({4, 4});
   const auto body = [&](const X& t) {

@@ -58,8 +58,10 @@ class BasicProfiler {
   Copies layout_copies() const {
     const std::lock_guard lock(log_->mutex);
     Copies result;
+    detail::SourceLines sources;
+    for (const auto& copy : log_->copies) copy.stack->announce(sources);
     for (const auto& [stack, op, count, bytes] : log_->copies) {
-      const std::string where = stack->user_line();
+      const std::string where = stack->user_line(sources);
       auto same = result.begin();
       while (same != result.end() && (same->op != op || same->where != where)) ++same;
       LayoutCopies& row = same != result.end() ? *same : result.emplace_back(LayoutCopies{op, where});

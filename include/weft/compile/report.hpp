@@ -36,8 +36,10 @@ class CompileReport {
     forward_ = history.forward;
     backward_ = history.backward;
     inlined_ = history.inlined;
+    detail::SourceLines sources;
+    for (const auto& cut : history.breaks) cut.stack->announce(sources);
     for (const auto& [reason, stack, graphs_before] : history.breaks) {
-      breaks.push_back({reason, stack->user_line()});
+      breaks.push_back({reason, stack->user_line(sources)});
       graphs_before_.push_back(graphs_before);
     }
   }
