@@ -1,0 +1,1 @@
+target_link_libraries(test_examples PRIVATE bert_parts)
