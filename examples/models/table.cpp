@@ -51,7 +51,7 @@ std::vector<std::string> judge(const Subject& subject, const Setup& setup, const
     gradients.widen(gap_between(trial.gradients[rank], reference.gradients[rank]));
   }
   const Gap state = gap_between_changes(trial.state, reference.state, reference.first_state);
-  std::printf("%8.1e %9.1e %8.1e %8.1f %8.1f  %-9s  ", outputs.error, gradients.error, state.error,
+  std::printf("%8.1e %9.1e %8.1e %8.1f %8.1f  %-10s ", outputs.error, gradients.error, state.error,
               trial.step_milliseconds, trial.peak_megabytes, setup.compiled ? count_by_kind(trial.breaks).c_str() : "");
 
   std::vector<std::string> faults;
