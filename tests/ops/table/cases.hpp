@@ -83,15 +83,17 @@ inline std::string letters_of(const Row& row) {
 }
 
 /// Grows all sizes in turn while the inputs, and the work that they could mean, stay moderate.
-inline Case large_case(const Row& row, Case grown) {
+inline Case large_case(const Row& row, Case grown, Index most_elements = 1 << 16, Index most_work = 1 << 20) {
   grown.name = "large";
   while (!grown.sizes.empty()) {
     for (auto& [letter, size] : grown.sizes) {
       size += 1 + size / 8;
       Index work = 1;
       for (const auto& entry : grown.sizes) work *= entry.second;
-      for (const Input& input : row.inputs) work = std::max(work, grown.shape(input).numel() * 16);
-      if (work > Index{1} << 20) return grown;
+      if (work > most_work) return grown;
+      for (const Input& input : row.inputs) {
+        if (grown.shape(input).numel() > most_elements) return grown;
+      }
     }
   }
   return grown;

@@ -21,8 +21,8 @@
 // Each row runs on scalars, at sizes of 0, 1, around the vector width and large. It is checked against PyTorch's values
 // and gradients, against finite differences to third order, jvp against vjp, in every mix of layouts, in float, with
 // each input alone requiring grad, for equal bits on any number of threads, and with its floating inputs and masks as
-// wrappers. tests/gpu/table/ runs the same rows on the meta device and on a GPU, against the CPU, and
-// tests/compile/table/ runs them compiled.
+// wrappers. tests/gpu/table/ runs the same rows on the meta device and on a GPU, against the CPU,
+// tests/compile/table/ runs them compiled, and `tools/compare ops` times them.
 //
 // After adding a row, store PyTorch's values with tools/op_values.py.
 namespace weft::table {
@@ -83,9 +83,9 @@ struct Row {
   std::string_view name, torch;
   std::vector<Input> inputs;
   /// On doubles with run-time layouts, and on floats with each static one.
-  Function on_doubles, on_contiguous, on_channels_last, on_strided;
+  Function on_doubles = nullptr, on_contiguous, on_channels_last, on_strided = nullptr;
   /// On doubles, with a Pair for each input that is `wrapped`. Null if none is.
-  Function on_pairs;
+  Function on_pairs = nullptr;
   std::vector<bool> wrapped;
   /// How far floats may be from doubles, relative to the largest value.
   double tolerance = 2e-5;
@@ -138,17 +138,20 @@ using Argument = Tensor<std::conditional_t<std::is_void_v<T>, Real, T>, Layout>;
 
 template <class F, class... T, bool... wrapped>
 Row row(std::string_view name, std::string_view torch, F /*op*/, const InputOf<T, wrapped>&... inputs) {
-  constexpr Function on_pairs =
-      call<F, Argument<T, double, std::conditional_t<wrapped, wrapper<test::Pair>, any_layout>>...>;
-  return {name,
-          torch,
-          {inputs...},
-          call<F, Argument<T, double, any_layout>...>,
-          call<F, Argument<T, float, contiguous>...>,
-          call<F, Argument<T, float, channels_last>...>,
-          call<F, Argument<T, float, strided>...>,
-          (wrapped || ...) ? on_pairs : nullptr,
-          {wrapped...}};
+  Row result{.name = name,
+             .torch = torch,
+             .inputs = {inputs...},
+             .on_contiguous = call<F, Argument<T, float, contiguous>...>,
+             .on_channels_last = call<F, Argument<T, float, channels_last>...>,
+             .wrapped = {wrapped...}};
+#ifndef WEFT_TABLE_DENSE_FLOATS_ONLY  // the benchmark times nothing else, and the rest is most of the compile time
+  result.on_doubles = call<F, Argument<T, double, any_layout>...>;
+  result.on_strided = call<F, Argument<T, float, strided>...>;
+  if ((wrapped || ...)) {
+    result.on_pairs = call<F, Argument<T, double, std::conditional_t<wrapped, wrapper<test::Pair>, any_layout>>...>;
+  }
+#endif
+  return result;
 }
 
 /// Runs every check on every row: those of runner.cpp, or of another runner that is linked instead.
