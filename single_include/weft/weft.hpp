@@ -1088,6 +1088,7 @@ class Attributes : public Counted {
 }  // namespace weft::detail
 
 // ---- weft/cpu/copy.hpp
+#include <cstddef>
 #include <cstdint>
 
 // ---- weft/cpu/load_store.hpp
@@ -1416,6 +1417,21 @@ struct Vec {
 /// Each lane converted, as by static_cast.
 template <class U, class T, int N>
 [[gnu::always_inline]] inline Vec<U, N> convert(Vec<T, N> x) {
+#if WEFT_VECTOR_BYTES >= 32 && !defined(__clang__)
+  // g++ would widen masks and 16-bit floats half a vector at a time, in four instructions or more.
+  if constexpr (std::is_unsigned_v<T> && sizeof(T) < 4 && std::integral<U> && sizeof(U) == 4 && 4 * N == vector_bytes) {
+    Native<U, N> wide;
+    if constexpr (sizeof(T) == 1) asm("vpmovzxbd {%1, %0|%0, %1}" : "=v"(wide) : "vm"(x.raw));
+    if constexpr (sizeof(T) == 2) asm("vpmovzxwd {%1, %0|%0, %1}" : "=v"(wide) : "vm"(x.raw));
+    return wide;
+  }
+#endif
+#if WEFT_VECTOR_BYTES < 64
+  // And it would narrow them lane by lane, unless it is asked to halve them at each step.
+  if constexpr (std::integral<T> && std::integral<U> && sizeof(T) > 2 * sizeof(U)) {
+    return convert<U>(convert<SameWidthInt<char[sizeof(T) / 2]>>(x));
+  }
+#endif
   return __builtin_convertvector(x.raw, Native<U, N>);
 }
 
@@ -1529,7 +1545,7 @@ using StoredAs = std::conditional_t<Half<T>, std::uint16_t, LaneOf<T>>;
 template <class T, int N>
 [[gnu::always_inline]] inline Vec<LaneOf<T>, N> decode(Native<StoredAs<T>, N> stored) {
   if constexpr (Half<T>) {
-    return T::Format::template widen<Native<float, N>>(__builtin_convertvector(stored, Native<std::uint32_t, N>));
+    return T::Format::template widen<Native<float, N>>(convert<std::uint32_t>(Vec<std::uint16_t, N>(stored)).raw);
   } else {
     return stored;
   }
@@ -1537,6 +1553,17 @@ template <class T, int N>
 
 template <class T, int N>
 [[gnu::always_inline]] inline Native<StoredAs<T>, N> encode(Vec<LaneOf<T>, N> value) {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+  // One instruction rounds as narrow() does, except that it takes subnormal numbers for zero.
+  if constexpr (std::same_as<T, bf16> && N == 16) {
+    constexpr int subnormal = 0x20;
+    if (__builtin_ia32_fpclassps512_mask(value.raw, subnormal, 0xFFFF) == 0) [[likely]] {
+      Native<std::uint16_t, N> rounded;
+      asm("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(rounded) : "v"(value.raw));
+      return rounded;
+    }
+  }
+#endif
   if constexpr (Half<T>) {
     return __builtin_convertvector(T::Format::template narrow<Native<std::uint32_t, N>>(value.raw),
                                    Native<std::uint16_t, N>);
@@ -2034,38 +2061,45 @@ class TilingOf {
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
-/// Copies a tile whose rows are dense in `to` and whose columns are dense in `from`.
+template <class Word>
+inline constexpr int block_side = lanes<Word> < 8 ? lanes<Word> : 8;
+
+/// Copies a tile, of at least one block, whose rows are dense in `to` and whose columns are dense in `from`. The last
+/// block each way overlaps the one before, which costs far less than a part of one would.
 template <class Word>
 void transpose_patch(Word* to, Index to_stride, const Word* from, Index from_stride, Index rows, Index columns) {
-  constexpr int side = lanes<Word>;
-  for (Index row = 0; row < rows; row += side) {
-    for (Index column = 0; column < columns; column += side) {
-      const Index height = smaller(side, rows - row), width = smaller(side, columns - column);
-      Vec<Word> block[side] = {};
-      for (Index k = 0; k < width; ++k) block[k] = load(from + (column + k) * from_stride + row, height);
+  constexpr int side = block_side<Word>;
+  for (Index column = 0; column < columns; column += side) {
+    column = smaller(column, columns - side);
+    for (Index row = 0; row < rows; row += side) {
+      row = smaller(row, rows - side);
+      Vec<Word, side> block[side];
+#pragma GCC unroll 8
+      for (int k = 0; k < side; ++k) block[k] = load<Word, side>(from + (column + k) * from_stride + row);
       transpose(block);
-      for (Index k = 0; k < height; ++k) store(to + (row + k) * to_stride + column, block[k], width);
+#pragma GCC unroll 8
+      for (int k = 0; k < side; ++k) store(to + (row + k) * to_stride + column, block[k]);
     }
   }
 }
 
 template <class Word>
-[[gnu::noinline]] void copy_words(const Patch& to, const Patch& from, Index rows, Index columns) {
+[[gnu::noinline]] void copy_words(const Patch to, const Patch from, Index rows, Index columns) {
   auto* target = reinterpret_cast<Word*>(to.data);
   const auto* source = reinterpret_cast<const Word*>(from.data);
-  const bool by_vectors = to.column_stride == 1 && !from.scattered();
-  if constexpr (sizeof(Word) == 4) {
-    if (!by_vectors && to.column_stride == 1 && from.row_stride == 1 && rows >= 4 && columns >= 4) {
+  if constexpr (sizeof(Word) > 1) {
+    if (to.column_stride == 1 && from.scattered() && from.row_stride == 1 &&
+        smaller(rows, columns) >= block_side<Word>) {
       return transpose_patch(target, to.row_stride, source, from.column_stride, rows, columns);
     }
   }
+  const bool fills = to.column_stride == 1 && from.column_stride == 0 && columns >= lanes<Word>;
   for (Index row = 0; row < rows; ++row, target += to.row_stride, source += from.row_stride) {
-    if (by_vectors) {
+    if (fills) {
       Word first;  // memcpy, as the elements are not really Words
       __builtin_memcpy(&first, source, sizeof first);
-      for (Index at = 0; at < columns; at += lanes<Word>) {
-        store(target + at, from.column_stride == 0 ? Vec<Word>(first) : load(source + at, columns - at), columns - at);
-      }
+      for (Index at = 0; at < columns; at += lanes<Word>)
+        store(target + smaller(at, columns - lanes<Word>), Vec<Word>(first));
     } else {
       for (Index at = 0; at < columns; ++at) {
         __builtin_memcpy(target + at * to.column_stride, source + at * from.column_stride, sizeof(Word));
@@ -2074,7 +2108,14 @@ template <class Word>
   }
 }
 
-inline void copy_patch(const Patch& to, const Patch& from, Index rows, Index columns, int item_size) {
+[[gnu::noinline]] inline void copy_patch(const Patch& to, const Patch& from, Index rows, Index columns, int item_size) {
+  if (to.column_stride == 1 && from.column_stride == 1) {
+    for (Index row = 0; row < rows; ++row) {
+      __builtin_memmove(to.data + row * to.row_stride * item_size, from.data + row * from.row_stride * item_size,
+                        static_cast<std::size_t>(columns * item_size));
+    }
+    return;
+  }
   if (item_size == 4) return copy_words<std::uint32_t>(to, from, rows, columns);
   if (item_size == 8) return copy_words<std::uint64_t>(to, from, rows, columns);
   if (item_size == 2) return copy_words<std::uint16_t>(to, from, rows, columns);
@@ -14316,6 +14357,8 @@ class AffineSums {
 
 // ---- weft/cpu/norm/tile_kernels.hpp
 #include <concepts>
+#include <type_traits>
+#include <utility>
 
 // ---- weft/cpu/norm/tile.hpp
 #include <cstdint>
@@ -14328,140 +14371,249 @@ namespace norms {
 /// Stands for the gradient's layout in a forward pass.
 struct no_gradient {};
 
+inline constexpr int cache_line_bytes = 64;
+
 /// Some channels and positions of one sample. Pointers are to the tile's first element or channel, and each per-channel
-/// array has room for a whole vector past the last one. The output has the input's layout.
+/// array has room for a whole Twin past the last one. The output has the input's layout.
 template <class T>
 struct Tile {
   const T* input;
   const T* grad;
   T* output;
-  Index channels, positions;
-  /// The distance between channels in a contiguous tensor, and between positions in a channels-last one.
-  Index channel_stride, position_stride;
+  /// Where the first pass may leave the gradient, in the input's layout, for the second. It is often the output.
+  T* kept_grad;
+  Index first_channel, channels, positions;
+  /// The distance between rows, which are channels in a contiguous tensor and positions in a channels-last one.
+  Index stride, grad_stride;
   /// Near each channel's mean. It is subtracted first, which is exact when the mean is large beside the spread.
   const Compute<T>* center;
   const Compute<T>*input_scale, *grad_scale, *shift;
   Compute<T>*sums, *products;
-  /// Whether the tensors are too large to be found in cache.
-  bool prefetch;
+  /// How far on lie the elements that are worth fetching meanwhile: of what is read, and of the output.
+  Index ahead, output_ahead;
   /// Whether to write past the cache, which saves reading each line of the output first.
   bool stream;
 
-  Index offset(contiguous /*layout*/, Index channel, Index position) const {
-    return channel * channel_stride + position;
+  Tile reading_kept_grad() const {
+    Tile tile = *this;
+    tile.grad = kept_grad;
+    tile.grad_stride = stride;
+    return tile;
   }
-  Index offset(channels_last /*layout*/, Index channel, Index position) const {
-    return position * position_stride + channel;
-  }
-  Index row_stride(contiguous /*layout*/) const { return channel_stride; }
-  Index row_stride(channels_last /*layout*/) const { return position_stride; }
 };
 
-/// Streaming pays only when one store fills a cache line.
-template <class T>
-inline constexpr bool can_stream = lanes<T> * sizeof(T) == 64;
-
-/// With `stream`, `to` must be aligned to a whole vector, and finish_streaming must follow.
-template <class T>
-[[gnu::always_inline]] inline void store_or_stream(T* to, Vec<Compute<T>> value, Index count,
-                                                   [[maybe_unused]] bool stream) {
-#if WEFT_VECTOR_BYTES == 64
-  if constexpr (can_stream<T>) {
-    if (stream) {
-      asm("vmovntps {%1, %0|%0, %1}" : "=m"(*reinterpret_cast<T(*)[lanes<T>]>(to)) : "v"(value.raw));
-      return;
-    }
-  }
-#endif
-  store(to, value, count);
-}
-
-inline void finish_streaming() {
-#if WEFT_VECTOR_BYTES == 64
-  asm volatile("sfence" ::: "memory");
-#endif
-}
-
-/// Asks for the line `offset` elements on. That may be past the end of the tensor, so no pointer to it is formed.
-template <class T>
+/// Asks for `count` elements from `offset` on. That may be past the end of the tensor, so no pointer to it is formed.
+template <int count = 1, class T>
 [[gnu::always_inline]] inline void prefetch(const T* base, Index offset) {
-  const std::uintptr_t address =
-      reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset) * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  const auto address = reinterpret_cast<std::uintptr_t>(base) + static_cast<std::uintptr_t>(offset) * sizeof(T);
+#pragma GCC unroll 2
+  for (std::uintptr_t byte = 0; byte < count * sizeof(T); byte += cache_line_bytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  }
 }
 
 }  // namespace norms
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
-// ---- weft/cpu/norm/block.hpp
-// How a tile is read when the two tensors' layouts differ: in square blocks, one of which is transposed.
+// ---- weft/cpu/norm/turn.hpp
+#include <cstddef>
 
+// ---- weft/cpu/norm/turn.hpp
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 namespace norms {
 
-/// Reads a block of at most one vector each way and turns it in registers: lane r of `block[c]` is `from[r * stride +
-/// c]`.
+/// Moves a pointer or an offset on by one addition. Left alone, g++ keeps each row's offset of a block, far more than
+/// registers hold.
 template <class T>
-[[gnu::noinline]] void load_transposed(const T* from, Index stride, Index rows, Index columns, Vec<Compute<T>>* block) {
-  constexpr int width = lanes<T>;
-  Vec<Compute<T>> turned[width];
-  if (rows == width && columns == width) [[likely]] {
-#pragma GCC unroll 16
-    for (int row = 0; row < width; ++row) turned[row] = load(from + row * stride);
-  } else {
-    for (int row = 0; row < width; ++row) block[row] = row < rows ? load(from + row * stride, columns) : 0;
-#pragma GCC unroll 16
-    for (int row = 0; row < width; ++row) turned[row] = block[row];
-  }
-  transpose(turned);
-#pragma GCC unroll 16
-  for (int column = 0; column < width; ++column) block[column] = turned[column];
+[[gnu::always_inline]] inline void step(T& place, Index by) {
+  place += by;
+  asm("" : "+r"(place));
 }
 
-/// At most one vector of channels by one vector of positions.
-struct Block {
-  Index channel, position, channels, positions;
-
-  /// A row is what lies side by side in memory.
-  Index rows(contiguous /*layout*/) const { return channels; }
-  Index rows(channels_last /*layout*/) const { return positions; }
-  Index columns(contiguous /*layout*/) const { return positions; }
-  Index columns(channels_last /*layout*/) const { return channels; }
-};
-
-/// Where the rows of a block in the next strip lie, as offsets from the tile's start.
-struct Lookahead {
-  Index first_in_contiguous, stride_in_contiguous, first_in_channels_last, stride_in_channels_last;
-
-  Index offset(contiguous /*layout*/, Index row) const { return first_in_contiguous + row * stride_in_contiguous; }
-  Index offset(channels_last /*layout*/, Index row) const {
-    return first_in_channels_last + row * stride_in_channels_last;
+/// Writes a tile's gradient to `kept_grad` in the input's layout, by square blocks that are transposed in registers, a
+/// band of channels at a time. Hardware prefetchers follow neither tensor in that order. So each block fetches a part
+/// of the contiguous one's next band, and of the channels-last one's next positions, as those lie in memory.
+template <class T>
+[[gnu::noinline]] void turn_gradient(const Tile<T>& tile, bool to_channels_last) {
+  using Word = SameWidthInt<T>;
+  constexpr int side = lanes<Word>;
+  const auto* const from = reinterpret_cast<const Word*>(tile.grad);
+  auto* const to = reinterpret_cast<Word*>(tile.kept_grad);
+  const Index channels = tile.channels, positions = tile.positions;
+  const Index to_stride = tile.stride, from_stride = tile.grad_stride;
+  if (smaller(channels, positions) < side) {
+    return copy_patch({reinterpret_cast<std::byte*>(to), to_stride, 1},
+                      {reinterpret_cast<std::byte*>(const_cast<Word*>(from)), 1, from_stride},
+                      to_channels_last ? positions : channels, to_channels_last ? channels : positions, sizeof(T));
   }
-};
-
-/// Calls `visit(block, lookahead)` on each block of a tile, through all channels for one strip of positions after
-/// another. Hardware prefetchers follow neither tensor in that order, hence the lookahead.
-template <class T, class Visit>
-[[gnu::always_inline]] inline void for_each_block(const Tile<T>& tile, Visit visit) {
-  constexpr Index width = lanes<T>, strip = 32;
-  // A strip across all channels is one run of a channels-last tensor, which comes fastest when asked for in order.
-  const bool one_run = tile.channels == tile.position_stride;
-  for (Index first = 0; first < tile.positions; first += strip) {
-    const Index end = smaller(first + strip, tile.positions);
-    Index in_run = end * tile.position_stride;
-    for (Index channel = 0; channel < tile.channels; channel += width) {
-      const Index channels = smaller(width, tile.channels - channel);
-      for (Index position = first; position < end; position += width, in_run += width * channels) {
-        const Lookahead ahead{tile.offset(contiguous{}, channel, position + strip), tile.channel_stride,
-                              one_run ? in_run : tile.offset(channels_last{}, channel, position + strip),
-                              one_run ? channels : tile.position_stride};
-        visit(Block{channel, position, channels, smaller(width, end - position)}, ahead);
+  const Word *const by_channel = to_channels_last ? from : to, *const by_position = to_channels_last ? to : from;
+  const Index channel_stride = to_channels_last ? from_stride : to_stride;
+  Index in_order = positions * (to_channels_last ? to_stride : from_stride) + tile.first_channel * (positions - 1);
+  for (Index channel = 0; channel < channels; channel += side) {
+    for (Index position = 0; position < positions; position += side, in_order += side * side) {
+      // The last block each way overlaps the one before.
+      const Index c = smaller(channel, channels - side), p = smaller(position, positions - side);
+      const Index row = to_channels_last ? p : c, column = to_channels_last ? c : p;
+      Vec<Word> block[side];
+      const Word* source = from + column * from_stride + row;
+#pragma GCC unroll 32
+      for (int k = 0; k < side; ++k) {
+        if (k > 0) step(source, from_stride);
+        block[k] = load(source);
+        prefetch(by_position, in_order + k * side);
+      }
+      transpose(block);
+      Word* target = to + row * to_stride + column;
+      Index later = (c + side) * channel_stride + p;
+#pragma GCC unroll 32
+      for (int k = 0; k < side; ++k) {
+        if (k > 0) step(target, to_stride), step(later, channel_stride);
+        store(target, block[k]);
+        prefetch(by_channel, later);
       }
     }
   }
 }
+
+}  // namespace norms
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/norm/twin.hpp
+#include <concepts>
+#include <cstdint>
+#include <utility>
+
+// ---- weft/cpu/norm/twin.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace norms {
+
+/// Narrower stores fill a cache line too slowly for streaming to pay.
+template <class T>
+inline constexpr bool can_stream = vector_bytes >= (Half<T> ? 64 : 32) && !std::same_as<T, f16>;
+
+/// With `stream`, the store goes past the cache: `to` must be aligned to a vector, and finish_streaming must follow.
+template <class Raw>
+[[gnu::always_inline]] inline void store_or_stream(void* to, Raw value, [[maybe_unused]] bool stream) {
+#if WEFT_VECTOR_BYTES >= 32
+  if constexpr (sizeof value == vector_bytes) {
+    if (stream) {
+      asm("vmovntps {%1, %0|%0, %1}" : "=m"(*static_cast<char(*)[sizeof value]>(to)) : "v"(value));
+      return;
+    }
+  }
+#endif
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+inline void finish_streaming() {
+#if WEFT_VECTOR_BYTES >= 32
+  asm volatile("sfence" ::: "memory");
+#endif
+}
+
+/// Two vectors' worth of consecutive elements of T. For bf16 they hold the even and the odd elements, which takes no
+/// shuffle to widen; for other types, the first half and the second.
+template <class T>
+struct Twin {
+  using C = Compute<T>;
+  using V = Vec<C>;
+  static constexpr int size = 2 * V::size;
+
+  V a, b;
+
+  [[gnu::always_inline]] static Twin filled(V value) { return {value, value}; }
+
+  [[gnu::always_inline]] friend Twin operator+(Twin x, Twin y) { return {x.a + y.a, x.b + y.b}; }
+  [[gnu::always_inline]] friend Twin operator-(Twin x, Twin y) { return {x.a - y.a, x.b - y.b}; }
+  [[gnu::always_inline]] friend Twin fma(Twin x, Twin y, Twin z) { return {fma(x.a, y.a, z.a), fma(x.b, y.b, z.b)}; }
+
+  /// With zeros from element `count` on.
+  [[gnu::always_inline]] Twin first(Index count) const {
+    const auto place = iota<SameWidthInt<C>>() * (interleaved ? 2 : 1);
+    return {where(place < count, a, 0), where(place < count - (interleaved ? 1 : V::size), b, 0)};
+  }
+
+  /// The first `count` elements, and zeros.
+  [[gnu::always_inline]] static Twin read(const T* from, Index count) {
+    if constexpr (interleaved) {
+      const auto words = __builtin_bit_cast(Words, load(reinterpret_cast<const std::uint16_t*>(from), count).raw);
+      return {__builtin_bit_cast(Raw, words << 16), __builtin_bit_cast(Raw, words & 0xFFFF0000U)};
+    } else {
+      if (count >= size) [[likely]] {
+        return {load(from), load(from + V::size)};
+      }
+      return {load(from, count), count > V::size ? load_part(from + V::size, count - V::size) : 0};
+    }
+  }
+
+  [[gnu::always_inline]] void write(T* to, Index count, bool stream) const {
+    if constexpr (interleaved) {
+      if (count >= size) [[likely]] {
+        return store_or_stream(to, rounded(each_element), stream);
+      }
+      store_bytes(to, rounded(each_element), count * Index{sizeof(T)});
+    } else if (count >= size) [[likely]] {
+      store_or_stream(to, encode<T>(a), stream);
+      store_or_stream(to + V::size, encode<T>(b), stream);
+    } else {
+      store(to, a, count);
+      if (count > V::size) store_bytes(to + V::size, encode<T>(b), (count - V::size) * Index{sizeof(T)});
+    }
+  }
+
+  /// A value for each element, from an array with room for a whole Twin.
+  [[gnu::always_inline]] static Twin read_values(const C* from) {
+    const Twin halves{load(from), load(from + V::size)};
+    if constexpr (interleaved) return {halves.every_other<0>(each_lane), halves.every_other<1>(each_lane)};
+    return halves;
+  }
+
+  [[gnu::always_inline]] void add_to_values(C* to) const {
+    Twin halves = *this;
+    if constexpr (interleaved) halves = {zipped<0>(each_lane), zipped<V::size / 2>(each_lane)};
+    store(to, load(to) + halves.a);
+    store(to + V::size, load(to + V::size) + halves.b);
+  }
+
+ private:
+  using Raw = Native<C, V::size>;
+  using Words = Native<std::uint32_t, V::size>;
+  using Codes = Native<std::uint16_t, size>;
+  static constexpr bool interleaved = std::same_as<T, bf16>;
+  static constexpr std::make_integer_sequence<int, V::size> each_lane{};
+  static constexpr std::make_integer_sequence<int, size> each_element{};
+
+  [[gnu::always_inline]] static V load_part(const T* from, Index count) {
+    return decode<T, V::size>(load_bytes<Native<StoredAs<T>, V::size>>(from, count * Index{sizeof(T)}));
+  }
+
+  template <int odd, int... lane>
+  [[gnu::always_inline]] V every_other(std::integer_sequence<int, lane...> /*lanes*/) const {
+    return __builtin_shufflevector(a.raw, b.raw, (2 * lane + odd)...);
+  }
+
+  template <int from, int... lane>
+  [[gnu::always_inline]] V zipped(std::integer_sequence<int, lane...> /*lanes*/) const {
+    return __builtin_shufflevector(a.raw, b.raw, (from + lane / 2 + lane % 2 * V::size)...);
+  }
+
+  template <int... element>
+  [[gnu::always_inline]] Codes rounded(std::integer_sequence<int, element...> /*elements*/) const {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+    Codes halves;  // what is below 2^-126 becomes 0
+    asm("vcvtne2ps2bf16 {%1, %2, %0|%0, %2, %1}" : "=v"(halves) : "v"(a.raw), "v"(b.raw));
+    return __builtin_shufflevector(halves, halves, (element / 2 + element % 2 * V::size)...);
+#else
+    using Format = typename T::Format;
+    return __builtin_bit_cast(Codes, Format::template narrow<Words>(a.raw) | Format::template narrow<Words>(b.raw)
+                                                                                 << 16);
+#endif
+  }
+};
 
 }  // namespace norms
 }  // namespace WEFT_ISA
@@ -14486,158 +14638,139 @@ concept DiffersFrom = DenseLayout<GradLayout> && DenseLayout<InputLayout> && !st
 template <class GradLayout>
 inline constexpr bool has_gradient = !std::same_as<GradLayout, no_gradient>;
 
+/// One step of the first pass, on the `count` elements from `at` on.
+template <class GradLayout, class T>
+[[gnu::always_inline]] inline void add_twin(const Tile<T>& tile, Index at, Index count, Twin<T> center, Twin<T>& sum,
+                                            Twin<T>& product) {
+  prefetch<Twin<T>::size>(tile.input, at + tile.ahead);
+  Twin<T> d = Twin<T>::read(tile.input + at, count) - center;
+  if constexpr (has_gradient<GradLayout>) {
+    prefetch<Twin<T>::size>(tile.grad, at + tile.ahead);
+    const Twin<T> g = Twin<T>::read(tile.grad + at, count);
+    sum = sum + g;
+    product = fma(g, d, product);
+  } else {
+    if (count < Twin<T>::size) d = d.first(count);
+    sum = sum + d;
+    product = fma(d, d, product);
+  }
+}
+
+template <class T>
+struct Coefficients {
+  Twin<T> center, input_scale, grad_scale, shift;
+};
+
+/// One step of the second.
+template <class GradLayout, class T>
+[[gnu::always_inline]] inline void write_twin(const Tile<T>& tile, Index at, Index count, const Coefficients<T>& by) {
+  if (!tile.stream) prefetch<Twin<T>::size>(tile.output, at + tile.output_ahead);
+  prefetch<Twin<T>::size>(tile.input, at + tile.ahead);
+  Twin<T> value = fma(Twin<T>::read(tile.input + at, count) - by.center, by.input_scale, by.shift);
+  if constexpr (has_gradient<GradLayout>) {
+    prefetch<Twin<T>::size>(tile.grad, at + tile.ahead);
+    value = fma(Twin<T>::read(tile.grad + at, count), by.grad_scale, value);
+  }
+  value.write(tile.output + at, count, tile.stream);
+}
+
 // Both contiguous: a vector holds positions of one channel.
 
-template <class T, AgreesWith<contiguous> GradLayout>
-void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for (Index channel = 0; channel < tile.channels; ++channel) {
-    const Index row = channel * tile.channel_stride;
-    const V center = tile.center[channel];
-    const auto add = [&](V & sum, V & product, Index position, Index count) __attribute__((always_inline)) {
-      V d = load(tile.input + row + position, count) - center;
-      if (count < V::size) d = first_lanes(d, count);
-      const V g = has_gradient<GradLayout> ? load(tile.grad + row + position, count) : d;
-      sum += g;
-      product = fma(g, d, product);
-    };
-    // Two chains, so that an addition need not wait for the one before.
-    V sum = 0, product = 0, other_sum = 0, other_product = 0;
-    Index position = 0;
-    for (; position + 2 * V::size <= tile.positions; position += 2 * V::size) {
-      add(sum, product, position, V::size);
-      add(other_sum, other_product, position + V::size, V::size);
-    }
-    for (; position < tile.positions; position += V::size) add(sum, product, position, tile.positions - position);
-    tile.sums[channel] += sum_lanes(sum + other_sum);
-    tile.products[channel] += sum_lanes(product + other_product);
+template <class C, int N>
+[[gnu::always_inline]] inline Vec<C, 2> fold_to_two(Vec<C, N> x) {
+  if constexpr (N == 2) {
+    return x;
+  } else {
+    return fold_to_two(low_half(x) + high_half(x));
   }
+}
+
+/// {sum_lanes(a), sum_lanes(b)}, in little more than the time of one.
+template <class C>
+[[gnu::always_inline]] inline Vec<C, 2> sum_lanes_of_both(Vec<C> a, Vec<C> b) {
+  constexpr std::make_integer_sequence<int, lanes<C>> each_lane;
+  return fold_to_two(zip_within_parts<0>(a, b, each_lane) + zip_within_parts<1>(a, b, each_lane));
 }
 
 template <class T, AgreesWith<contiguous> GradLayout>
-void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
+[[gnu::noinline]] void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  constexpr Index size = Twin<T>::size;
+  const Tile<T> tile = given;  // a copy, which the compiler knows that no store can change
+  const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
-    const V center = tile.center[channel], input_scale = tile.input_scale[channel];
-    const V grad_scale = tile.grad_scale[channel], shift = tile.shift[channel];
-    const Index end = channel * tile.channel_stride + tile.positions;
-    for (Index at = end - tile.positions; at < end; at += V::size) {
-      V value = fma(load(tile.input + at, end - at) - center, input_scale, shift);
-      if constexpr (has_gradient<GradLayout>) value = fma(load(tile.grad + at, end - at), grad_scale, value);
-      store_or_stream(tile.output + at, value, end - at, tile.stream);
-    }
+    const auto center = Twin<T>::filled(tile.center[channel]);
+    Twin<T> sum = Twin<T>::filled(0), product = sum;
+    const Index start = channel * tile.stride, end = start + tile.positions - rest;
+    for (Index at = start; at < end; at += size) add_twin<GradLayout>(tile, at, size, center, sum, product);
+    if (rest > 0) add_twin<GradLayout>(tile, end, rest, center, sum, product);
+    const auto totals = sum_lanes_of_both(sum.a + sum.b, product.a + product.b);
+    tile.sums[channel] += totals[0];
+    tile.products[channel] += totals[1];
   }
 }
 
-// Both channels-last: a vector holds channels at one position.
+template <class T, AgreesWith<contiguous> GradLayout>
+[[gnu::noinline]] void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  constexpr Index size = Twin<T>::size;
+  const Tile<T> tile = given;
+  const Index rest = tile.positions & (size - 1);
+  for (Index channel = 0; channel < tile.channels; ++channel) {
+    const Coefficients<T> by{Twin<T>::filled(tile.center[channel]), Twin<T>::filled(tile.input_scale[channel]),
+                             Twin<T>::filled(tile.grad_scale[channel]), Twin<T>::filled(tile.shift[channel])};
+    const Index start = channel * tile.stride, end = start + tile.positions - rest;
+    for (Index at = start; at < end; at += size) write_twin<GradLayout>(tile, at, size, by);
+    if (rest > 0) write_twin<GradLayout>(tile, end, rest, by);
+  }
+}
+
+// Both channels-last: a vector holds channels at one position. The channels' values stay in registers through a strip
+// of positions, which is short so that memory is read nearly in order.
+
+inline constexpr Index channels_last_strip = 16;
 
 template <class T, AgreesWith<channels_last> GradLayout>
-void sum_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  // Enough positions at once to spare most loads and stores of the sums, and few enough to read memory nearly in order.
-  constexpr Index strip = 4;
-  for (Index position = 0; position < tile.positions; position += strip) {
-    const Index rows = smaller(strip, tile.positions - position);
-    for (Index channel = 0; channel < tile.channels; channel += V::size) {
-      const V center = load(tile.center + channel);
-      V sum = 0, product = 0;
-#pragma GCC unroll 4
-      for (Index row = 0; row < strip; ++row) {
-        if (row == rows) break;
-        const Index at = (position + row) * tile.position_stride + channel;
-        const V d = load(tile.input + at, tile.channels - channel) - center;
-        const V g = has_gradient<GradLayout> ? load(tile.grad + at, tile.channels - channel) : d;
-        sum += g;
-        product = fma(g, d, product);
-      }
-      store(tile.sums + channel, load(tile.sums + channel) + sum);
-      store(tile.products + channel, load(tile.products + channel) + product);
+[[gnu::noinline]] void sum_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  const Tile<T> tile = given;
+  for (Index first = 0; first < tile.positions; first += channels_last_strip) {
+    const Index end = smaller(first + channels_last_strip, tile.positions) * tile.stride;
+    for (Index channel = 0; channel < tile.channels; channel += Twin<T>::size) {
+      const auto center = Twin<T>::read_values(tile.center + channel);
+      Twin<T> sum = Twin<T>::filled(0), product = sum;
+      for (Index at = first * tile.stride + channel; at < end; at += tile.stride)
+        add_twin<GradLayout>(tile, at, tile.channels - channel, center, sum, product);
+      sum.add_to_values(tile.sums + channel);
+      product.add_to_values(tile.products + channel);
     }
   }
 }
 
 template <class T, AgreesWith<channels_last> GradLayout>
-void write_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for (Index position = 0; position < tile.positions; ++position) {
-    for (Index channel = 0; channel < tile.channels; channel += V::size) {
-      const Index at = position * tile.position_stride + channel, count = tile.channels - channel;
-      const V d = load(tile.input + at, count) - load(tile.center + channel);
-      V value = fma(d, load(tile.input_scale + channel), load(tile.shift + channel));
-      if constexpr (has_gradient<GradLayout>)
-        value = fma(load(tile.grad + at, count), load(tile.grad_scale + channel), value);
-      store_or_stream(tile.output + at, value, count, tile.stream);
+[[gnu::noinline]] void write_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  const Tile<T> tile = given;
+  for (Index first = 0; first < tile.positions; first += channels_last_strip) {
+    const Index end = smaller(first + channels_last_strip, tile.positions) * tile.stride;
+    for (Index channel = 0; channel < tile.channels; channel += Twin<T>::size) {
+      const Coefficients<T> by{
+          Twin<T>::read_values(tile.center + channel), Twin<T>::read_values(tile.input_scale + channel),
+          Twin<T>::read_values(tile.grad_scale + channel), Twin<T>::read_values(tile.shift + channel)};
+      for (Index at = first * tile.stride + channel; at < end; at += tile.stride)
+        write_twin<GradLayout>(tile, at, tile.channels - channel, by);
     }
   }
 }
 
-// The layouts differ: one tensor is read a block at a time and transposed.
+// The layouts differ. The first pass reads each tensor where it lies and keeps the gradient as the input lies, so each
+// element is transposed once, and the second pass is that of layouts which agree.
 
-/// Transposes whichever tensor is contiguous, so that a vector holds channels and no sum runs across lanes.
 template <class T, class InputLayout, DiffersFrom<InputLayout> GradLayout>
-void sum_tile(InputLayout input_layout, GradLayout grad_layout, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  constexpr bool turn_input = std::same_as<InputLayout, contiguous>;
-  const T* const across = turn_input ? tile.input : tile.grad;
-  const T* const along = turn_input ? tile.grad : tile.input;
-  for_each_block(
-      tile, [&](const Block& block, const Lookahead& ahead) __attribute__((always_inline)) {
-        V turned[V::size];
-        load_transposed(across + tile.offset(contiguous{}, block.channel, block.position), tile.channel_stride,
-                        block.channels, block.positions, turned);
-        const V center = load(tile.center + block.channel);
-        V sum = 0, product = 0;
-        for (Index row = 0; row < block.positions; ++row) {
-          if (tile.prefetch) {
-            prefetch(tile.input, ahead.offset(input_layout, row));
-            prefetch(tile.grad, ahead.offset(grad_layout, row));
-          }
-          const V direct =
-              load(along + tile.offset(channels_last{}, block.channel, block.position + row), block.channels);
-          const V g = turn_input ? direct : turned[row];
-          sum += g;
-          product = fma(g, (turn_input ? turned[row] : direct) - center, product);
-        }
-        store(tile.sums + block.channel, load(tile.sums + block.channel) + sum);
-        store(tile.products + block.channel, load(tile.products + block.channel) + product);
-      });
+void sum_tile(InputLayout layout, GradLayout /*grad*/, const Tile<T>& tile) {
+  turn_gradient(tile, std::same_as<InputLayout, channels_last>);
+  sum_tile(layout, layout, tile.reading_kept_grad());
 }
 
-/// A per-channel value for each lane of one row of a block.
-template <class C>
-[[gnu::always_inline]] inline Vec<C> per_lane(contiguous /*layout*/, const C* values, const Block& block, Index row) {
-  return values[block.channel + row];
-}
-template <class C>
-[[gnu::always_inline]] inline Vec<C> per_lane(channels_last /*layout*/, const C* values, const Block& block,
-                                              Index /*row*/) {
-  return load(values + block.channel);
-}
-
-/// Transposes the gradient, so that its rows line up with those of the input and the output.
 template <class T, class InputLayout, DiffersFrom<InputLayout> GradLayout>
-void write_tile(InputLayout layout, GradLayout grad_layout, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for_each_block(
-      tile, [&](const Block& block, const Lookahead& ahead) __attribute__((always_inline)) {
-        V grad[V::size];
-        load_transposed(tile.grad + tile.offset(grad_layout, block.channel, block.position),
-                        tile.row_stride(grad_layout), block.rows(grad_layout), block.columns(grad_layout), grad);
-        const Index columns = block.columns(layout);
-        for (Index row = 0; row < block.rows(layout); ++row) {
-          if (tile.prefetch) {
-            prefetch(tile.input, ahead.offset(layout, row));
-            prefetch(tile.grad, ahead.offset(grad_layout, row));
-            if (!tile.stream) prefetch(tile.output, ahead.offset(layout, row));
-          }
-          const Index at = tile.offset(layout, block.channel, block.position) + row * tile.row_stride(layout);
-          const V d = load(tile.input + at, columns) - per_lane(layout, tile.center, block, row);
-          const V value =
-              fma(d, per_lane(layout, tile.input_scale, block, row), per_lane(layout, tile.shift, block, row));
-          store_or_stream(tile.output + at, fma(grad[row], per_lane(layout, tile.grad_scale, block, row), value),
-                          columns, tile.stream);
-        }
-      });
+void write_tile(InputLayout layout, GradLayout /*grad*/, const Tile<T>& tile) {
+  write_tile(layout, layout, tile.reading_kept_grad());
 }
 
 /// One pair's kernels, so that the code which drives them is compiled once for all pairs.
@@ -14654,6 +14787,13 @@ inline constexpr TileKernels<T> tile_kernels = {
     [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
 
+/// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
+template <class T, class InputLayout, class GradLayout>
+const TileKernels<T>& kernels_for(Index positions) {
+  using Agreeing = std::conditional_t<has_gradient<GradLayout>, channels_last, GradLayout>;
+  return positions == 1 ? tile_kernels<T, channels_last, Agreeing> : tile_kernels<T, InputLayout, GradLayout>;
+}
+
 }  // namespace norms
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
@@ -14666,6 +14806,9 @@ namespace norms {
 /// How a tensor is cut up. A slab holds whole groups, and is summed and then written while it is still in cache. It is
 /// cut into tiles, which fix the order of every sum, and so depend on nothing but the sizes and the layouts.
 struct SlabPlan {
+  /// Whole Twins, and whole cache lines.
+  static constexpr Index step = 32;
+
   NormSizes whole, slab, tile;
   Index group_size;
 
@@ -14675,14 +14818,18 @@ struct SlabPlan {
     // These also bound how many terms are added in float before double takes over.
     constexpr Index tile_elements = parallel_grain, longest_run = 128 * lanes<float>, most_samples = 64;
     if (any_channels_last) {
-      constexpr Index widest = 1024, position_step = 128, most_positions = 512;
-      tile.channels = round_up(ceil_div(slab.channels, ceil_div(slab.channels, widest)), lanes<float>);
-      tile.positions = smaller(round_up(ceil_div(tile_elements, tile.channels), position_step), most_positions);
-      tile.positions = smaller(tile.positions, slab.positions);
+      // Rows of a few cache lines in either layout.
+      constexpr Index most_positions = 256;
+      const Index runs = ceil_div(slab.positions, most_positions);
+      tile.positions = smaller(round_up(ceil_div(slab.positions, runs), step), slab.positions);
+      tile.channels = round_up(smaller(tile_elements / tile.positions, slab.channels), step);
       tile.samples = smaller(ceil_div(most_samples, tile.positions), samples);
     } else {
-      slab.channels =
-          smaller(ceil_div(tile_elements / 2, samples * group_size * slab.positions) * group_size, slab.channels);
+      // A slab's width changes no sum, so where there are too few to go round, one takes all channels and is shared.
+      const Index narrow = ceil_div(tile_elements / 2, samples * group_size * slab.positions) * group_size;
+      const Index count = sizes.samples / samples * ceil_div(sizes.channels, narrow);
+      if (count >= smaller(get_num_threads(), slab.numel() / tile_elements))
+        slab.channels = smaller(narrow, slab.channels);
       tile.positions = smaller(slab.positions, longest_run);
       tile.samples = smaller(smaller(longest_run / tile.positions, most_samples), samples);
       tile.channels = smaller(ceil_div(tile_elements, tile.samples * tile.positions), slab.channels);
@@ -14712,11 +14859,14 @@ class Slab {
         input_(input),
         grad_(grad),
         output_(output),
-        padded_(round_up(plan.slab.channels, lanes<float>)),
+        inverse_count_(1 / static_cast<double>(plan.slab.samples * plan.group_size * plan.slab.positions)),
+        padded_(round_up(plan.slab.channels, SlabPlan::step)),
         runs_(ceil_div(plan.slab.positions, plan.tile.positions)),
         rows_(runs_ * ceil_div(plan.slab.samples, plan.tile.samples)),
         values_((coefficient_count + 2 * rows_) * padded_),
-        totals_(2 * padded_) {
+        totals_(2 * padded_),
+        keeps_apart_(layouts_differ() && (output == nullptr || (is_large() && has_small_slabs()))),
+        kept_grad_(keeps_apart_ ? plan.slab.numel() : 0) {
     clear(values_.data(), coefficient_count * padded_);
   }
 
@@ -14729,10 +14879,6 @@ class Slab {
 
   Index first_channel() const { return first_channel_; }
   Index channels() const { return channels_; }
-  /// How many elements a group has.
-  double group_count() const {
-    return static_cast<double>(plan_.slab.samples * plan_.group_size * plan_.slab.positions);
-  }
 
   // Channels are counted from the slab's first. See tile_kernels.hpp for what these mean.
   C& center(Index channel) const { return values_[channel]; }
@@ -14745,11 +14891,16 @@ class Slab {
   /// Fills in `sum` and `product`.
   [[gnu::noinline]] void sum_tiles() const {
     clear(partial_sums(), 2 * rows_ * padded_);
-    run(kernels_.sum, false);
+    run(kernels_.sum, distance_ahead(), false);
     sum_rows(partial_sums(), rows_, 2 * padded_, totals_.data());
   }
 
-  void write_tiles() const { run(kernels_.write, should_stream()); }
+  /// A slab that is one run of memory is in cache by now, so the next is fetched meanwhile.
+  void write_tiles() const {
+    const bool one_run = !kernels_.input_is_channels_last && !layouts_differ();
+    const Index next = plan_.slab.channels * plan_.slab.positions;
+    run(kernels_.write, one_run ? next : distance_ahead(), should_stream());
+  }
 
   /// Sums about a guess at each group's mean, so that the input is read once. Where the guess proves so far out that
   /// the variance has lost digits, the sums are taken again about the mean that they gave. Read them with `moments`.
@@ -14782,46 +14933,56 @@ class Slab {
   /// Of the group that starts at channel `first`.
   [[gnu::noinline]] Moments moments(Index first) const {
     double offset = 0, square = 0;
-    for (Index channel = first; channel < first + plan_.group_size; ++channel) {
-      offset += sum(channel);
-      square += product(channel);
-    }
-    return Moments::around(center(first), offset / group_count(), square / group_count());
+    for_group(first, [&](Index channel, auto zero) {
+      offset += sum_lanes(load_as(zero, &sum(channel)));
+      square += sum_lanes(load_as(zero, &product(channel)));
+    });
+    return Moments::around(center(first), offset * inverse_count_, square * inverse_count_);
   }
 
   void center_group(Index first, double mean) const {
-    for (Index channel = first; channel < first + plan_.group_size; ++channel) center(channel) = static_cast<C>(mean);
+    for_group(first, [&](Index channel, auto zero) { store_as(&center(channel), decltype(zero)(mean)); });
   }
 
   /// Has a group written as (input - mean) * inverse_deviation * weight + bias.
-  void set_forward(Index first, Moments moments, double eps, const C* weight, const C* bias) const {
-    const double inverse_deviation = moments.inverse_deviation(eps);
-    const auto rounded_mean = static_cast<C>(moments.mean);
-    for (Index channel = first; channel < first + plan_.group_size; ++channel) {
-      const double scale = inverse_deviation * parameter(weight, channel, 1);
-      center(channel) = rounded_mean;
-      input_scale(channel) = static_cast<C>(scale);
-      shift(channel) = static_cast<C>(parameter(bias, channel, 0) - (moments.mean - rounded_mean) * scale);
-    }
+  [[gnu::noinline]] void set_forward(Index first, Moments moments, double eps, const C* weight, const C* bias) const {
+    const double inverse_deviation = moments.inverse_deviation(eps), miss = moments.mean - static_cast<C>(moments.mean);
+    center_group(first, moments.mean);
+    for_group(first, [&](Index channel, auto zero) {
+      const auto scale = parameter(weight, channel, zero + 1) * inverse_deviation;
+      store_as(&input_scale(channel), scale);
+      store_as(&shift(channel), parameter(bias, channel, zero) - scale * miss);
+    });
   }
 
   /// After sum_tiles about the rounded mean: turns each `product` into the weight's gradient (`sum` is the bias's), and
   /// has the group written as the input's gradient. With `fixed`, the moments did not depend on the input.
-  void set_backward(Index first, Moments moments, double eps, const C* weight, bool fixed) const {
+  [[gnu::noinline]] void set_backward(Index first, Moments moments, double eps, const C* weight, bool fixed) const {
     const double scale = moments.inverse_deviation(eps), miss = moments.mean - center(first);
     double weighted_sum = 0, weighted_product = 0;
-    for (Index channel = first; channel < first + plan_.group_size; ++channel) {
-      const double factor = parameter(weight, channel, 1);
-      product(channel) = (product(channel) - miss * sum(channel)) * scale;
-      weighted_sum += factor * sum(channel);
-      weighted_product += factor * product(channel);
-      grad_scale(channel) = static_cast<C>(factor * scale);
-    }
-    const double share = -scale / group_count(), slope = weighted_product * share * scale;
-    for (Index channel = first; channel < first + plan_.group_size; ++channel) {
-      input_scale(channel) = fixed ? 0 : static_cast<C>(slope);
-      shift(channel) = fixed ? 0 : static_cast<C>(weighted_sum * share - miss * slope);
-    }
+    for_group(first, [&](Index channel, auto zero) {
+      const auto factor = parameter(weight, channel, zero + 1), total = load_as(zero, &sum(channel));
+      const auto standard = (load_as(zero, &product(channel)) - total * miss) * scale;
+      store(&product(channel), standard);
+      store_as(&grad_scale(channel), factor * scale);
+      weighted_sum += sum_lanes(factor * total);
+      weighted_product += sum_lanes(factor * standard);
+    });
+    const double share = -scale * inverse_count_, slope = fixed ? 0 : weighted_product * share * scale;
+    const double level = fixed ? 0 : weighted_sum * share - miss * slope;
+    for_group(first, [&](Index channel, auto zero) {
+      store_as(&input_scale(channel), decltype(zero)(slope));
+      store_as(&shift(channel), decltype(zero)(level));
+    });
+  }
+
+  /// Adds each channel's `product` and `sum` to arrays that have an element for every channel of the tensor.
+  void add_to(C* products, C* sums) const {
+    for_channels(0, channels_, [&](Index channel, auto zero) {
+      const Index at = first_channel_ + channel;
+      store_as(products + at, load_as(zero, products + at) + load_as(zero, &product(channel)));
+      store_as(sums + at, load_as(zero, sums + at) + load_as(zero, &sum(channel)));
+    });
   }
 
  private:
@@ -14836,8 +14997,27 @@ class Slab {
   C* partial_sums() const { return values_.data() + coefficient_count * padded_; }
   Index bytes_touched() const { return plan_.whole.numel() * Index{sizeof(T)} * (grad_ == nullptr ? 2 : 3); }
 
-  double parameter(const C* values, Index channel, double absent) const {
-    return values == nullptr ? absent : values[first_channel_ + channel];
+  /// Calls `visit(channel, zero)` for a few channels at a time, or one: `zero` has a double for each.
+  [[gnu::always_inline]] static void for_channels(Index channel, Index end, const auto& visit) {
+    constexpr int few = lanes<double> < 4 ? lanes<double> : 4;
+    for (; channel + few <= end; channel += few) visit(channel, Vec<double, few>(0));
+    for (; channel < end; ++channel) visit(channel, Vec<double, 1>(0));
+  }
+  [[gnu::always_inline]] void for_group(Index first, const auto& visit) const {
+    for_channels(first, first + plan_.group_size, visit);
+  }
+
+  template <int N, class U>
+  [[gnu::always_inline]] static Vec<double, N> load_as(Vec<double, N> /*like*/, const U* from) {
+    return convert<double>(load<U, N>(from));
+  }
+  template <int N>
+  [[gnu::always_inline]] static void store_as(C* to, Vec<double, N> value) {
+    store(to, convert<C>(value));
+  }
+  template <int N>
+  [[gnu::always_inline]] Vec<double, N> parameter(const C* values, Index channel, Vec<double, N> absent) const {
+    return values == nullptr ? absent : load_as(absent, values + first_channel_ + channel);
   }
 
   Index offset(bool is_channels_last, Index sample, Index channel, Index position) const {
@@ -14846,15 +15026,37 @@ class Slab {
     return start + (is_channels_last ? position * size.channels + c : c * size.positions + position);
   }
 
-  bool should_stream() const {
-    const Index row = kernels_.input_is_channels_last ? plan_.whole.channels : plan_.whole.positions;
-    const bool aligned = row % lanes<T> == 0 && reinterpret_cast<std::uintptr_t>(output_) % vector_bytes == 0;
-    return can_stream<T> && aligned && bytes_touched() > shared_cache_bytes;
+  Index row_stride(bool is_channels_last) const {
+    return is_channels_last ? plan_.whole.channels : plan_.whole.positions;
   }
 
-  [[gnu::noinline]] void run(void (*kernel)(const Tile<T>&), bool stream) const {
+  bool layouts_differ() const {
+    return grad_ != nullptr && kernels_.input_is_channels_last != kernels_.grad_is_channels_last;
+  }
+  bool is_large() const { return bytes_touched() > shared_cache_bytes * 3 / 4; }
+  bool has_small_slabs() const {
+    return plan_.slab.samples < plan_.whole.samples && plan_.slab.numel() * Index{sizeof(T)} <= shared_cache_bytes / 4;
+  }
+
+  bool should_stream() const {
+    const Index row_bytes = row_stride(kernels_.input_is_channels_last) * Index{sizeof(T)};
+    const bool aligned = (reinterpret_cast<std::uintptr_t>(output_) | row_bytes) % cache_line_bytes == 0;
+    return can_stream<T> && aligned && is_large() && (keeps_apart_ || !layouts_differ());
+  }
+
+  /// From an element to one that the kernels come to a few thousand bytes later.
+  Index distance_ahead() const {
+    const Index lead = 4096 / Index{sizeof(T)};
+    const NormSizes &tile = plan_.tile, &whole = plan_.whole;
+    if (kernels_.input_is_channels_last)
+      return round_up(ceil_div(lead, tile.channels), channels_last_strip) * whole.channels;
+    if (tile.samples > 1) return whole.channels * whole.positions;
+    return ceil_div(lead, tile.positions) * whole.positions;
+  }
+
+  [[gnu::noinline]] void run(void (*kernel)(const Tile<T>&), Index ahead, bool stream) const {
     const NormSizes &size = plan_.tile, &whole = plan_.whole;
-    const Index columns = ceil_div(channels_, size.channels);
+    const Index columns = ceil_div(channels_, size.channels), output_ahead = distance_ahead();
     parallel_for(rows_ * columns, grain_for(size.numel()), [&](Index begin, Index end) {
       for (Index index = begin; index < end; ++index) {
         // Tiles are numbered in the order in which they lie in memory.
@@ -14865,21 +15067,25 @@ class Slab {
         C* const sums = partial_sums() + 2 * row * padded_ + channel;
         for (Index sample = first_sample; sample < smaller(first_sample + size.samples, plan_.slab.samples); ++sample) {
           const Index at = offset(kernels_.input_is_channels_last, sample, channel, position);
+          T* const output = output_ == nullptr ? nullptr : output_ + at;
           kernel({.input = input_ + at,
                   .grad = grad_ == nullptr ? nullptr
                                            : grad_ + offset(kernels_.grad_is_channels_last, sample, channel, position),
-                  .output = output_ == nullptr ? nullptr : output_ + at,
+                  .output = output,
+                  .kept_grad = keeps_apart_ ? &kept_grad_[at - sample_ * whole.channels * whole.positions] : output,
+                  .first_channel = first_channel_ + channel,
                   .channels = smaller(size.channels, channels_ - channel),
                   .positions = smaller(size.positions, whole.positions - position),
-                  .channel_stride = whole.positions,
-                  .position_stride = whole.channels,
+                  .stride = row_stride(kernels_.input_is_channels_last),
+                  .grad_stride = row_stride(kernels_.grad_is_channels_last),
                   .center = &center(channel),
                   .input_scale = &input_scale(channel),
                   .grad_scale = &grad_scale(channel),
                   .shift = &shift(channel),
                   .sums = sums,
                   .products = sums + padded_,
-                  .prefetch = bytes_touched() > shared_cache_bytes / 3,
+                  .ahead = ahead,
+                  .output_ahead = output_ahead,
                   .stream = stream});
         }
       }
@@ -14891,10 +15097,15 @@ class Slab {
   const TileKernels<T>& kernels_;
   const T *input_, *grad_;
   T* output_;
+  // One over the number of elements in a group.
+  double inverse_count_;
   // Partial sums have a row for each run of positions in each block of samples.
   Index padded_, runs_, rows_;
   Scratch<C> values_;
   Scratch<double> totals_;
+  // A turned gradient waits in the output, unless there is none, or a buffer that stays in cache lets it be streamed.
+  bool keeps_apart_;
+  Scratch<T> kept_grad_;
   Index sample_ = 0, first_channel_ = 0, channels_ = 0;
 };
 
@@ -15477,7 +15688,7 @@ struct BatchNorm {
     const NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
-    const auto& kernels = kernels_for<T, Layout, norms::no_gradient>(sizes);
+    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, 0, fixed.defined()), call.gpu_job());
     if (call.device().is_cpu()) norms::batch_norm_forward(kernels, sizes, fixed.defined(), call.job());
@@ -15492,7 +15703,7 @@ struct BatchNorm {
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
     const NormSizes sizes = channel_sizes(name, x.shape());
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), {sizes.channels}, mask);
-    const auto& pair = kernels_for<T, Layout, GradLayout>(sizes);
+    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(sizes.positions);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, 0, fixed.defined()),
                                                      call.gpu_job());
@@ -15501,14 +15712,6 @@ struct BatchNorm {
   }
 
  private:
-  /// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
-  template <class T, class Layout, class GradLayout>
-  static const norms::TileKernels<T>& kernels_for(const NormSizes& sizes) {
-    using Agreeing = std::conditional_t<norms::has_gradient<GradLayout>, channels_last, GradLayout>;
-    return sizes.positions == 1 ? norms::tile_kernels<T, channels_last, Agreeing>
-                                : norms::tile_kernels<T, Layout, GradLayout>;
-  }
-
   template <class T>
   [[gnu::noinline]] NormGradients<T, any_layout> gradients_by_ops(const DynTensor<T>& grad, const DynTensor<T>& x,
                                                                   const DynTensor<Compute<T>>& weight,
@@ -20262,10 +20465,7 @@ template <class T>
           slab.sum_tiles();
           for (Index g = 0; g < slab_groups; ++g)
             slab.set_backward(g * plan.group_size, moments[g], job.eps, job.weight, false);
-          for (Index channel = 0; channel < slab.channels(); ++channel) {
-            affine.weight(block)[slab.first_channel() + channel] += static_cast<Compute<T>>(slab.product(channel));
-            affine.bias(block)[slab.first_channel() + channel] += static_cast<Compute<T>>(slab.sum(channel));
-          }
+          slab.add_to(affine.weight(block), affine.bias(block));
           if (job.grad_input != nullptr) slab.write_tiles();
         }
       }
@@ -20297,8 +20497,8 @@ struct GroupNorm {
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias) const {
     const ForwardCall<T> call(x, weight, bias, eps, {x.size(0), groups, 2});
-    const auto& kernels = norms::tile_kernels<T, Layout, norms::no_gradient>;
     const NormSizes sizes = channel_sizes(name, x.shape());
+    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, groups), call.gpu_job());
     if (call.device().is_cpu()) norms::group_norm_forward(kernels, sizes, groups, call.job());
@@ -20309,8 +20509,9 @@ struct GroupNorm {
   void backward(InputGrads& result, const Tensor<T, GradLayout>& grad, const Tensor<T, Layout>& x,
                 const DynTensor<Compute<T>>& weight, const DynTensor<Compute<T>>& /*bias*/,
                 const Normalised<T, Layout>& output) const {
-    set_gradients(result, gradients(norms::tile_kernels<T, Layout, GradLayout>, grad, x, weight, std::get<1>(output),
-                                    needed_gradients(result), is_differentiating()));
+    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(channel_sizes(name, x.shape()).positions);
+    set_gradients(
+        result, gradients(pair, grad, x, weight, std::get<1>(output), needed_gradients(result), is_differentiating()));
   }
 
   /// `pair` has the kernels for the layouts of `x` and `grad`.
@@ -37761,7 +37962,6 @@ struct KnownOps {
 
 // ---- weft/cpu/norm/fused_group_norm.hpp
 #include <concepts>
-#include <type_traits>
 
 // ---- weft/cpu/norm/fused_group_norm.hpp
 // activation(group_norm(x, weight, bias) * scale + shift), where scale and shift are per sample and channel. Up to the
@@ -37821,7 +38021,7 @@ template <class T, class F>
   using V = Vec<Compute<T>>;
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const V center = tile.center[channel], scale = tile.input_scale[channel], shift = tile.shift[channel];
-    const Index end = channel * tile.channel_stride + tile.positions;
+    const Index end = channel * tile.stride + tile.positions;
     for (Index at = end - tile.positions; at < end; at += V::size) {
       store(tile.output + at, f(fma(load(tile.input + at, end - at) - center, scale, shift), at, end - at), end - at);
     }
@@ -37832,7 +38032,7 @@ template <class T, class F>
 [[gnu::always_inline]] inline void map_normalised(channels_last /*layout*/, const Tile<T>& tile, F f) {
   for (Index position = 0; position < tile.positions; ++position) {
     for (Index channel = 0; channel < tile.channels; channel += lanes<T>) {
-      const Index at = position * tile.position_stride + channel, count = tile.channels - channel;
+      const Index at = position * tile.stride + channel, count = tile.channels - channel;
       const auto d = load(tile.input + at, count) - load(tile.center + channel);
       const auto argument = fma(d, load(tile.input_scale + channel), load(tile.shift + channel));
       store(tile.output + at, f(argument, at, count), count);
@@ -37842,7 +38042,7 @@ template <class T, class F>
 
 /// The kernels for an input in Layout. Activation is a pointwise rule that saves its input.
 ///
-/// Backward leaves the gradient of the activation's argument in the output, in the input's layout. The two passes of a
+/// Backward leaves the gradient of the activation's argument in `kept_grad`, in the input's layout. The two passes of a
 /// plain group norm then find it there, in cache, so the activation's slope is worked out and the layout changed once.
 template <class T, class Layout, class Activation>
 class FusedTiles {
@@ -37869,38 +38069,22 @@ class FusedTiles {
     map_normalised(Layout{}, tile, [](auto x, Index /*at*/, Index /*count*/) { return Activation::forward(x); });
   }
 
-  [[gnu::noinline, gnu::flatten]] static void pass_activation(const Tile<T> tile) {
+  [[gnu::noinline, gnu::flatten]] static void pass_activation(Tile<T> tile) {
+    tile.output = tile.kept_grad;
     map_normalised(Layout{}, tile,
                    [&](auto x, Index at, Index count) { return Activation::backward(load(tile.grad + at, count), x); });
   }
 
-  [[gnu::noinline]] static void turn_gradient(const Tile<T> tile) {
-    const std::conditional_t<is_channels_last, contiguous, channels_last> other;
-    for_each_block(tile, [&](const Block& block, const Lookahead& /*ahead*/) {
-      Vec<Compute<T>> grad[lanes<T>];
-      load_transposed(tile.grad + tile.offset(other, block.channel, block.position), tile.row_stride(other),
-                      block.rows(other), block.columns(other), grad);
-      T* const first = tile.output + tile.offset(Layout{}, block.channel, block.position);
-      for (Index row = 0; row < block.rows(Layout{}); ++row) {
-        store(first + row * tile.row_stride(Layout{}), grad[row], block.columns(Layout{}));
-      }
-    });
-  }
-
   template <bool turns, bool activates>
   static void sum(const Tile<T>& given) {
-    Tile<T> tile = given;
-    if (turns) turn_gradient(tile);
-    if (turns) tile.grad = tile.output;
-    if (activates) pass_activation(tile);
-    tile.grad = tile.output;
-    plain.sum(tile);
+    if (turns) turn_gradient(given, is_channels_last);
+    if (activates) pass_activation(turns ? given.reading_kept_grad() : given);
+    plain.sum(given.reading_kept_grad());
   }
 
   static void write(const Tile<T>& given) {
-    Tile<T> tile = given;
-    tile.grad = tile.output;
-    tile.stream = false;
+    Tile<T> tile = given.reading_kept_grad();
+    tile.stream &= tile.kept_grad != tile.output;
     plain.write(tile);
   }
 };

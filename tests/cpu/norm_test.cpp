@@ -197,9 +197,9 @@ struct Case {
   Index groups;
 };
 // Around the vector width, and past the limits of a tile and of a block of samples.
-constexpr Case awkward_cases[] = {{{2, 4, 15}, 2},     {{3, 16, 16}, 4},  {{2, 33, 17}, 3},   {{70, 12, 1}, 2},
-                                  {{37, 6, 3}, 1},     {{5, 1, 33}, 1},   {{2, 128, 49}, 32}, {{1, 6, 4500}, 2},
-                                  {{2, 1050, 7}, 210}, {{2, 20, 700}, 20}};
+constexpr Case awkward_cases[] = {{{2, 4, 15}, 2},     {{3, 16, 16}, 4},   {{2, 33, 17}, 3},   {{70, 12, 1}, 2},
+                                  {{37, 6, 3}, 1},     {{5, 1, 33}, 1},    {{2, 128, 49}, 32}, {{1, 6, 4500}, 2},
+                                  {{2, 1050, 7}, 210}, {{2, 20, 700}, 20}, {{2, 98, 300}, 7}};
 
 TEMPLATE_TEST_CASE("norm kernels match plain loops for every layout pair at awkward sizes", "[norm]", float, double,
                    bf16, f16) {
@@ -247,6 +247,29 @@ TEST_CASE("norm kernels work without a weight or a bias", "[norm]") {
 
 TEST_CASE("group_norm kernels are right on tensors so large that they write past the cache", "[norm]") {
   check_problem<float>(random_problem<float>(Kind::group, {1, 48, 60000}, 4, 1e4));
+  // Here a gradient in the other layout waits in a buffer, and not in the output.
+  check_problem<bf16>(random_problem<bf16>(Kind::group, {3, 32, 44800}, 4, 1));
+}
+
+TEST_CASE("norm kernels give the parameters' gradients alone, for layouts that differ", "[norm]") {
+  for (const Kind kind : {Kind::group, Kind::batch}) {
+    const Problem p = random_problem<float>(kind, {3, 36, 50}, 4, 3);
+    const Stored<float> x(p.x, p.sizes, false), grad(p.grad, p.sizes, true), y(p.x), dweight(p.bias), dbias(p.bias);
+    std::vector<Moments> moments(p.sets());
+    const NormForward<float> there{x.data(), nullptr, nullptr, eps, y.data(), moments.data()};
+    const NormBackward<float> back{grad.data(),    x.data(), nullptr,        eps,
+                                   moments.data(), nullptr,  dweight.data(), dbias.data()};
+    if (kind == Kind::group) {
+      group_norm_forward(tile_kernels<float, contiguous, no_gradient>, p.sizes, p.groups, there);
+      group_norm_backward(tile_kernels<float, contiguous, channels_last>, p.sizes, p.groups, back);
+    } else {
+      batch_norm_forward(tile_kernels<float, contiguous, no_gradient>, p.sizes, false, there);
+      batch_norm_backward(tile_kernels<float, contiguous, channels_last>, p.sizes, false, back);
+    }
+    const Results want = by_plain_loops(p);
+    CHECK(relative_error(dweight.values(), want[2]) <= tolerance<float>);
+    CHECK(relative_error(dbias.values(), want[3]) <= tolerance<float>);
+  }
 }
 
 TEST_CASE("norm kernels give the same bits on 1, 2, 3 and 7 threads", "[norm]") {

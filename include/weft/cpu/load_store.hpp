@@ -21,7 +21,7 @@ using StoredAs = std::conditional_t<Half<T>, std::uint16_t, LaneOf<T>>;
 template <class T, int N>
 [[gnu::always_inline]] inline Vec<LaneOf<T>, N> decode(Native<StoredAs<T>, N> stored) {
   if constexpr (Half<T>) {
-    return T::Format::template widen<Native<float, N>>(__builtin_convertvector(stored, Native<std::uint32_t, N>));
+    return T::Format::template widen<Native<float, N>>(convert<std::uint32_t>(Vec<std::uint16_t, N>(stored)).raw);
   } else {
     return stored;
   }
@@ -29,6 +29,17 @@ template <class T, int N>
 
 template <class T, int N>
 [[gnu::always_inline]] inline Native<StoredAs<T>, N> encode(Vec<LaneOf<T>, N> value) {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+  // One instruction rounds as narrow() does, except that it takes subnormal numbers for zero.
+  if constexpr (std::same_as<T, bf16> && N == 16) {
+    constexpr int subnormal = 0x20;
+    if (__builtin_ia32_fpclassps512_mask(value.raw, subnormal, 0xFFFF) == 0) [[likely]] {
+      Native<std::uint16_t, N> rounded;
+      asm("vcvtneps2bf16 {%1, %0|%0, %1}" : "=v"(rounded) : "v"(value.raw));
+      return rounded;
+    }
+  }
+#endif
   if constexpr (Half<T>) {
     return __builtin_convertvector(T::Format::template narrow<Native<std::uint32_t, N>>(value.raw),
                                    Native<std::uint16_t, N>);

@@ -84,6 +84,21 @@ struct Vec {
 /// Each lane converted, as by static_cast.
 template <class U, class T, int N>
 [[gnu::always_inline]] inline Vec<U, N> convert(Vec<T, N> x) {
+#if WEFT_VECTOR_BYTES >= 32 && !defined(__clang__)
+  // g++ would widen masks and 16-bit floats half a vector at a time, in four instructions or more.
+  if constexpr (std::is_unsigned_v<T> && sizeof(T) < 4 && std::integral<U> && sizeof(U) == 4 && 4 * N == vector_bytes) {
+    Native<U, N> wide;
+    if constexpr (sizeof(T) == 1) asm("vpmovzxbd {%1, %0|%0, %1}" : "=v"(wide) : "vm"(x.raw));
+    if constexpr (sizeof(T) == 2) asm("vpmovzxwd {%1, %0|%0, %1}" : "=v"(wide) : "vm"(x.raw));
+    return wide;
+  }
+#endif
+#if WEFT_VECTOR_BYTES < 64
+  // And it would narrow them lane by lane, unless it is asked to halve them at each step.
+  if constexpr (std::integral<T> && std::integral<U> && sizeof(T) > 2 * sizeof(U)) {
+    return convert<U>(convert<SameWidthInt<char[sizeof(T) / 2]>>(x));
+  }
+#endif
   return __builtin_convertvector(x.raw, Native<U, N>);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <type_traits>
 
 #include "weft/cpu/norm/group_norm.hpp"
 
@@ -62,7 +61,7 @@ template <class T, class F>
   using V = Vec<Compute<T>>;
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const V center = tile.center[channel], scale = tile.input_scale[channel], shift = tile.shift[channel];
-    const Index end = channel * tile.channel_stride + tile.positions;
+    const Index end = channel * tile.stride + tile.positions;
     for (Index at = end - tile.positions; at < end; at += V::size) {
       store(tile.output + at, f(fma(load(tile.input + at, end - at) - center, scale, shift), at, end - at), end - at);
     }
@@ -73,7 +72,7 @@ template <class T, class F>
 [[gnu::always_inline]] inline void map_normalised(channels_last /*layout*/, const Tile<T>& tile, F f) {
   for (Index position = 0; position < tile.positions; ++position) {
     for (Index channel = 0; channel < tile.channels; channel += lanes<T>) {
-      const Index at = position * tile.position_stride + channel, count = tile.channels - channel;
+      const Index at = position * tile.stride + channel, count = tile.channels - channel;
       const auto d = load(tile.input + at, count) - load(tile.center + channel);
       const auto argument = fma(d, load(tile.input_scale + channel), load(tile.shift + channel));
       store(tile.output + at, f(argument, at, count), count);
@@ -83,7 +82,7 @@ template <class T, class F>
 
 /// The kernels for an input in Layout. Activation is a pointwise rule that saves its input.
 ///
-/// Backward leaves the gradient of the activation's argument in the output, in the input's layout. The two passes of a
+/// Backward leaves the gradient of the activation's argument in `kept_grad`, in the input's layout. The two passes of a
 /// plain group norm then find it there, in cache, so the activation's slope is worked out and the layout changed once.
 template <class T, class Layout, class Activation>
 class FusedTiles {
@@ -110,38 +109,22 @@ class FusedTiles {
     map_normalised(Layout{}, tile, [](auto x, Index /*at*/, Index /*count*/) { return Activation::forward(x); });
   }
 
-  [[gnu::noinline, gnu::flatten]] static void pass_activation(const Tile<T> tile) {
+  [[gnu::noinline, gnu::flatten]] static void pass_activation(Tile<T> tile) {
+    tile.output = tile.kept_grad;
     map_normalised(Layout{}, tile,
                    [&](auto x, Index at, Index count) { return Activation::backward(load(tile.grad + at, count), x); });
   }
 
-  [[gnu::noinline]] static void turn_gradient(const Tile<T> tile) {
-    const std::conditional_t<is_channels_last, contiguous, channels_last> other;
-    for_each_block(tile, [&](const Block& block, const Lookahead& /*ahead*/) {
-      Vec<Compute<T>> grad[lanes<T>];
-      load_transposed(tile.grad + tile.offset(other, block.channel, block.position), tile.row_stride(other),
-                      block.rows(other), block.columns(other), grad);
-      T* const first = tile.output + tile.offset(Layout{}, block.channel, block.position);
-      for (Index row = 0; row < block.rows(Layout{}); ++row) {
-        store(first + row * tile.row_stride(Layout{}), grad[row], block.columns(Layout{}));
-      }
-    });
-  }
-
   template <bool turns, bool activates>
   static void sum(const Tile<T>& given) {
-    Tile<T> tile = given;
-    if (turns) turn_gradient(tile);
-    if (turns) tile.grad = tile.output;
-    if (activates) pass_activation(tile);
-    tile.grad = tile.output;
-    plain.sum(tile);
+    if (turns) turn_gradient(given, is_channels_last);
+    if (activates) pass_activation(turns ? given.reading_kept_grad() : given);
+    plain.sum(given.reading_kept_grad());
   }
 
   static void write(const Tile<T>& given) {
-    Tile<T> tile = given;
-    tile.grad = tile.output;
-    tile.stream = false;
+    Tile<T> tile = given.reading_kept_grad();
+    tile.stream &= tile.kept_grad != tile.output;
     plain.write(tile);
   }
 };

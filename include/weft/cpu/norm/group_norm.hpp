@@ -59,10 +59,7 @@ template <class T>
           slab.sum_tiles();
           for (Index g = 0; g < slab_groups; ++g)
             slab.set_backward(g * plan.group_size, moments[g], job.eps, job.weight, false);
-          for (Index channel = 0; channel < slab.channels(); ++channel) {
-            affine.weight(block)[slab.first_channel() + channel] += static_cast<Compute<T>>(slab.product(channel));
-            affine.bias(block)[slab.first_channel() + channel] += static_cast<Compute<T>>(slab.sum(channel));
-          }
+          slab.add_to(affine.weight(block), affine.bias(block));
           if (job.grad_input != nullptr) slab.write_tiles();
         }
       }

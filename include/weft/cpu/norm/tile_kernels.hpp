@@ -1,10 +1,13 @@
 #pragma once
 
 #include <concepts>
+#include <type_traits>
+#include <utility>
 
-#include "weft/cpu/norm/block.hpp"
 #include "weft/cpu/norm/operands.hpp"
 #include "weft/cpu/norm/tile.hpp"
+#include "weft/cpu/norm/turn.hpp"
+#include "weft/cpu/norm/twin.hpp"
 
 // Group, instance and batch normalisation are the same two passes, forward and backward. With d = input - center:
 //
@@ -24,158 +27,139 @@ concept DiffersFrom = DenseLayout<GradLayout> && DenseLayout<InputLayout> && !st
 template <class GradLayout>
 inline constexpr bool has_gradient = !std::same_as<GradLayout, no_gradient>;
 
+/// One step of the first pass, on the `count` elements from `at` on.
+template <class GradLayout, class T>
+[[gnu::always_inline]] inline void add_twin(const Tile<T>& tile, Index at, Index count, Twin<T> center, Twin<T>& sum,
+                                            Twin<T>& product) {
+  prefetch<Twin<T>::size>(tile.input, at + tile.ahead);
+  Twin<T> d = Twin<T>::read(tile.input + at, count) - center;
+  if constexpr (has_gradient<GradLayout>) {
+    prefetch<Twin<T>::size>(tile.grad, at + tile.ahead);
+    const Twin<T> g = Twin<T>::read(tile.grad + at, count);
+    sum = sum + g;
+    product = fma(g, d, product);
+  } else {
+    if (count < Twin<T>::size) d = d.first(count);
+    sum = sum + d;
+    product = fma(d, d, product);
+  }
+}
+
+template <class T>
+struct Coefficients {
+  Twin<T> center, input_scale, grad_scale, shift;
+};
+
+/// One step of the second.
+template <class GradLayout, class T>
+[[gnu::always_inline]] inline void write_twin(const Tile<T>& tile, Index at, Index count, const Coefficients<T>& by) {
+  if (!tile.stream) prefetch<Twin<T>::size>(tile.output, at + tile.output_ahead);
+  prefetch<Twin<T>::size>(tile.input, at + tile.ahead);
+  Twin<T> value = fma(Twin<T>::read(tile.input + at, count) - by.center, by.input_scale, by.shift);
+  if constexpr (has_gradient<GradLayout>) {
+    prefetch<Twin<T>::size>(tile.grad, at + tile.ahead);
+    value = fma(Twin<T>::read(tile.grad + at, count), by.grad_scale, value);
+  }
+  value.write(tile.output + at, count, tile.stream);
+}
+
 // Both contiguous: a vector holds positions of one channel.
 
-template <class T, AgreesWith<contiguous> GradLayout>
-void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for (Index channel = 0; channel < tile.channels; ++channel) {
-    const Index row = channel * tile.channel_stride;
-    const V center = tile.center[channel];
-    const auto add = [&](V & sum, V & product, Index position, Index count) __attribute__((always_inline)) {
-      V d = load(tile.input + row + position, count) - center;
-      if (count < V::size) d = first_lanes(d, count);
-      const V g = has_gradient<GradLayout> ? load(tile.grad + row + position, count) : d;
-      sum += g;
-      product = fma(g, d, product);
-    };
-    // Two chains, so that an addition need not wait for the one before.
-    V sum = 0, product = 0, other_sum = 0, other_product = 0;
-    Index position = 0;
-    for (; position + 2 * V::size <= tile.positions; position += 2 * V::size) {
-      add(sum, product, position, V::size);
-      add(other_sum, other_product, position + V::size, V::size);
-    }
-    for (; position < tile.positions; position += V::size) add(sum, product, position, tile.positions - position);
-    tile.sums[channel] += sum_lanes(sum + other_sum);
-    tile.products[channel] += sum_lanes(product + other_product);
+template <class C, int N>
+[[gnu::always_inline]] inline Vec<C, 2> fold_to_two(Vec<C, N> x) {
+  if constexpr (N == 2) {
+    return x;
+  } else {
+    return fold_to_two(low_half(x) + high_half(x));
   }
+}
+
+/// {sum_lanes(a), sum_lanes(b)}, in little more than the time of one.
+template <class C>
+[[gnu::always_inline]] inline Vec<C, 2> sum_lanes_of_both(Vec<C> a, Vec<C> b) {
+  constexpr std::make_integer_sequence<int, lanes<C>> each_lane;
+  return fold_to_two(zip_within_parts<0>(a, b, each_lane) + zip_within_parts<1>(a, b, each_lane));
 }
 
 template <class T, AgreesWith<contiguous> GradLayout>
-void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
+[[gnu::noinline]] void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  constexpr Index size = Twin<T>::size;
+  const Tile<T> tile = given;  // a copy, which the compiler knows that no store can change
+  const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
-    const V center = tile.center[channel], input_scale = tile.input_scale[channel];
-    const V grad_scale = tile.grad_scale[channel], shift = tile.shift[channel];
-    const Index end = channel * tile.channel_stride + tile.positions;
-    for (Index at = end - tile.positions; at < end; at += V::size) {
-      V value = fma(load(tile.input + at, end - at) - center, input_scale, shift);
-      if constexpr (has_gradient<GradLayout>) value = fma(load(tile.grad + at, end - at), grad_scale, value);
-      store_or_stream(tile.output + at, value, end - at, tile.stream);
-    }
+    const auto center = Twin<T>::filled(tile.center[channel]);
+    Twin<T> sum = Twin<T>::filled(0), product = sum;
+    const Index start = channel * tile.stride, end = start + tile.positions - rest;
+    for (Index at = start; at < end; at += size) add_twin<GradLayout>(tile, at, size, center, sum, product);
+    if (rest > 0) add_twin<GradLayout>(tile, end, rest, center, sum, product);
+    const auto totals = sum_lanes_of_both(sum.a + sum.b, product.a + product.b);
+    tile.sums[channel] += totals[0];
+    tile.products[channel] += totals[1];
   }
 }
 
-// Both channels-last: a vector holds channels at one position.
+template <class T, AgreesWith<contiguous> GradLayout>
+[[gnu::noinline]] void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  constexpr Index size = Twin<T>::size;
+  const Tile<T> tile = given;
+  const Index rest = tile.positions & (size - 1);
+  for (Index channel = 0; channel < tile.channels; ++channel) {
+    const Coefficients<T> by{Twin<T>::filled(tile.center[channel]), Twin<T>::filled(tile.input_scale[channel]),
+                             Twin<T>::filled(tile.grad_scale[channel]), Twin<T>::filled(tile.shift[channel])};
+    const Index start = channel * tile.stride, end = start + tile.positions - rest;
+    for (Index at = start; at < end; at += size) write_twin<GradLayout>(tile, at, size, by);
+    if (rest > 0) write_twin<GradLayout>(tile, end, rest, by);
+  }
+}
+
+// Both channels-last: a vector holds channels at one position. The channels' values stay in registers through a strip
+// of positions, which is short so that memory is read nearly in order.
+
+inline constexpr Index channels_last_strip = 16;
 
 template <class T, AgreesWith<channels_last> GradLayout>
-void sum_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  // Enough positions at once to spare most loads and stores of the sums, and few enough to read memory nearly in order.
-  constexpr Index strip = 4;
-  for (Index position = 0; position < tile.positions; position += strip) {
-    const Index rows = smaller(strip, tile.positions - position);
-    for (Index channel = 0; channel < tile.channels; channel += V::size) {
-      const V center = load(tile.center + channel);
-      V sum = 0, product = 0;
-#pragma GCC unroll 4
-      for (Index row = 0; row < strip; ++row) {
-        if (row == rows) break;
-        const Index at = (position + row) * tile.position_stride + channel;
-        const V d = load(tile.input + at, tile.channels - channel) - center;
-        const V g = has_gradient<GradLayout> ? load(tile.grad + at, tile.channels - channel) : d;
-        sum += g;
-        product = fma(g, d, product);
-      }
-      store(tile.sums + channel, load(tile.sums + channel) + sum);
-      store(tile.products + channel, load(tile.products + channel) + product);
+[[gnu::noinline]] void sum_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  const Tile<T> tile = given;
+  for (Index first = 0; first < tile.positions; first += channels_last_strip) {
+    const Index end = smaller(first + channels_last_strip, tile.positions) * tile.stride;
+    for (Index channel = 0; channel < tile.channels; channel += Twin<T>::size) {
+      const auto center = Twin<T>::read_values(tile.center + channel);
+      Twin<T> sum = Twin<T>::filled(0), product = sum;
+      for (Index at = first * tile.stride + channel; at < end; at += tile.stride)
+        add_twin<GradLayout>(tile, at, tile.channels - channel, center, sum, product);
+      sum.add_to_values(tile.sums + channel);
+      product.add_to_values(tile.products + channel);
     }
   }
 }
 
 template <class T, AgreesWith<channels_last> GradLayout>
-void write_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for (Index position = 0; position < tile.positions; ++position) {
-    for (Index channel = 0; channel < tile.channels; channel += V::size) {
-      const Index at = position * tile.position_stride + channel, count = tile.channels - channel;
-      const V d = load(tile.input + at, count) - load(tile.center + channel);
-      V value = fma(d, load(tile.input_scale + channel), load(tile.shift + channel));
-      if constexpr (has_gradient<GradLayout>)
-        value = fma(load(tile.grad + at, count), load(tile.grad_scale + channel), value);
-      store_or_stream(tile.output + at, value, count, tile.stream);
+[[gnu::noinline]] void write_tile(channels_last /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
+  const Tile<T> tile = given;
+  for (Index first = 0; first < tile.positions; first += channels_last_strip) {
+    const Index end = smaller(first + channels_last_strip, tile.positions) * tile.stride;
+    for (Index channel = 0; channel < tile.channels; channel += Twin<T>::size) {
+      const Coefficients<T> by{
+          Twin<T>::read_values(tile.center + channel), Twin<T>::read_values(tile.input_scale + channel),
+          Twin<T>::read_values(tile.grad_scale + channel), Twin<T>::read_values(tile.shift + channel)};
+      for (Index at = first * tile.stride + channel; at < end; at += tile.stride)
+        write_twin<GradLayout>(tile, at, tile.channels - channel, by);
     }
   }
 }
 
-// The layouts differ: one tensor is read a block at a time and transposed.
+// The layouts differ. The first pass reads each tensor where it lies and keeps the gradient as the input lies, so each
+// element is transposed once, and the second pass is that of layouts which agree.
 
-/// Transposes whichever tensor is contiguous, so that a vector holds channels and no sum runs across lanes.
 template <class T, class InputLayout, DiffersFrom<InputLayout> GradLayout>
-void sum_tile(InputLayout input_layout, GradLayout grad_layout, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  constexpr bool turn_input = std::same_as<InputLayout, contiguous>;
-  const T* const across = turn_input ? tile.input : tile.grad;
-  const T* const along = turn_input ? tile.grad : tile.input;
-  for_each_block(
-      tile, [&](const Block& block, const Lookahead& ahead) __attribute__((always_inline)) {
-        V turned[V::size];
-        load_transposed(across + tile.offset(contiguous{}, block.channel, block.position), tile.channel_stride,
-                        block.channels, block.positions, turned);
-        const V center = load(tile.center + block.channel);
-        V sum = 0, product = 0;
-        for (Index row = 0; row < block.positions; ++row) {
-          if (tile.prefetch) {
-            prefetch(tile.input, ahead.offset(input_layout, row));
-            prefetch(tile.grad, ahead.offset(grad_layout, row));
-          }
-          const V direct =
-              load(along + tile.offset(channels_last{}, block.channel, block.position + row), block.channels);
-          const V g = turn_input ? direct : turned[row];
-          sum += g;
-          product = fma(g, (turn_input ? turned[row] : direct) - center, product);
-        }
-        store(tile.sums + block.channel, load(tile.sums + block.channel) + sum);
-        store(tile.products + block.channel, load(tile.products + block.channel) + product);
-      });
+void sum_tile(InputLayout layout, GradLayout /*grad*/, const Tile<T>& tile) {
+  turn_gradient(tile, std::same_as<InputLayout, channels_last>);
+  sum_tile(layout, layout, tile.reading_kept_grad());
 }
 
-/// A per-channel value for each lane of one row of a block.
-template <class C>
-[[gnu::always_inline]] inline Vec<C> per_lane(contiguous /*layout*/, const C* values, const Block& block, Index row) {
-  return values[block.channel + row];
-}
-template <class C>
-[[gnu::always_inline]] inline Vec<C> per_lane(channels_last /*layout*/, const C* values, const Block& block,
-                                              Index /*row*/) {
-  return load(values + block.channel);
-}
-
-/// Transposes the gradient, so that its rows line up with those of the input and the output.
 template <class T, class InputLayout, DiffersFrom<InputLayout> GradLayout>
-void write_tile(InputLayout layout, GradLayout grad_layout, const Tile<T> tile) {
-  using V = Vec<Compute<T>>;
-  for_each_block(
-      tile, [&](const Block& block, const Lookahead& ahead) __attribute__((always_inline)) {
-        V grad[V::size];
-        load_transposed(tile.grad + tile.offset(grad_layout, block.channel, block.position),
-                        tile.row_stride(grad_layout), block.rows(grad_layout), block.columns(grad_layout), grad);
-        const Index columns = block.columns(layout);
-        for (Index row = 0; row < block.rows(layout); ++row) {
-          if (tile.prefetch) {
-            prefetch(tile.input, ahead.offset(layout, row));
-            prefetch(tile.grad, ahead.offset(grad_layout, row));
-            if (!tile.stream) prefetch(tile.output, ahead.offset(layout, row));
-          }
-          const Index at = tile.offset(layout, block.channel, block.position) + row * tile.row_stride(layout);
-          const V d = load(tile.input + at, columns) - per_lane(layout, tile.center, block, row);
-          const V value =
-              fma(d, per_lane(layout, tile.input_scale, block, row), per_lane(layout, tile.shift, block, row));
-          store_or_stream(tile.output + at, fma(grad[row], per_lane(layout, tile.grad_scale, block, row), value),
-                          columns, tile.stream);
-        }
-      });
+void write_tile(InputLayout layout, GradLayout /*grad*/, const Tile<T>& tile) {
+  write_tile(layout, layout, tile.reading_kept_grad());
 }
 
 /// One pair's kernels, so that the code which drives them is compiled once for all pairs.
@@ -191,6 +175,13 @@ inline constexpr TileKernels<T> tile_kernels = {
     [](const Tile<T>& tile) { sum_tile(InputLayout{}, GradLayout{}, tile); },
     [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
+
+/// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
+template <class T, class InputLayout, class GradLayout>
+const TileKernels<T>& kernels_for(Index positions) {
+  using Agreeing = std::conditional_t<has_gradient<GradLayout>, channels_last, GradLayout>;
+  return positions == 1 ? tile_kernels<T, channels_last, Agreeing> : tile_kernels<T, InputLayout, GradLayout>;
+}
 
 }  // namespace norms
 }  // namespace WEFT_ISA
