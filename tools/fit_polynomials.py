@@ -33,6 +33,12 @@ def scaled_erfc(u: float) -> float:
     return (x + 2) * math.exp(x * x) * math.erfc(x)
 
 
+def scaled_normal_tail(t: float) -> float:
+    """exp(x^2 / 2) / t times the chance that a normal variable is above x, where t = 4 / (4 + x)."""
+    x = 4 / t - 4
+    return math.exp(x * x / 2) / t * math.erfc(x / math.sqrt(2)) / 2
+
+
 if __name__ == "__main__":
     fit("exp", lambda r: (math.expm1(r) - r) / r**2, -0.35, 0.35, 5)
     fit("sin", lambda z: -taylor(z, 3), 0, 0.65, 2)
@@ -40,3 +46,4 @@ if __name__ == "__main__":
     fit("erf_small", lambda z: math.erf(math.sqrt(z)) / math.sqrt(z), 0, 1, 6)
     fit("erf_large", lambda t: math.log(math.erfc(t + 1)), 0, 3, 7)
     fit("erfc", scaled_erfc, -1, 0.68, 10)
+    fit("normal_cdf", scaled_normal_tail, 0.4, 1, 6)

@@ -23,8 +23,7 @@ void time_as(const std::string& name, const auto& action) {
   const std::chrono::duration<double, std::milli> once = std::chrono::steady_clock::now() - start;
   trial->repeats =
       static_cast<int>(std::clamp<double>(milliseconds_a_timing / once.count(), fewest_repeats, most_repeats));
-  trial->time(action);
-  trial->results[name] = trial->results.at("milliseconds");
+  trial->time(action, name);
 }
 
 /// The shape, and then evenly spaced elements.

@@ -37,6 +37,10 @@ def channels_last(x: Tensor) -> Tensor:
     return x.movedim(1, -1).contiguous().movedim(-1, 1) if x.dim() > 2 else x
 
 
+def is_channels_last(x: Tensor) -> bool:
+    return x.dim() > 2 and not x.is_contiguous() and x.movedim(1, -1).is_contiguous()
+
+
 def check_sample(name: str, got: Tensor | None, result: Tensor) -> None:
     """See sample_of in ops.cpp. Errors are relative to the largest finite value, or to 1."""
     wanted = result.detach().flatten()[:: result.numel() // SAMPLE_SIZE | 1].double()
@@ -70,7 +74,9 @@ class Case:
         results = [given] if isinstance(given, Tensor) else list(given)
         leaves, roots = [x for x in inputs if x.requires_grad], [y for y in results if y.requires_grad]
         rows = [noise.repeat(y.numel() // len(noise) + 1)[: y.numel()].view(y.shape) for y in roots]
-        seeds = [torch.empty_like(y).copy_(values) for y, values in zip(roots, rows, strict=True)]
+        seeds = [
+            channels_last(values) if is_channels_last(y) else values for y, values in zip(roots, rows, strict=True)
+        ]
 
         def backward() -> None:
             for leaf in leaves:

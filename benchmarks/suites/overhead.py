@@ -15,6 +15,7 @@ import torch
 from harness import Bench, Figure, WeftProgram, check_agreement
 
 SOURCE, REPEATS = Path(__file__).with_name("overhead_libtorch.cpp"), 15
+FIGURES = {"one_element": "overhead/one_element", "mlp": "overhead/mlp", "lstm": "lstm/narrow"}
 
 
 def libtorch_program(build: Path) -> Path:
@@ -22,7 +23,9 @@ def libtorch_program(build: Path) -> Path:
     program = build / f"overhead_libtorch-{torch.__version__}"
     if not program.exists() or program.stat().st_mtime < SOURCE.stat().st_mtime:
         # conda keeps libtorch in the environment's prefix, and pip inside the package.
-        home = next(place for place in (Path(sys.prefix), Path(torch.__file__).parent) if (place / "include/ATen").is_dir())
+        home = next(
+            place for place in (Path(sys.prefix), Path(torch.__file__).parent) if (place / "include/ATen").is_dir()
+        )
         includes = [f"-I{home}/include", f"-I{home}/include/torch/csrc/api/include"]
         libraries = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-ltorch_cpu", "-lc10"]
         compiler = ["g++", "-std=c++20", "-O2", "-march=native", "-pthread"]
@@ -46,9 +49,9 @@ def weft_time(weft: WeftProgram, variant: str) -> float:
 
 def run(bench: Bench) -> Iterator[Figure]:
     weft, peer = bench.weft_program("overhead", {}), libtorch_program(bench.build)
-    for variant in ("one_element", "mlp", "lstm"):
+    for variant, name in FIGURES.items():
         expected = torch.tensor(libtorch_output(peer, bench.threads, variant)[1:])
         check_agreement(weft.results(variant), {"values": expected}, tolerance=1e-4)
         # Work this small may be quicker for libtorch on one thread.
         theirs = [partial(libtorch_time, peer, threads, variant) for threads in {1, bench.threads}]
-        yield bench.race(f"overhead/{variant}", "us", partial(weft_time, weft, variant), theirs, rounds=3)
+        yield bench.race(name, "us", partial(weft_time, weft, variant), theirs, rounds=3)

@@ -2199,14 +2199,18 @@ template <class Out, int N, class F, class... In>
 [[gnu::always_inline]] inline void map_rows(const F function, const Tile& tile, PatchReader<In, N>... in) {
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
+  // Storing a part of a vector is slow, so a row runs over into the next if that is still to be written and is no
+  // input.
+  const bool runs_over = row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
     (in.start_row(), ...);
+    const Index room = runs_over ? (rows - row) * columns : columns;
     for (Index at = 0; at < columns; at += N) {
       const auto value = function(in.read(at, columns - at)...);
       if constexpr (std::same_as<Out, bool>) {
-        store(out + at, convert<std::uint8_t>(value & 1), columns - at);
+        store(out + at, convert<std::uint8_t>(value & 1), room - at);
       } else {
-        store(out + at, value, columns - at);
+        store(out + at, value, room - at);
       }
     }
   }
@@ -9248,6 +9252,12 @@ template <std::floating_point T, int N>
 
 template <std::floating_point T, int N>
 inline Vec<T, N> fmod(Vec<T, N> x, Vec<T, N> y) {
+  if constexpr (sizeof(T) == 4) {
+    // A double holds a quotient below 2^28 closely enough to truncate it, and its product with a float exactly.
+    if (!any_lane(~((abs(x) < abs(y) * 0x1p28F) & (abs(y) < Ieee<T>::infinity)))) [[likely]] {
+      return copysign(through_double(x, y, [](auto a, auto b) { return a - trunc(a / b) * b; }), x);
+    }
+  }
   return each_lane([](double a, double b) { return __builtin_fmod(a, b); }, x, y);
 }
 
@@ -9360,12 +9370,28 @@ template <std::floating_point T, int N>
 
 template <std::floating_point T, int N>
 inline Vec<T, N> sinh(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_sinh(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    const Vec<T, N> size = min(Vec<T, N>(90), abs(x));
+    const auto formula = [](auto a, auto /*unused*/) {
+      const auto grown = expm1(a);
+      return (grown + grown / (grown + 1)) * 0.5;
+    };
+    return copysign(through_double(size, size, formula), x);
+  } else {
+    return each_lane([](double a) { return __builtin_sinh(a); }, x);
+  }
 }
 
 template <std::floating_point T, int N>
 inline Vec<T, N> cosh(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_cosh(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    return through_double(x, x, [](auto a, auto /*unused*/) {
+      const auto grown = exp(abs(a));
+      return (grown + 1 / grown) * 0.5;
+    });
+  } else {
+    return each_lane([](double a) { return __builtin_cosh(a); }, x);
+  }
 }
 
 }  // namespace WEFT_ISA
@@ -9402,6 +9428,16 @@ template <int N>
   return where(x < 0, 2 - tail, tail);
 }
 
+/// The normal distribution function, within 3e-7. That is quicker than erf, and shares its exponential with the
+/// density.
+template <int N>
+[[gnu::always_inline]] inline Vec<float, N> normal_cdf(Vec<float, N> x) {
+  const Vec<float, N> t = 4 / (abs(x) + 4);
+  const Vec<float, N> tail = exp(x * x * -0.5) * (t * polynomial(t, 0.098358095F, 0.11613628F, 0.011156865F, 0.3057547F,
+                                                                 -0.29136953F, 0.3542484F, -0.094284795F));
+  return where(x < 0, tail, 1 - tail);
+}
+
 template <int N>
 inline Vec<double, N> erf(Vec<double, N> x) {
   return each_lane([](double a) { return __builtin_erf(a); }, x);
@@ -9433,7 +9469,11 @@ template <std::floating_point T, int N>
   // x = 2^exponent * (1 + f), with 1 + f between the roots of 1/2 and 2.
   const auto subnormal = x < Format::smallest_normal;
   const auto bits = reinterpret<Bits>(abs(where(subnormal, x * Format::first_without_fraction, x))) - root_half;
-  const V exponent = convert<T>((bits >> Format::fraction_bits) - (subnormal & Format::fraction_bits));
+  // AVX2 cannot convert 64-bit integers, but a small one that is added to the bits of this number counts in ones.
+  constexpr T counter = T{1.5} * Format::first_without_fraction;
+  const auto whole_exponent = (bits >> Format::fraction_bits) - (subnormal & Format::fraction_bits);
+  const V exponent = sizeof(T) == 4 ? convert<T>(whole_exponent)
+                                    : reinterpret<T>(whole_exponent + __builtin_bit_cast(Bits, counter)) - counter;
   const V f = reinterpret<T>((bits & fraction) + root_half) - 1;
 
   // log(1 + f) = 2 atanh(s) = 2s + 2s^3/3 + 2s^5/5..., and 2s = f - s f.
@@ -9486,15 +9526,19 @@ inline Vec<double, N> pow(Vec<double, N> base, Vec<double, N> exponent) {
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
+/// x - turns * pi / 2, in double. Near a multiple of pi / 2 nearly all of x cancels, so that constant has two parts.
+template <class V>
+[[gnu::always_inline]] inline V past_quarter_turns(V x, V turns) {
+  return (x - turns * 0x1.921fb544p0) - turns * 6.077100506506192e-11;
+}
+
 /// sin(x + quarter_turns * pi / 2), where `quarter_turns` is 0 or 1.
 template <int quarter_turns, int N>
 [[gnu::always_inline]] inline Vec<float, N> shifted_sine(Vec<float, N> x) {
   using V = Vec<float, N>;
   const auto ordinary = abs(x) < 0x1p16F;
   const V turns = round(where(ordinary, x, 0) * 0.63661977F);
-  // Near a multiple of pi / 2 nearly all of x cancels, so that constant needs far more bits than a float has.
-  const V r =
-      through_double(x, turns, [](auto a, auto n) { return (a - n * 0x1.921fb544p0) - n * 6.077100506506192e-11; });
+  const V r = through_double(x, turns, [](auto a, auto n) { return past_quarter_turns(a, n); });
   const V z = r * r;
   const V sine = fma(r * z, polynomial(z, -0.16666664F, 0.008332673F, -0.0001957295F), r);
   const V cosine = fma(z, polynomial(z, -0.5F, 0.041666653F, -0.0013887606F, 2.4459954e-05F), 1);
@@ -9528,29 +9572,80 @@ inline Vec<double, N> cos(Vec<double, N> x) {
   return each_lane([](double a) { return __builtin_cos(a); }, x);
 }
 
+// The rest are worked out for float in double, by series that are good to about 30 bits, and so are rounded only once.
+
 template <std::floating_point T, int N>
 inline Vec<T, N> tan(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_tan(a); }, x);
+  const auto exact = [](double a) { return __builtin_tan(a); };
+  if constexpr (sizeof(T) == 4) {
+    const auto formula = [](auto a, auto turns) {
+      const auto r = past_quarter_turns(a, turns), z = r * r;
+      const auto sine = r * polynomial(z, 1, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800);
+      const auto cosine = polynomial(z, 1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800);
+      const auto even = round(turns * 0.5) * 2 == turns;
+      return where(even, sine, -cosine) / where(even, cosine, sine);
+    };
+    const auto ordinary = abs(x) < 0x1p16F;
+    const Vec<T, N> result = where(x == 0, x, through_double(x, round(x * 0.63661977F), formula));
+    return any_lane(~ordinary) ? where(ordinary, result, each_lane(exact, x)) : result;
+  } else {
+    return each_lane(exact, x);
+  }
+}
+
+/// atan2 for doubles in the range of float.
+template <int N>
+[[gnu::always_inline]] inline Vec<double, N> angle_of(Vec<double, N> y, Vec<double, N> x) {
+  using V = Vec<double, N>;
+  constexpr double pi = 3.141592653589793, tan_of_an_eighth = 0.41421356237309503;
+  // The bounds keep 0 / 0 and infinity / infinity out.
+  const V rise = min(V(1e100), abs(y)), run = min(V(1e100), abs(x));
+  const V small = min(rise, run), large = max(V(1e-100), max(rise, run));
+  const auto from_diagonal = small > large * tan_of_an_eighth;
+  const V t = where(from_diagonal, small - large, small) / where(from_diagonal, small + large, large);
+  V angle = fma(
+      t,
+      polynomial(t * t, 1, -1.0 / 3, 1.0 / 5, -1.0 / 7, 1.0 / 9, -1.0 / 11, 1.0 / 13, -1.0 / 15, 1.0 / 17, -1.0 / 19),
+      where(from_diagonal, V(pi / 4), V(0)));
+  angle = where(rise > run, pi / 2 - angle, angle);
+  angle = where(reinterpret<std::int64_t>(x) < 0, pi - angle, angle);
+  return where((x == x) & (y == y), copysign(angle, y), x + y);
 }
 
 template <std::floating_point T, int N>
 inline Vec<T, N> asin(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_asin(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    return through_double(x, x, [](auto a, auto /*unused*/) { return angle_of(a, sqrt(1 - a * a)); });
+  } else {
+    return each_lane([](double a) { return __builtin_asin(a); }, x);
+  }
 }
 
 template <std::floating_point T, int N>
 inline Vec<T, N> acos(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_acos(a); }, x);
-}
-
-template <std::floating_point T, int N>
-inline Vec<T, N> atan(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_atan(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    return through_double(x, x, [](auto a, auto /*unused*/) { return angle_of(sqrt(1 - a * a), a); });
+  } else {
+    return each_lane([](double a) { return __builtin_acos(a); }, x);
+  }
 }
 
 template <std::floating_point T, int N>
 inline Vec<T, N> atan2(Vec<T, N> y, Vec<T, N> x) {
-  return each_lane([](double a, double b) { return __builtin_atan2(a, b); }, y, x);
+  if constexpr (sizeof(T) == 4) {
+    return through_double(y, x, [](auto a, auto b) { return angle_of(a, b); });
+  } else {
+    return each_lane([](double a, double b) { return __builtin_atan2(a, b); }, y, x);
+  }
+}
+
+template <std::floating_point T, int N>
+inline Vec<T, N> atan(Vec<T, N> x) {
+  if constexpr (sizeof(T) == 4) {
+    return atan2(x, Vec<T, N>(1));
+  } else {
+    return each_lane([](double a) { return __builtin_atan(a); }, x);
+  }
 }
 
 }  // namespace WEFT_ISA
@@ -9714,6 +9809,7 @@ template <class Combine, class In, class Total>
 class Reducer {
  public:
   [[gnu::noinline]] static void run(const ReducePass& pass) {
+    if (pass.inner == 1 && pass.length <= longest_scalar_run) return reduce_short_runs(pass);
     const Index strips = ceil_div(pass.inner, strip_width);
     const Index work = smaller(pass.length, pass.block_length) * smaller(pass.inner, strip_width);
     parallel_for(pass.outer * pass.blocks * strips, grain_for(work), [&](Index begin, Index end) {
@@ -9738,6 +9834,21 @@ class Reducer {
   static constexpr int chains = 4;
   static constexpr Index strip_width = Index{chains} * V::size;
   static constexpr Total identity = Combine::template identity<Total>;
+
+  // Folding a vector's lanes takes longer than adding up so few elements.
+  static constexpr Index longest_scalar_run = 6;
+
+  static void reduce_short_runs(const ReducePass& pass) {
+    parallel_for(pass.outer, grain_for(4 * pass.length), [&](Index begin, Index end) {
+      const In* from = static_cast<const In*>(pass.from) + begin * pass.length;
+      for (Index run = begin; run < end; ++run) {
+        Vec<Total, 1> total = identity;
+        for (Index k = 0; k < pass.length; ++k) total = Combine{}(total, convert<Total>(load<In, 1>(from++)));
+        if constexpr (std::floating_point<Total>) total = total / pass.divisor;
+        static_cast<Total*>(pass.to)[run] = total[0];
+      }
+    });
+  }
 
   [[gnu::always_inline]] static V read(const In* from, Index count) {
     const V value = convert<Total>(load<In, V::size>(from, count));
@@ -11965,6 +12076,18 @@ struct LeakyRelu {
   auto backward(const auto& grad, const auto& x) const { return where(x > 0, grad, grad * slope); }
 };
 
+struct Prelu {
+  static constexpr std::string_view name = "prelu";
+
+  static auto forward(const auto& x, const auto& slope) { return where(x > 0, x, x * slope); }
+  static auto backward(Wrt<0>, const auto& grad, const auto& x, const auto& slope) {
+    return where(x > 0, grad, grad * slope);
+  }
+  static auto backward(Wrt<1>, const auto& grad, const auto& x, const auto& /*slope*/) {
+    return where(x > 0, 0, grad * x);
+  }
+};
+
 struct Elu {
   static constexpr std::string_view name = "elu";
   double alpha, scale = 1;
@@ -11996,6 +12119,10 @@ struct Gelu {
     return grad * (normal_cdf(x) + x * exp(x * x * -0.5) * peak);
   }
   static auto normal_cdf(const auto& x) { return erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5; }
+  template <int N>
+  static auto normal_cdf(const kernels::Vec<float, N>& x) {
+    return kernels::normal_cdf(x);
+  }
 };
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is quicker.
@@ -12108,7 +12235,7 @@ auto prelu(const TensorLike auto& x, const TensorLike auto& weight) {
     detail::check_shape("prelu", "weight", weight.shape(), {x.rank() > 1 ? x.size(1) : 1});
     shape[1] = weight.numel();
   }
-  return where(x > 0, x, x * reshape(weight, shape));
+  return elementwise(detail::Prelu{}, x, reshape(weight, shape));
 }
 
 /// The first half of `axis` times the sigmoid of the second.
@@ -18454,14 +18581,22 @@ struct IdRange {
 template <class T>
 [[gnu::noinline]] void select_slices(const Selection& s, const T* table, T* picked) {
   if (s.inner == 0) return;
+  if (s.inner == 1 && s.skipped < 0) {
+    return parallel_for(s.outer * s.count, grain_for(2), [=](Index begin, Index end) {
+      for (Index outer = begin / s.count; outer * s.count < end; ++outer) {
+        const Index row = outer * s.count, stop = smaller(s.count, end - row);
+        const T* const from = table + outer * s.length;
+        const i64* const ids = s.ids;
+        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = from[ids[k]];
+      }
+    });
+  }
   parallel_for(s.outer * s.count, grain_for(s.inner + 4), [=](Index begin, Index end) {
     const auto bytes = static_cast<std::size_t>(s.inner) * sizeof(T);
     for (Index at = begin, outer = begin / s.count, k = begin % s.count; at < end; ++at) {
       const T* const from = table + (outer * s.length + s.ids[k]) * s.inner;
       if (s.ids[k] == s.skipped) {
         __builtin_memset(static_cast<void*>(picked + at * s.inner), 0, bytes);
-      } else if (s.inner == 1) {
-        picked[at] = *from;
       } else {
         __builtin_memcpy(picked + at * s.inner, from, bytes);
       }
@@ -18484,10 +18619,30 @@ struct PlacesById {
   }
 };
 
+/// add_slices() for slices of one element, which it would cost more to sort than to add.
+template <class T>
+void add_elements(const Selection& s, const T* start, const T* picked, T* table) {
+  parallel_for(s.outer, grain_for(s.length + 2 * s.count), [=](Index begin, Index end) {
+    const auto bytes = static_cast<std::size_t>((end - begin) * s.length) * sizeof(T);
+    if (start == nullptr) __builtin_memset(table + begin * s.length, 0, bytes);
+    if (start != nullptr) __builtin_memcpy(table + begin * s.length, start + begin * s.length, bytes);
+    for (Index outer = begin; outer < end; ++outer) {
+      T* const row = table + outer * s.length;
+      const T* const terms = picked + outer * s.count;
+      for (Index k = 0; k < s.count; ++k) {
+        if (s.ids[k] != s.skipped) row[s.ids[k]] += terms[k];
+      }
+    }
+  });
+}
+
 /// table = start (or zeros, if null) + the picked slices. One thread sums each slice of the table, in the list's order.
 template <class T>
 [[gnu::noinline]] void add_slices(const Selection& s, const T* start, const T* picked, T* table) {
   if (s.outer * s.length * s.inner == 0) return;
+  if constexpr (!Half<T>) {  // those are summed in float
+    if (s.inner == 1) return add_elements(s, start, picked, table);
+  }
   constexpr Index piece = 1024;
   const PlacesById sorted(s);
   const Index pieces = ceil_div(s.inner, piece), work = (smaller(s.inner, piece) + 8) * (1 + s.count / s.length);
@@ -19994,7 +20149,7 @@ constexpr i64 sort_key(T value) {
   if constexpr (Floating<T>) {
     const double wide = static_cast<double>(value) + 0.0;  // -0 becomes 0
     const auto bits = __builtin_bit_cast(i64, wide);
-    return wide != wide ? INT64_MAX : bits < 0 ? bits ^ INT64_MAX : bits;
+    return wide != wide ? INT64_MAX : bits ^ (bits >> 63 & INT64_MAX);
   } else {
     return static_cast<i64>(value);
   }
@@ -20005,14 +20160,13 @@ constexpr i64 sort_key(T value) {
 template <class T>
 constexpr Index insertion_place(const T* row, Index length, Compute<T> value, bool right) {
   Index low = 0, high = length;
-  while (low < high) {
-    const Index middle = (low + high) / 2;
-    const Compute<T> found = row[middle];
-    if (right ? found > value : found >= value) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
+  // A fixed number of steps, and masks for choices, leave no branch to mispredict.
+  for (Index left = length; left > 0; left /= 2) {
+    const Index middle = (low + high) >> 1;
+    const Compute<T> found = row[smaller(middle, length - 1)];
+    const Index goes_before = -static_cast<Index>(right ? found > value : found >= value);
+    low += (smaller(middle + 1, high) - low) & ~goes_before;
+    high += (middle - high) & goes_before;
   }
   return low;
 }
@@ -20060,6 +20214,31 @@ struct Ranked {
   bool operator<(const Ranked& other) const { return key != other.key ? key < other.key : position < other.position; }
 };
 
+inline constexpr Index longest_counted_row = Index{16} * lanes<i64>;
+
+/// rank_rows() for one short row. An element's place is the number of those before it in order, and counting them has
+/// no branch to mispredict.
+template <class T>
+void rank_by_counting(const T* x, i64* out, Index length, Index count, bool descending) {
+  constexpr Index width = lanes<i64>;
+  i64 keys[longest_counted_row + 2 * width], before[longest_counted_row + 2 * width], order[longest_counted_row];
+  for (Index k = 0; k < length; ++k) keys[k] = descending ? ~sort_key(x[k]) : sort_key(x[k]);
+  for (Index k = length; k < length + 2 * width; ++k) keys[k] = 0;
+  for (Index first = 0; first < length; first += 2 * width) {
+    const Vec<i64> low = load(keys + first), high = load(keys + first + width);
+    Vec<i64> before_low = 0, before_high = 0;
+    for (Index k = 0; k < length; ++k) {
+      before_low -= low > keys[k];
+      before_high -= high > keys[k];
+    }
+    store(before + first, before_low);
+    store(before + first + width, before_high);
+  }
+  std::uint8_t equals_placed[longest_counted_row] = {};
+  for (Index k = 0; k < length; ++k) order[before[k] + equals_placed[before[k]]++] = k;
+  for (Index k = 0; k < count; ++k) out[k] = order[k];
+}
+
 /// For each of `rows` rows, the positions of its first `count` elements in order. Equal elements keep theirs.
 template <class T>
 void rank_rows(const T* x, i64* out, Index rows, Index length, Index count, bool descending) {
@@ -20067,6 +20246,10 @@ void rank_rows(const T* x, i64* out, Index rows, Index length, Index count, bool
     const Scratch<Ranked> items(length);
     Ranked* const first = items.data();
     for (Index row = begin; row < end; ++row) {
+      if (length <= longest_counted_row) {
+        rank_by_counting(x + row * length, out + row * count, length, count, descending);
+        continue;
+      }
       for (Index k = 0; k < length; ++k) {
         const i64 key = sort_key(x[row * length + k]);
         items[k] = {descending ? ~key : key, k};
@@ -23143,7 +23326,8 @@ Tensor<T, detail::DenseOf<Layout>> roll(const Tensor<T, Layout>& x, const Shape&
   for (int k = 0; k < shifts.rank(); ++k) {
     const int axis = detail::existing_axis("roll", result.shape(), axes.empty() ? 0 : axes[k]);
     const Index size = result.size(axis), cut = size == 0 ? 0 : (size - shifts[k] % size) % size;
-    result = detail::join(std::vector{slice(result, axis, cut), slice(result, axis, 0, cut)}, axis, false, layout);
+    const auto [head, tail] = split<2>(result, {cut, size - cut}, axis);
+    result = detail::join(std::vector{tail, head}, axis, false, layout);
   }
   if (axes.empty()) result = detail::to_dense(reshape(result, x.shape()), detail::kind(x));
   return Tensor<T, detail::DenseOf<Layout>>(result);
@@ -23308,28 +23492,46 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
+template <class T>
+using RunningTotal = std::conditional_t<Floating<T>, double, T>;
+
+/// scan() where `inner` is 1. Each step waits for the one before, so a few lines advance together.
+template <class T>
+void scan_lines(const T* x, const T* links, T* y, Index lines, Index length, bool reverse) {
+  using Total = RunningTotal<T>;
+  constexpr Index together = 4;
+  parallel_for(ceil_div(lines, together), grain_for(together * length), [=](Index begin, Index end) {
+    for (Index first = begin * together; first < end * together; first += together) {
+      Total totals[together] = {};
+      for (Index k = 0; k < length; ++k) {
+        const Index at = reverse ? length - 1 - k : k, link = reverse ? at : at - 1;
+#pragma GCC unroll 4
+        for (Index j = 0; j < together; ++j) {
+          const Index line = first + j;
+          if (line >= lines) break;
+          if (links != nullptr && k > 0) totals[j] *= static_cast<Total>(links[line * (length - 1) + link]);
+          y[line * length + at] = static_cast<T>(totals[j] += static_cast<Total>(x[line * length + at]));
+        }
+      }
+    }
+  });
+}
+
 /// Along the middle axis of (outer, length, inner): y[k] = link * y[k - 1] + x[k], or from the far end if `reverse`.
 /// `links` is (outer, length - 1, inner), with one between each pair of neighbours; null stands for ones. Floating
 /// totals are carried in double.
 template <class T>
 void scan(const T* x, const T* links, T* y, Index outer, Index length, Index inner, bool reverse) {
-  using Total = std::conditional_t<Floating<T>, double, T>;
+  using Total = RunningTotal<T>;
   constexpr int width = lanes<Total>;
   if (length == 0) return;
+  if (inner == 1) return scan_lines(x, links, y, outer, length, reverse);
   const Index strips = ceil_div(inner, width), step = reverse ? -inner : inner;
   parallel_for(outer * strips, grain_for(length * smaller(inner, width)), [&](Index begin, Index end) {
     for (Index item = begin; item < end; ++item) {
       const Index column = item % strips * width, count = inner - column, slab = item / strips;
       Index at = (slab * length + (reverse ? length - 1 : 0)) * inner + column;
       Index link = (slab * (length - 1) + (reverse ? length - 1 : -1)) * inner + column;
-      if (inner == 1) {
-        Total total = 0;
-        for (Index k = 0; k < length; ++k, at += step, link += step) {
-          if (links != nullptr && k > 0) total *= static_cast<Total>(links[link]);
-          y[at] = static_cast<T>(total += static_cast<Total>(x[at]));
-        }
-        continue;
-      }
       Vec<Total> total = 0;
       for (Index k = 0; k < length; ++k, at += step, link += step) {
         if (links != nullptr && k > 0) total *= convert<Total>(load<T, width>(links + link, count));
@@ -23513,8 +23715,10 @@ struct SearchSorted {
     const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
     parallel_for(values.numel(), grain_for(64),
                  [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {
-                   for (Index k = begin; k < end; ++k)
-                     out[k] = insertion_place<T>(all + k / per_row * length, length, in[k], right);
+                   for (Index k = begin, row = begin / per_row; k < end; ++row) {
+                     for (const Index stop = smaller((row + 1) * per_row, end); k < stop; ++k)
+                       out[k] = insertion_place<T>(all + row * length, length, in[k], right);
+                   }
                  });
     return result;
   }

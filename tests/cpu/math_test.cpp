@@ -128,6 +128,32 @@ TEMPLATE_TEST_CASE("vector functions are within a few units in the last place of
 #undef CHECK_UNARY
 #undef CHECK_BINARY
 
+TEST_CASE("the normal distribution function is within 3e-7, and keeps five digits far into its lower tail", "[math]") {
+  double worst = 0, worst_share = 0;
+  for (const float x : arguments<float>(1)) {
+    const double got = normal_cdf(Vec<float>(x))[0], exact = std::erfc(-x / std::sqrt(2.0)) / 2;
+    REQUIRE(std::isnan(got) == std::isnan(x));
+    worst = std::fmax(worst, std::abs(got - exact));
+    if (x > -6) worst_share = std::fmax(worst_share, std::abs(got / exact - 1));
+  }
+  CHECK(worst <= 3e-7);
+  CHECK(worst_share <= 1e-5);
+}
+
+TEST_CASE("a vector is rounded to bf16 as each of its lanes would be, subnormal ones too", "[math]") {
+  constexpr int width = Vec<float>::size;
+  Index wrong = 0;
+  for (const std::uint32_t low : {0U, 1U, 0x7FFFU, 0x8000U, 0x8001U, 0xFFFFU}) {
+    for (std::uint32_t high = 0; high < 0x10000; high += width) {
+      const auto x = kernels::reinterpret<float>((kernels::iota<std::uint32_t>() + high) << 16 | low);
+      bf16 rounded[width];
+      kernels::store(rounded, x);
+      for (int lane = 0; lane < width; ++lane) wrong += rounded[lane].bits != bf16(x[lane]).bits ? 1 : 0;
+    }
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("vector functions work on a single lane", "[math]") {
   const Vec<float, 1> x = 0.75F;
   CHECK(ulps(sqrt(x)[0], std::sqrt(0.75)) <= 0.5);

@@ -14,7 +14,7 @@ constexpr i64 sort_key(T value) {
   if constexpr (Floating<T>) {
     const double wide = static_cast<double>(value) + 0.0;  // -0 becomes 0
     const auto bits = __builtin_bit_cast(i64, wide);
-    return wide != wide ? INT64_MAX : bits < 0 ? bits ^ INT64_MAX : bits;
+    return wide != wide ? INT64_MAX : bits ^ (bits >> 63 & INT64_MAX);
   } else {
     return static_cast<i64>(value);
   }
@@ -25,14 +25,13 @@ constexpr i64 sort_key(T value) {
 template <class T>
 constexpr Index insertion_place(const T* row, Index length, Compute<T> value, bool right) {
   Index low = 0, high = length;
-  while (low < high) {
-    const Index middle = (low + high) / 2;
-    const Compute<T> found = row[middle];
-    if (right ? found > value : found >= value) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
+  // A fixed number of steps, and masks for choices, leave no branch to mispredict.
+  for (Index left = length; left > 0; left /= 2) {
+    const Index middle = (low + high) >> 1;
+    const Compute<T> found = row[smaller(middle, length - 1)];
+    const Index goes_before = -static_cast<Index>(right ? found > value : found >= value);
+    low += (smaller(middle + 1, high) - low) & ~goes_before;
+    high += (middle - high) & goes_before;
   }
   return low;
 }

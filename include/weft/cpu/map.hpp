@@ -69,14 +69,18 @@ template <class Out, int N, class F, class... In>
 [[gnu::always_inline]] inline void map_rows(const F function, const Tile& tile, PatchReader<In, N>... in) {
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
+  // Storing a part of a vector is slow, so a row runs over into the next if that is still to be written and is no
+  // input.
+  const bool runs_over = row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
     (in.start_row(), ...);
+    const Index room = runs_over ? (rows - row) * columns : columns;
     for (Index at = 0; at < columns; at += N) {
       const auto value = function(in.read(at, columns - at)...);
       if constexpr (std::same_as<Out, bool>) {
-        store(out + at, convert<std::uint8_t>(value & 1), columns - at);
+        store(out + at, convert<std::uint8_t>(value & 1), room - at);
       } else {
-        store(out + at, value, columns - at);
+        store(out + at, value, room - at);
       }
     }
   }

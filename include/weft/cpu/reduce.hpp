@@ -52,6 +52,7 @@ template <class Combine, class In, class Total>
 class Reducer {
  public:
   [[gnu::noinline]] static void run(const ReducePass& pass) {
+    if (pass.inner == 1 && pass.length <= longest_scalar_run) return reduce_short_runs(pass);
     const Index strips = ceil_div(pass.inner, strip_width);
     const Index work = smaller(pass.length, pass.block_length) * smaller(pass.inner, strip_width);
     parallel_for(pass.outer * pass.blocks * strips, grain_for(work), [&](Index begin, Index end) {
@@ -76,6 +77,21 @@ class Reducer {
   static constexpr int chains = 4;
   static constexpr Index strip_width = Index{chains} * V::size;
   static constexpr Total identity = Combine::template identity<Total>;
+
+  // Folding a vector's lanes takes longer than adding up so few elements.
+  static constexpr Index longest_scalar_run = 6;
+
+  static void reduce_short_runs(const ReducePass& pass) {
+    parallel_for(pass.outer, grain_for(4 * pass.length), [&](Index begin, Index end) {
+      const In* from = static_cast<const In*>(pass.from) + begin * pass.length;
+      for (Index run = begin; run < end; ++run) {
+        Vec<Total, 1> total = identity;
+        for (Index k = 0; k < pass.length; ++k) total = Combine{}(total, convert<Total>(load<In, 1>(from++)));
+        if constexpr (std::floating_point<Total>) total = total / pass.divisor;
+        static_cast<Total*>(pass.to)[run] = total[0];
+      }
+    });
+  }
 
   [[gnu::always_inline]] static V read(const In* from, Index count) {
     const V value = convert<Total>(load<In, V::size>(from, count));

@@ -49,6 +49,31 @@ struct Ranked {
   bool operator<(const Ranked& other) const { return key != other.key ? key < other.key : position < other.position; }
 };
 
+inline constexpr Index longest_counted_row = Index{16} * lanes<i64>;
+
+/// rank_rows() for one short row. An element's place is the number of those before it in order, and counting them has
+/// no branch to mispredict.
+template <class T>
+void rank_by_counting(const T* x, i64* out, Index length, Index count, bool descending) {
+  constexpr Index width = lanes<i64>;
+  i64 keys[longest_counted_row + 2 * width], before[longest_counted_row + 2 * width], order[longest_counted_row];
+  for (Index k = 0; k < length; ++k) keys[k] = descending ? ~sort_key(x[k]) : sort_key(x[k]);
+  for (Index k = length; k < length + 2 * width; ++k) keys[k] = 0;
+  for (Index first = 0; first < length; first += 2 * width) {
+    const Vec<i64> low = load(keys + first), high = load(keys + first + width);
+    Vec<i64> before_low = 0, before_high = 0;
+    for (Index k = 0; k < length; ++k) {
+      before_low -= low > keys[k];
+      before_high -= high > keys[k];
+    }
+    store(before + first, before_low);
+    store(before + first + width, before_high);
+  }
+  std::uint8_t equals_placed[longest_counted_row] = {};
+  for (Index k = 0; k < length; ++k) order[before[k] + equals_placed[before[k]]++] = k;
+  for (Index k = 0; k < count; ++k) out[k] = order[k];
+}
+
 /// For each of `rows` rows, the positions of its first `count` elements in order. Equal elements keep theirs.
 template <class T>
 void rank_rows(const T* x, i64* out, Index rows, Index length, Index count, bool descending) {
@@ -56,6 +81,10 @@ void rank_rows(const T* x, i64* out, Index rows, Index length, Index count, bool
     const Scratch<Ranked> items(length);
     Ranked* const first = items.data();
     for (Index row = begin; row < end; ++row) {
+      if (length <= longest_counted_row) {
+        rank_by_counting(x + row * length, out + row * count, length, count, descending);
+        continue;
+      }
       for (Index k = 0; k < length; ++k) {
         const i64 key = sort_key(x[row * length + k]);
         items[k] = {descending ? ~key : key, k};

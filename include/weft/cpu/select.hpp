@@ -43,14 +43,22 @@ struct IdRange {
 template <class T>
 [[gnu::noinline]] void select_slices(const Selection& s, const T* table, T* picked) {
   if (s.inner == 0) return;
+  if (s.inner == 1 && s.skipped < 0) {
+    return parallel_for(s.outer * s.count, grain_for(2), [=](Index begin, Index end) {
+      for (Index outer = begin / s.count; outer * s.count < end; ++outer) {
+        const Index row = outer * s.count, stop = smaller(s.count, end - row);
+        const T* const from = table + outer * s.length;
+        const i64* const ids = s.ids;
+        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = from[ids[k]];
+      }
+    });
+  }
   parallel_for(s.outer * s.count, grain_for(s.inner + 4), [=](Index begin, Index end) {
     const auto bytes = static_cast<std::size_t>(s.inner) * sizeof(T);
     for (Index at = begin, outer = begin / s.count, k = begin % s.count; at < end; ++at) {
       const T* const from = table + (outer * s.length + s.ids[k]) * s.inner;
       if (s.ids[k] == s.skipped) {
         __builtin_memset(static_cast<void*>(picked + at * s.inner), 0, bytes);
-      } else if (s.inner == 1) {
-        picked[at] = *from;
       } else {
         __builtin_memcpy(picked + at * s.inner, from, bytes);
       }
@@ -73,10 +81,30 @@ struct PlacesById {
   }
 };
 
+/// add_slices() for slices of one element, which it would cost more to sort than to add.
+template <class T>
+void add_elements(const Selection& s, const T* start, const T* picked, T* table) {
+  parallel_for(s.outer, grain_for(s.length + 2 * s.count), [=](Index begin, Index end) {
+    const auto bytes = static_cast<std::size_t>((end - begin) * s.length) * sizeof(T);
+    if (start == nullptr) __builtin_memset(table + begin * s.length, 0, bytes);
+    if (start != nullptr) __builtin_memcpy(table + begin * s.length, start + begin * s.length, bytes);
+    for (Index outer = begin; outer < end; ++outer) {
+      T* const row = table + outer * s.length;
+      const T* const terms = picked + outer * s.count;
+      for (Index k = 0; k < s.count; ++k) {
+        if (s.ids[k] != s.skipped) row[s.ids[k]] += terms[k];
+      }
+    }
+  });
+}
+
 /// table = start (or zeros, if null) + the picked slices. One thread sums each slice of the table, in the list's order.
 template <class T>
 [[gnu::noinline]] void add_slices(const Selection& s, const T* start, const T* picked, T* table) {
   if (s.outer * s.length * s.inner == 0) return;
+  if constexpr (!Half<T>) {  // those are summed in float
+    if (s.inner == 1) return add_elements(s, start, picked, table);
+  }
   constexpr Index piece = 1024;
   const PlacesById sorted(s);
   const Index pieces = ceil_div(s.inner, piece), work = (smaller(s.inner, piece) + 8) * (1 + s.count / s.length);

@@ -31,6 +31,18 @@ struct LeakyRelu {
   auto backward(const auto& grad, const auto& x) const { return where(x > 0, grad, grad * slope); }
 };
 
+struct Prelu {
+  static constexpr std::string_view name = "prelu";
+
+  static auto forward(const auto& x, const auto& slope) { return where(x > 0, x, x * slope); }
+  static auto backward(Wrt<0>, const auto& grad, const auto& x, const auto& slope) {
+    return where(x > 0, grad, grad * slope);
+  }
+  static auto backward(Wrt<1>, const auto& grad, const auto& x, const auto& /*slope*/) {
+    return where(x > 0, 0, grad * x);
+  }
+};
+
 struct Elu {
   static constexpr std::string_view name = "elu";
   double alpha, scale = 1;
@@ -62,6 +74,10 @@ struct Gelu {
     return grad * (normal_cdf(x) + x * exp(x * x * -0.5) * peak);
   }
   static auto normal_cdf(const auto& x) { return erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5; }
+  template <int N>
+  static auto normal_cdf(const kernels::Vec<float, N>& x) {
+    return kernels::normal_cdf(x);
+  }
 };
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is quicker.
@@ -174,7 +190,7 @@ auto prelu(const TensorLike auto& x, const TensorLike auto& weight) {
     detail::check_shape("prelu", "weight", weight.shape(), {x.rank() > 1 ? x.size(1) : 1});
     shape[1] = weight.numel();
   }
-  return where(x > 0, x, x * reshape(weight, shape));
+  return elementwise(detail::Prelu{}, x, reshape(weight, shape));
 }
 
 /// The first half of `axis` times the sigmoid of the second.

@@ -3,11 +3,11 @@
 #include <string_view>
 
 #include "weft/ops/broadcast.hpp"
-#include "weft/ops/cat.hpp"
 #include "weft/ops/counted_positions.hpp"
 #include "weft/ops/index_select.hpp"
 #include "weft/ops/permute.hpp"
 #include "weft/ops/reshape.hpp"
+#include "weft/ops/split.hpp"
 
 // Copies that reverse, rotate or repeat elements.
 namespace weft {
@@ -98,7 +98,8 @@ Tensor<T, detail::DenseOf<Layout>> roll(const Tensor<T, Layout>& x, const Shape&
   for (int k = 0; k < shifts.rank(); ++k) {
     const int axis = detail::existing_axis("roll", result.shape(), axes.empty() ? 0 : axes[k]);
     const Index size = result.size(axis), cut = size == 0 ? 0 : (size - shifts[k] % size) % size;
-    result = detail::join(std::vector{slice(result, axis, cut), slice(result, axis, 0, cut)}, axis, false, layout);
+    const auto [head, tail] = split<2>(result, {cut, size - cut}, axis);
+    result = detail::join(std::vector{tail, head}, axis, false, layout);
   }
   if (axes.empty()) result = detail::to_dense(reshape(result, x.shape()), detail::kind(x));
   return Tensor<T, detail::DenseOf<Layout>>(result);

@@ -32,8 +32,10 @@ struct SearchSorted {
     const Index length = sorted.size(-1), per_row = sorted.rank() == 1 ? values.numel() : values.size(-1);
     parallel_for(values.numel(), grain_for(64),
                  [&, all = rows.data(), in = wanted.data(), out = result.data()](Index begin, Index end) {
-                   for (Index k = begin; k < end; ++k)
-                     out[k] = insertion_place<T>(all + k / per_row * length, length, in[k], right);
+                   for (Index k = begin, row = begin / per_row; k < end; ++row) {
+                     for (const Index stop = smaller((row + 1) * per_row, end); k < stop; ++k)
+                       out[k] = insertion_place<T>(all + row * length, length, in[k], right);
+                   }
                  });
     return result;
   }

@@ -101,8 +101,8 @@ TEST_CASE("reductions, scans and sorts agree with PyTorch and finite differences
       row(
           "topk", "(*a.topk(2), *a.topk(1, 1, False))",
           [](auto a) {
-            return std::tuple(topk(a, 2).values, topk(a, 2).indices, topk(a, 1, 1, false).values,
-                              topk(a, 1, 1, false).indices);
+            const auto most = topk(a, 2), least = topk(a, 1, 1, false);
+            return std::tuple(most.values, most.indices, least.values, least.indices);
           },
           real("N c L+2")),
   };

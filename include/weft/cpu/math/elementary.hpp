@@ -123,6 +123,12 @@ template <std::floating_point T, int N>
 
 template <std::floating_point T, int N>
 inline Vec<T, N> fmod(Vec<T, N> x, Vec<T, N> y) {
+  if constexpr (sizeof(T) == 4) {
+    // A double holds a quotient below 2^28 closely enough to truncate it, and its product with a float exactly.
+    if (!any_lane(~((abs(x) < abs(y) * 0x1p28F) & (abs(y) < Ieee<T>::infinity)))) [[likely]] {
+      return copysign(through_double(x, y, [](auto a, auto b) { return a - trunc(a / b) * b; }), x);
+    }
+  }
   return each_lane([](double a, double b) { return __builtin_fmod(a, b); }, x, y);
 }
 

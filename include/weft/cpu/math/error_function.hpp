@@ -35,6 +35,16 @@ template <int N>
   return where(x < 0, 2 - tail, tail);
 }
 
+/// The normal distribution function, within 3e-7. That is quicker than erf, and shares its exponential with the
+/// density.
+template <int N>
+[[gnu::always_inline]] inline Vec<float, N> normal_cdf(Vec<float, N> x) {
+  const Vec<float, N> t = 4 / (abs(x) + 4);
+  const Vec<float, N> tail = exp(x * x * -0.5) * (t * polynomial(t, 0.098358095F, 0.11613628F, 0.011156865F, 0.3057547F,
+                                                                 -0.29136953F, 0.3542484F, -0.094284795F));
+  return where(x < 0, tail, 1 - tail);
+}
+
 template <int N>
 inline Vec<double, N> erf(Vec<double, N> x) {
   return each_lane([](double a) { return __builtin_erf(a); }, x);

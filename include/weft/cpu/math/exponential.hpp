@@ -103,12 +103,28 @@ template <std::floating_point T, int N>
 
 template <std::floating_point T, int N>
 inline Vec<T, N> sinh(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_sinh(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    const Vec<T, N> size = min(Vec<T, N>(90), abs(x));
+    const auto formula = [](auto a, auto /*unused*/) {
+      const auto grown = expm1(a);
+      return (grown + grown / (grown + 1)) * 0.5;
+    };
+    return copysign(through_double(size, size, formula), x);
+  } else {
+    return each_lane([](double a) { return __builtin_sinh(a); }, x);
+  }
 }
 
 template <std::floating_point T, int N>
 inline Vec<T, N> cosh(Vec<T, N> x) {
-  return each_lane([](double a) { return __builtin_cosh(a); }, x);
+  if constexpr (sizeof(T) == 4) {
+    return through_double(x, x, [](auto a, auto /*unused*/) {
+      const auto grown = exp(abs(a));
+      return (grown + 1 / grown) * 0.5;
+    });
+  } else {
+    return each_lane([](double a) { return __builtin_cosh(a); }, x);
+  }
 }
 
 }  // namespace WEFT_ISA

@@ -19,7 +19,11 @@ template <std::floating_point T, int N>
   // x = 2^exponent * (1 + f), with 1 + f between the roots of 1/2 and 2.
   const auto subnormal = x < Format::smallest_normal;
   const auto bits = reinterpret<Bits>(abs(where(subnormal, x * Format::first_without_fraction, x))) - root_half;
-  const V exponent = convert<T>((bits >> Format::fraction_bits) - (subnormal & Format::fraction_bits));
+  // AVX2 cannot convert 64-bit integers, but a small one that is added to the bits of this number counts in ones.
+  constexpr T counter = T{1.5} * Format::first_without_fraction;
+  const auto whole_exponent = (bits >> Format::fraction_bits) - (subnormal & Format::fraction_bits);
+  const V exponent = sizeof(T) == 4 ? convert<T>(whole_exponent)
+                                    : reinterpret<T>(whole_exponent + __builtin_bit_cast(Bits, counter)) - counter;
   const V f = reinterpret<T>((bits & fraction) + root_half) - 1;
 
   // log(1 + f) = 2 atanh(s) = 2s + 2s^3/3 + 2s^5/5..., and 2s = f - s f.
