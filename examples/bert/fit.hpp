@@ -51,6 +51,7 @@ void fit(auto& model, const Split& split, const Options& options, const auto& lo
   optimizer.add_group({"*bias", "*LayerNorm.weight"}).weight_decay = 0;
   train(model);
   const Autocast<bf16> mixed(options.bf16);
+  set_cache_limit(std::size_t{4} << 30);  // each step frees more memory than is kept for the next by default
 
   ProgressBar progress(0, steps);
   for (Index step = 0; step < steps && stop_signal == 0; ++step) {
