@@ -2984,13 +2984,11 @@ class Allocator {
   }
 
   static void* from_system(std::size_t bytes) {
-    void* const block = std::aligned_alloc(alignment, bytes);
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    void* block = nullptr;
+    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
-    constexpr std::size_t page = 4096, huge_page = std::size_t{2} << 20;
-    if (block != nullptr && bytes >= huge_page) {
-      const std::size_t lead = -reinterpret_cast<std::uintptr_t>(block) % page;
-      madvise(static_cast<std::byte*>(block) + lead, (bytes - lead) / page * page, MADV_HUGEPAGE);
-    }
+    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
     return block;
   }
@@ -12448,16 +12446,15 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
-  const Index pitch = uncrowded<Real>(steps_for(pairs, depth));
-  Real* const packed = scratch.reserve(round_up(rows, lanes<Real>) * pitch);
-  if (!pairs) {
-    a.read(packed, pitch, rows, depth);
-  } else if (a.row_stride == 1 && a.column_stride != 1) {
-    pairs->pair_rows(a.transposed(), packed, round_up(rows, lanes<Real>), depth, rows);
-    return {packed, 1, round_up(rows, lanes<Real>)};
-  } else {
-    pairs->pair_columns(a, packed, pitch, rows, depth);
+  const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
+  const Index steps = steps_for(pairs, depth), pitch = uncrowded<Real>(by_columns ? rows : steps);
+  Real* const packed = scratch.reserve((by_columns ? steps : rows) * pitch);
+  if (by_columns) {
+    pairs ? pairs->pair_rows(a.transposed(), packed, pitch, depth, rows)
+          : a.transposed().read(packed, pitch, depth, rows);
+    return {packed, 1, pitch};
   }
+  pairs ? pairs->pair_columns(a, packed, pitch, rows, depth) : a.read(packed, pitch, rows, depth);
   return {packed, pitch, 1};
 }
 
@@ -12467,10 +12464,12 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
                      GemmWorkspace<Real>& workspace) {
   const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
   const Panels<Real> panels(p, dots, pairs, workspace.b);
-  // Packing pays if a strip is read often and its elements lie far apart.
+  // Packing pays if a strip is read often and its elements lie far apart. The widest tiles read rows slowly enough.
   const Index spread = larger(p.a.row_stride, p.a.column_stride);
-  const bool a_in_place = p.a.native() && (p.columns <= panels.width * (p.a.column_stride == 1 ? 4 : 1) ||
-                                           spread <= (p.a.column_stride == 1 ? block_depth : 8 * lanes<Real>));
+  const bool light = p.a.column_stride == 1
+                         ? vector_bytes == 64 || p.columns <= 4 * panels.width || spread <= block_depth
+                         : p.columns <= panels.width || spread <= 8 * lanes<Real>;
+  const bool a_in_place = p.a.native() && light;
   const TileSegment segment{0, 0, steps_for(pairs, p.depth)};
   RegisterTile<Real> tile;
   tile.segments = &segment;
@@ -17126,7 +17125,7 @@ class Correlation {
 
     const Index groups = ceil_div(columns_, group_), parts = smaller(groups, ceil_div(wanted, boxes.count()));
     const Index tasks = boxes.count() * parts;
-    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+    parallel_for(tasks, multiply_grain * tasks / work, [&](Index begin, Index end) {
       Workspace workspace;
       for (Index task = begin; task < end; ++task) {
         const Index first = groups * (task % parts) / parts, last = groups * (task % parts + 1) / parts;
@@ -17588,7 +17587,8 @@ class WeightGradient {
         larger(1, smaller(smaller(count / least_chunk_patches, boxes.count()), ceil_div(ample_tasks, blocks)));
 
     // Each block transforms its own channels, so blocks are made smaller only to give every thread one.
-    const Index wanted = larger(1, smaller(get_num_threads(), count * points * rows_ * columns_ / multiply_grain));
+    const Index work = count * points * rows_ * columns_,
+                wanted = larger(1, smaller(get_num_threads(), work / multiply_grain));
     constexpr Index widest = max_tile_vectors * lanes<Real>;
     Index rows = round_up(even_part(rows_, block_side), row_step),
           columns = round_up(even_part(columns_, block_side), widest);
@@ -17606,7 +17606,7 @@ class WeightGradient {
     LazyScratch<Real> partial;
     Real* const sums = chunks > 1 ? partial.reserve(chunks * chunk_size()) : nullptr;
     Real* const biases = grad_bias.elements ? zeros(chunks * pitch_, biases_) : nullptr;
-    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+    parallel_for(tasks, multiply_grain * tasks / work, [&](Index begin, Index end) {
       Workspace workspace;
       for (Index task = begin; task < end; ++task) {
         const Index chunk = task / (down * across), row = task / across % down * rows, column = task % across * columns;

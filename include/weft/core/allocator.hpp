@@ -113,13 +113,11 @@ class Allocator {
   }
 
   static void* from_system(std::size_t bytes) {
-    void* const block = std::aligned_alloc(alignment, bytes);
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    void* block = nullptr;
+    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
-    constexpr std::size_t page = 4096, huge_page = std::size_t{2} << 20;
-    if (block != nullptr && bytes >= huge_page) {
-      const std::size_t lead = -reinterpret_cast<std::uintptr_t>(block) % page;
-      madvise(static_cast<std::byte*>(block) + lead, (bytes - lead) / page * page, MADV_HUGEPAGE);
-    }
+    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
 #endif
     return block;
   }

@@ -159,16 +159,15 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
-  const Index pitch = uncrowded<Real>(steps_for(pairs, depth));
-  Real* const packed = scratch.reserve(round_up(rows, lanes<Real>) * pitch);
-  if (!pairs) {
-    a.read(packed, pitch, rows, depth);
-  } else if (a.row_stride == 1 && a.column_stride != 1) {
-    pairs->pair_rows(a.transposed(), packed, round_up(rows, lanes<Real>), depth, rows);
-    return {packed, 1, round_up(rows, lanes<Real>)};
-  } else {
-    pairs->pair_columns(a, packed, pitch, rows, depth);
+  const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
+  const Index steps = steps_for(pairs, depth), pitch = uncrowded<Real>(by_columns ? rows : steps);
+  Real* const packed = scratch.reserve((by_columns ? steps : rows) * pitch);
+  if (by_columns) {
+    pairs ? pairs->pair_rows(a.transposed(), packed, pitch, depth, rows)
+          : a.transposed().read(packed, pitch, depth, rows);
+    return {packed, 1, pitch};
   }
+  pairs ? pairs->pair_columns(a, packed, pitch, rows, depth) : a.read(packed, pitch, rows, depth);
   return {packed, pitch, 1};
 }
 
@@ -178,10 +177,12 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
                      GemmWorkspace<Real>& workspace) {
   const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
   const Panels<Real> panels(p, dots, pairs, workspace.b);
-  // Packing pays if a strip is read often and its elements lie far apart.
+  // Packing pays if a strip is read often and its elements lie far apart. The widest tiles read rows slowly enough.
   const Index spread = larger(p.a.row_stride, p.a.column_stride);
-  const bool a_in_place = p.a.native() && (p.columns <= panels.width * (p.a.column_stride == 1 ? 4 : 1) ||
-                                           spread <= (p.a.column_stride == 1 ? block_depth : 8 * lanes<Real>));
+  const bool light = p.a.column_stride == 1
+                         ? vector_bytes == 64 || p.columns <= 4 * panels.width || spread <= block_depth
+                         : p.columns <= panels.width || spread <= 8 * lanes<Real>;
+  const bool a_in_place = p.a.native() && light;
   const TileSegment segment{0, 0, steps_for(pairs, p.depth)};
   RegisterTile<Real> tile;
   tile.segments = &segment;

@@ -49,7 +49,7 @@ class Correlation {
 
     const Index groups = ceil_div(columns_, group_), parts = smaller(groups, ceil_div(wanted, boxes.count()));
     const Index tasks = boxes.count() * parts;
-    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+    parallel_for(tasks, multiply_grain * tasks / work, [&](Index begin, Index end) {
       Workspace workspace;
       for (Index task = begin; task < end; ++task) {
         const Index first = groups * (task % parts) / parts, last = groups * (task % parts + 1) / parts;

@@ -42,7 +42,8 @@ class WeightGradient {
         larger(1, smaller(smaller(count / least_chunk_patches, boxes.count()), ceil_div(ample_tasks, blocks)));
 
     // Each block transforms its own channels, so blocks are made smaller only to give every thread one.
-    const Index wanted = larger(1, smaller(get_num_threads(), count * points * rows_ * columns_ / multiply_grain));
+    const Index work = count * points * rows_ * columns_,
+                wanted = larger(1, smaller(get_num_threads(), work / multiply_grain));
     constexpr Index widest = max_tile_vectors * lanes<Real>;
     Index rows = round_up(even_part(rows_, block_side), row_step),
           columns = round_up(even_part(columns_, block_side), widest);
@@ -60,7 +61,7 @@ class WeightGradient {
     LazyScratch<Real> partial;
     Real* const sums = chunks > 1 ? partial.reserve(chunks * chunk_size()) : nullptr;
     Real* const biases = grad_bias.elements ? zeros(chunks * pitch_, biases_) : nullptr;
-    parallel_for(tasks, tasks / wanted, [&](Index begin, Index end) {
+    parallel_for(tasks, multiply_grain * tasks / work, [&](Index begin, Index end) {
       Workspace workspace;
       for (Index task = begin; task < end; ++task) {
         const Index chunk = task / (down * across), row = task / across % down * rows, column = task % across * columns;
