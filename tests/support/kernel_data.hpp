@@ -63,14 +63,14 @@ Index count_wrong_sums(const std::vector<T>& got, const std::vector<double>& exp
   return wrong;
 }
 
-/// Whether `compute`, which returns a vector, gives the same bytes on 1, 2, 3 and 7 threads.
+/// Whether `compute`, which returns a vector, gives the same bytes on 1, 2, 3, 7 and 64 threads.
 template <class F>
 bool same_bits_on_any_threads(const F& compute) {
   const int before = get_num_threads();
   set_num_threads(1);
   const auto serial = compute();
   bool same = true;
-  for (const int threads : {2, 3, 7}) {
+  for (const int threads : {2, 3, 7, 64}) {
     set_num_threads(threads);
     same = std::memcmp(compute().data(), serial.data(), serial.size() * sizeof serial[0]) == 0 && same;
   }

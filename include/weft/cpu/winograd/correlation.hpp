@@ -42,12 +42,19 @@ class Correlation {
     const PixelBox patches = scheme_.targets.patches();
     const Index count = patches.pixels(), work = count * scheme_.points * depth_ * columns_;
     const Index wanted = larger(1, smaller(get_num_threads(), work / multiply_grain));
-    const bool one_box = count <= smaller(columns_ / 2, most_in_one_box);
+    // With many threads and few patches, each task takes as few columns as can be.
+    if (ceil_div(count, max_tile_rows) * ceil_div(columns_, group_) < wanted) {
+      group_ = scheme_.targets.phases() * lanes<Real>;
+      width_ = panel_width<Real>(group_);
+    }
+    const Index groups = ceil_div(columns_, group_);
+    const bool one_box =
+        count <= smaller(columns_ / 2, most_in_one_box) && (groups >= wanted || count <= max_tile_rows);
     const Index cached = larger(box_capacity<Real> / (scheme_.points * (depth_ + group_)), least_patches);
     const BoxGrid boxes(patches, one_box ? count : smaller(cached, larger(count / wanted, max_tile_rows)));
     if (!one_box) transform_whole_filter();
 
-    const Index groups = ceil_div(columns_, group_), parts = smaller(groups, ceil_div(wanted, boxes.count()));
+    const Index parts = smaller(groups, ceil_div(wanted, boxes.count()));
     const Index tasks = boxes.count() * parts;
     parallel_for(tasks, multiply_grain * tasks / work, [&](Index begin, Index end) {
       Workspace workspace;

@@ -52,6 +52,8 @@ class WeightGradient {
         columns = round_up(columns / 2, widest);
       } else if (rows > row_step) {
         rows = round_up(rows / 2, row_step);
+      } else if (columns > lanes<Real>) {
+        columns = round_up(columns / 2, lanes<Real>);
       } else {
         break;
       }
