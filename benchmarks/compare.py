@@ -38,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/compare", usage="see tools/compare --help", add_help=False)
     parser.add_argument("suites", nargs="*", metavar="SUITE")
     parser.add_argument("--json", action="store_true")
+    parser.add_argument("--avx2", action="store_true")  # tools/compare has seen to it
     parser.add_argument("--threads", type=positive, default=cores)
     parser.add_argument("--rounds", type=positive)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

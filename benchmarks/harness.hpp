@@ -22,6 +22,8 @@ struct Trial {
   /// Untimed calls before each timing.
   int warm_up = 3;
 
+  void note(const std::string& name, double value) { results[name] = weft::full<double>({}, value); }
+
   /// Adds the median time of `action` to the results.
   void time(const auto& action, const std::string& name = "milliseconds") {
     const int calls = device.is_cuda() ? 10 : 1;  // as in harness.py
@@ -35,7 +37,7 @@ struct Trial {
       if (k >= 0) times.push_back(taken.count() / calls);
     }
     std::sort(times.begin(), times.end());
-    results[name] = weft::full<double>({}, (times.at((repeats - 1) / 2) + times.at(repeats / 2)) / 2);
+    note(name, (times.at((repeats - 1) / 2) + times.at(repeats / 2)) / 2);
   }
 };
 

@@ -1,4 +1,7 @@
-"""How long g++ -O2 takes to compile a GroupNorm forward and backward, against weft and against libtorch."""
+"""How long g++ -O2 takes to compile a GroupNorm forward and backward, against weft and against libtorch.
+
+build/unet_size is the example program, stripped, against the libraries that a libtorch program needs beside it.
+"""
 
 import os
 import subprocess
@@ -45,3 +48,10 @@ def run(bench: Bench) -> Iterator[Figure]:
     figure = bench.race("build/hello", "s", weft.seconds_to_compile, [peer.seconds_to_compile], rounds=3)
     check_agreement(weft.results(), peer.results(), tolerance=1e-4)
     yield figure
+
+    subprocess.run(["cmake", "-S", ROOT, "-B", bench.build, "-DWEFT_BUILD_EXAMPLES=ON"], check=True)
+    subprocess.run(["cmake", "--build", bench.build, "--target", "unet"], check=True)
+    stripped = bench.scratch / "unet"
+    subprocess.run(["strip", "-o", stripped, bench.build / "examples/unet"], check=True)
+    theirs = sum((home / f"lib/lib{name}.so").stat().st_size for name in ("torch_cpu", "c10"))
+    yield Figure("build/unet_size", round(stripped.stat().st_size / 1e6, 2), round(theirs / 1e6), "MB")

@@ -24,10 +24,10 @@ def reading(weft: WeftProgram, variant: str, name: str) -> float:
 
 def unet(bench: Bench) -> Iterator[Figure]:
     model, batch = UNet(), random_batch()
-    weft = bench.weft_program("compile", model.state_dict(prefix="model.") | batch)
+    weft = bench.weft_program("unet", model.state_dict(prefix="model.") | batch)
     peers = [Training(model, batch, layout, "f32") for layout in LAYOUTS]
     expected = first_steps(peers[0])
-    for variant in "unet", "unet compiled":
+    for variant in "f32", "f32 compiled":
         check_agreement(weft.results(variant), expected, tolerance=1e-3)
 
     # One layout will do, as torch.compile chooses its own for convolutions.
@@ -38,13 +38,13 @@ def unet(bench: Bench) -> Iterator[Figure]:
     peer_first_ms = 1e3 * (time.perf_counter() - start)
     check_agreement({"first loss": expected["first loss"].detach()}, {"first loss": loss}, tolerance=1e-3)
 
-    compiled, uncompiled = (partial(weft.median_ms, variant, REPEATS) for variant in ("unet compiled", "unet"))
+    compiled, uncompiled = (partial(weft.median_ms, variant, REPEATS) for variant in ("f32 compiled", "f32"))
     yield bench.race("compile/unet", "ms", compiled, [partial(median_ms, peer.step, REPEATS) for peer in peers])
     yield bench.race("compile/unet/against_uncompiled", "ms", compiled, [uncompiled], CLOSE_ROUNDS)
 
-    peaks = [reading(weft, variant, "peak megabytes") for variant in ("unet compiled", "unet")]
+    peaks = [reading(weft, variant, "peak megabytes") for variant in ("f32 compiled", "f32")]
     yield Figure("compile/unet/peak_memory/against_uncompiled", peaks[0], peaks[1], "MB")
-    firsts = [partial(reading, weft, variant, "first milliseconds") for variant in ("unet compiled", "unet")]
+    firsts = [partial(reading, weft, variant, "first milliseconds") for variant in ("f32 compiled", "f32")]
     first = bench.race("compile/unet/first_step/against_uncompiled", "ms", firsts[0], firsts[1:])
     yield Figure("compile/unet/first_step", first.weft, round(peer_first_ms), "ms")
     yield first
@@ -68,5 +68,6 @@ def pointwise(bench: Bench) -> Iterator[Figure]:
 
 def run(bench: Bench) -> Iterator[Figure]:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(bench.scratch / "inductor")  # so that its first call is a first call
+    torch.compiler.reset()
     yield from unet(bench)
     yield from pointwise(bench)

@@ -34,7 +34,7 @@ RESNET = [(3, 64, 224, 7, 2), (64, 64, 56, 3, 1)] + [
         (2 * width, 2 * width, side // 2, 3, 1),
     )
 ]
-REPEATS = 3
+REPEATS = 5
 
 
 def run(bench: Bench) -> Iterator[Figure]:

@@ -5,7 +5,6 @@ using namespace weft;
 namespace {
 
 void products(benchmarks::Trial& trial) {
-  trial.warm_up = 1;
   for (const auto& entry : sub_dict(trial.inputs, "a")) {
     const std::string& name = entry.first;
     const auto operand = [&](const std::string& prefix, char turn) {

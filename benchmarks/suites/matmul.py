@@ -22,11 +22,11 @@ SKINNY = [
     (2048, 2048, 16, "nn"),
     (64, 64, 16384, "tn"),
 ]
-REPEATS = 5
+REPEATS = 7
 
 
 def time_all(actions: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    return {name: median_ms(action, REPEATS, warm_up=1) for name, action in actions.items()}
+    return {name: median_ms(action, REPEATS) for name, action in actions.items()}
 
 
 def run(bench: Bench) -> Iterator[Figure]:

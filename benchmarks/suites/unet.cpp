@@ -5,6 +5,7 @@ using namespace weft;
 
 namespace {
 
+/// The variant has "f32" or "bf16", and may have "compiled" and "without tf32".
 void training_step(benchmarks::Trial& trial) {
   const examples::unet::UNet<float> model;
   to(model, trial.device);
@@ -12,21 +13,38 @@ void training_step(benchmarks::Trial& trial) {
   const auto images = to_layout<channels_last>(trial.inputs.at("images").as<float>());
   const auto noise = to_layout<channels_last>(trial.inputs.at("noise").as<float>());
   const auto levels = trial.inputs.at("levels").as<i64>(), labels = trial.inputs.at("labels").as<i64>();
+  trial.inputs.clear();
   optim::AdamW optimizer(model);
-  const Autocast<bf16> mixed(trial.variant == "bf16");
-  if (trial.variant == "f32 without tf32") set_cuda_math({.tf32_convolution = false});
+  const Autocast<bf16> mixed(trial.variant.starts_with("bf16"));
+  if (trial.variant.ends_with("without tf32")) set_cuda_math({.tf32_convolution = false});
 
+  const auto plain = [&] { return mse_loss(model(images, levels, labels), noise); };
+  const auto fast = compile(plain);
   const auto step = [&] {
     optimizer.zero_grad();
-    const auto loss = mse_loss(model(images, levels, labels), noise);
+    const auto loss = trial.variant.ends_with("compiled") ? fast() : plain();
     loss.backward();
     optimizer.step();
     return loss.detach();
   };
+  const auto start = std::chrono::steady_clock::now();
   trial.results["first loss"] = step();
-  for (const auto& [name, parameter] : named_parameters(model)) trial.results[name] = parameter.grad();
+  const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
+  std::size_t kept_bytes = 0;
+  for (const auto& [name, parameter] : named_parameters(model)) {
+    trial.results[name] = parameter.grad();
+    kept_bytes += static_cast<std::size_t>(parameter.numel()) * sizeof(float);
+  }
   trial.results["second loss"] = step();
   trial.time(step);
+
+  reset_peak_memory();
+  const std::size_t allocations = memory_stats().system_allocations;
+  step();
+  const MemoryStats memory = memory_stats();
+  trial.note("peak megabytes", static_cast<double>(memory.peak_bytes - kept_bytes) / 1e6);
+  trial.note("system allocations", static_cast<double>(memory.system_allocations - allocations));
+  trial.note("first milliseconds", first.count());
 }
 
 }  // namespace
