@@ -2,10 +2,10 @@
 
 #include "moco/pretrain.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <optional>
-#include <vector>
 
 #include "common/files.hpp"
 #include "common/interrupt.hpp"
@@ -26,23 +26,29 @@ Tensor<u8> pixels_of(const unet::Split& split) {
   return tensor(split.images.bytes, {sizes[0], 1, sizes[1], sizes[2]});
 }
 
-Labelled encode(const ResNet<float>& encoder, const unet::Split& split) {
+/// Each rank encodes a share of the images, so that none waits long for another.
+Labelled encode(const ResNet<float>& encoder, const unet::Split& split, const dist::Group& world) {
   constexpr Index chunk = 250;
   const auto pixels = pixels_of(split);
-  std::vector<Tensor<float>> features;
-  for (Index first = 0; first < pixels.size(0); first += chunk) {
-    features.push_back(encoder(to_layout<channels_last>(cast<float>(pixels[{first, first + chunk}]) / 255)));
+  const Index count = pixels.size(0), end = count * (world.rank() + 1) / world.size();
+  const auto features = zeros({count, encoder.config.features()});
+  for (Index first = count * world.rank() / world.size(); first < end; first += chunk) {
+    const Slice rows{first, std::min(first + chunk, end)};
+    features[rows].copy_(encoder(to_layout<channels_last>(cast<float>(pixels[rows]) / 255)));
   }
-  return {normalize(cat(features)), cast<i64>(tensor(split.labels.bytes))};
+  world.all_reduce(features);
+  return {normalize(features), cast<i64>(tensor(split.labels.bytes))};
 }
 
 /// Nothing else sees the labels.
-void print_accuracy(const char* when, const ResNet<float>& trained, const unet::Data& data) {
+void print_accuracy(const char* when, const ResNet<float>& trained, const unet::Data& data, const dist::Group& world) {
   const NoGrad inference;
   auto encoder = clone(trained);
   eval(encoder);
-  const double accuracy =
-      neighbour_accuracy(encode(encoder, data.train), encode(encoder, data.test), unet::class_count);
+  for (const auto& statistic : buffers(encoder)) world.broadcast(statistic, 0);  // rank 0's are the ones that are saved
+  const Labelled known = encode(encoder, data.train, world), tests = encode(encoder, data.test, world);
+  if (world.rank() != 0) return;
+  const double accuracy = neighbour_accuracy(known, tests, unet::class_count);
   std::printf("nearest-neighbour accuracy %s training: %.2f%%\n", when, 100 * accuracy);
   std::fflush(stdout);
 }
@@ -108,17 +114,19 @@ void pretrain(const Options& options, const unet::Data& data, const dist::Group&
   if (leads) {
     say("Training ", count_parameters(encoder), " parameters on ", pixels.size(0), " ", data.description,
         world.size() > 1 ? text(", with ", world.size(), " ranks.") : ".");
-    print_accuracy("before", encoder, data);
   }
+  print_accuracy("before", encoder, data, world);
 
   // Threads share their signal handlers, so the first rank to arrive sets them for all.
   static const StopRequests stop_requests;
   const Series losses = fit(model, pixels, options, Generator(options.seed + 1));
-  if (!leads) return;
-  save_safetensors(options.out / "encoder.safetensors", encoder);
-  line_plot({"Training loss", "step", "contrastive loss"}, {losses}, Scale::linear).save_png(options.out / "loss.png");
-  say("Wrote encoder.safetensors and loss.png in ", options.out, ", after ", losses.y.size(), " steps.");
-  if (std::ssize(losses.y) == options.steps && stop_signal == 0) print_accuracy("after", encoder, data);
+  if (leads) {
+    save_safetensors(options.out / "encoder.safetensors", encoder);
+    line_plot({"Training loss", "step", "contrastive loss"}, {losses}, Scale::linear)
+        .save_png(options.out / "loss.png");
+    say("Wrote encoder.safetensors and loss.png in ", options.out, ", after ", losses.y.size(), " steps.");
+  }
+  if (std::ssize(losses.y) == options.steps) print_accuracy("after", encoder, data, world);
 }
 
 }  // namespace examples::moco

@@ -75,10 +75,13 @@ TEST_CASE_METHOD(TinyData, "moco's ranks stop together on Ctrl-C, and processes 
   CHECK(std::filesystem::exists(scratch / "stopped/encoder.safetensors"));
 
   Arguments arguments{"--batch-size", "16", "--ranks", "2", "--steps", "4"};
-  expect(run(arguments, "threads"), 0, "with 2 ranks");
+  const Outcome outcome = run(arguments, "threads");
+  expect(outcome, 0, "with 2 ranks");
+  expect(outcome, 0, "before training: 100.00%");
+  expect(outcome, 0, "after training: 100.00%");
 #ifdef WEFT_TEST_LAUNCH
   arguments.insert(arguments.begin(), {WEFT_TEST_LAUNCH, "2", WEFT_TEST_EXAMPLES "/moco_ranks"});
-  expect(examples::test::run_program(with_paths(arguments, "processes")), 0, "after training");
+  expect(examples::test::run_program(with_paths(arguments, "processes")), 0, "after training: 100.00%");
   CHECK(same_encoders("threads", "processes"));
 #endif
 }
