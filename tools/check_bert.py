@@ -114,7 +114,8 @@ def check_classify(scratch: Path) -> None:
     with data.open("w", encoding="utf-16", newline="") as file:
         rows = [*((line, "code") for line in code), *((line, "prose") for line in words)]
         csv.writer(file, delimiter=";").writerows([("text", "label"), *rows])
-    print(*bert("classify", data, "--model", MINI, "--out", out, "--epochs", "1"), sep="\n")
+    accuracy = float(bert("classify", data, "--model", MINI, "--out", out)[-1].split()[-1])
+    report("share of held-out rows with the wrong label", 1 - accuracy, 0.15)
     loads_whole(AutoModelForSequenceClassification.from_pretrained, out)
     model, texts = AutoModelForSequenceClassification.from_pretrained(out), [*code[:4], *words[:4]]
     batch = AutoTokenizer.from_pretrained(out)(texts, padding=True, return_tensors="pt")
