@@ -1,8 +1,7 @@
 """Usage: tools/python tools/check_resnet.py [--model NAME] [IMAGE...]
 
-Checks that `tools/run moco classify` gives timm's logits to 1e-3 for the same pixels: each image is first scaled by
-Pillow, so that both sides only crop it. It also prints how far apart they are when each side decodes and scales the
-file itself. It downloads the model, so it is not among the tests. With no images, it draws some.
+Checks that `tools/run moco classify` gives timm's logits to 1e-3, where each side decodes, scales and crops the file
+itself. It downloads the model, so it is not among the tests. With no images, it draws some.
 """
 
 import argparse
@@ -50,11 +49,9 @@ def main() -> None:
 
     errors = []
     with tempfile.TemporaryDirectory() as scratch:
-        resize, scaled = transform.transforms[0], Path(scratch) / "scaled.png"
         for path in args.images or drawn_images(Path(scratch)):
-            resize(Image.open(path).convert("RGB")).save(scaled)
-            errors.append(difference(scaled))
-            print(f"{path.name}: logits differ by up to {errors[-1]:.1e}, and by {difference(path):.1e} from the file")
+            errors.append(difference(path))
+            print(f"{path.name}: logits differ by up to {errors[-1]:.1e}")
     if not all(error <= TOLERANCE for error in errors):
         sys.exit(f"That is more than {TOLERANCE}.")
 

@@ -131,12 +131,14 @@ std::vector<std::uint8_t> resample_axis(const std::vector<std::uint8_t>& pixels,
     for (auto from = first; from < std::min<std::int64_t>(std::llround(centre + 2 * spread), length); ++from) {
       total += weights.emplace_back(bicubic((static_cast<double>(from) + 0.5 - centre) / spread));
     }
+    constexpr double unit = 1 << 22;  // Pillow's weights are fixed-point, which decides how a near tie rounds
+    for (double& weight : weights) weight = std::round(weight / total * unit) / unit;
     for (std::int64_t line = 0; line < outer; ++line) {
       for (std::int64_t across = 0; across < inner; ++across) {
         const std::uint8_t* source = &pixels[(line * length + first) * inner + across];
         double sum = 0;
         for (std::size_t k = 0; k < weights.size(); ++k) sum += weights[k] * source[k * inner];
-        result[(line * kept + to) * inner + across] = std::lround(std::clamp(sum / total, 0.0, 255.0));
+        result[(line * kept + to) * inner + across] = std::lround(std::clamp(sum, 0.0, 255.0));
       }
     }
   }
