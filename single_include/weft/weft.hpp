@@ -6954,7 +6954,7 @@ constexpr Deferral deferral_of() {
 
 struct OpTable {
   std::string_view name;
-  bool runs_on_meta, runs_on_gpu, autocasts, auxiliary_outputs, takes_epilogue;
+  bool runs_on_meta, runs_on_gpu, autocasts, takes_epilogue;
   Deferral deferral;
   Saves saves;
   AttributeType attributes;
@@ -7009,7 +7009,7 @@ constexpr AttributeType kept_attributes() {
 /// Its address tells an op on these types from all others.
 template <class O, class Output, class... Operands>
 inline constexpr TypedOpTable<Output, Operands...> op_table{
-    {O::name, RunsOnMeta<O>, RunsOnGpu<O>, Autocasts<O>, AuxiliaryOutputs<O>, TakesEpilogue<O>, deferral_of<O>(),
+    {O::name, RunsOnMeta<O>, RunsOnGpu<O>, Autocasts<O>, TakesEpilogue<O>, deferral_of<O>(),
      HasBackward<O> ? saves_of<O> : Saves::nothing, kept_attributes<O>(),
      TypedOpTable<Output, Operands...>::call_on_list, OpFunctions<O, Output, Operands...>::make_node},
     OpFunctions<O, Output, Operands...>::forward};
@@ -7057,16 +7057,24 @@ struct AddOperand {
 
 struct AddOutput {
   CallTensors& tensors;
-  bool first_only;
 
   template <class T, class L>
   void operator()(const Tensor<T, L>& tensor) const {
     if constexpr (Floating<T>) {
-      if (!first_only || tensors.size() == tensors.operand_count()) return tensors.add(tensor, gradient_ops<T>());
+      tensors.add(tensor, gradient_ops<T>());
+    } else {
+      tensors.add(tensor);
     }
-    tensors.add(tensor);
   }
 };
+
+/// Auxiliary outputs have no gradient, so a norm's statistics do not make a program compile the engine's ops for
+/// double.
+template <class First, class... Auxiliary>
+void add_first_output_and_auxiliary(CallTensors& tensors, const First& first, const Auxiliary&... auxiliary) {
+  Bundle<First>::each(first, AddOutput{tensors});
+  (Bundle<Auxiliary>::each(auxiliary, AddOperand{tensors}), ...);
+}
 
 template <class Output, class... Operands>
 Output run_or_defer(const TypedOpTable<Output, Operands...>& table, const void* op, const CallTensors& tensors,
@@ -7084,7 +7092,7 @@ Output run_or_defer(const TypedOpTable<Output, Operands...>& table, const void* 
 
 /// The doorway. Whatever has to see every op attaches here: autograd and forward mode above, the graph compiler and
 /// the kernel below.
-template <bool differentiable, class Output, class... Operands>
+template <bool differentiable, bool has_auxiliary = false, class Output, class... Operands>
 [[gnu::noinline]] Output pass_doorway(const TypedOpTable<Output, Operands...>& table, const void* op,
                                       const std::type_identity_t<Operands>&... operands) {
   CallTensors tensors;
@@ -7093,7 +7101,11 @@ template <bool differentiable, class Output, class... Operands>
   Output output = run_or_defer(table, op, tensors, operands...);
   if constexpr (differentiable) {
     if (tensors.differentiated()) {
-      Bundle<Output>::each(output, AddOutput{tensors, table.auxiliary_outputs});
+      if constexpr (has_auxiliary) {
+        std::apply([&](const auto&... part) { add_first_output_and_auxiliary(tensors, part...); }, output);
+      } else {
+        Bundle<Output>::each(output, AddOutput{tensors});
+      }
       record(table.make_node(op), tensors, table.name, table.saves);
     }
   }
@@ -7168,8 +7180,9 @@ typename detail::Rewrapped<Result, Operands...>::type dispatch(const O& op, cons
   if constexpr (std::is_void_v<Wrapper>) {
     using Output = detail::OutputOf<O, detail::Seen<O, Operands>...>;
     return detail::retype<Returned>(
-        detail::pass_doorway<detail::is_recorded_by_autograd<O, Output, detail::Seen<O, Operands>...>>(
-            detail::op_table<O, Output, detail::Seen<O, Operands>...>, &op, detail::present<O>(operands)...));
+        detail::pass_doorway<detail::is_recorded_by_autograd<O, Output, detail::Seen<O, Operands>...>,
+                             detail::AuxiliaryOutputs<O>>(detail::op_table<O, Output, detail::Seen<O, Operands>...>,
+                                                          &op, detail::present<O>(operands)...));
   } else if constexpr (requires { Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...); }) {
     return detail::retype<Returned>(Wrapper::subclass::rule(op, detail::as_plain_bundle(operands)...));
   } else {

@@ -33,7 +33,7 @@ constexpr Deferral deferral_of() {
 
 struct OpTable {
   std::string_view name;
-  bool runs_on_meta, runs_on_gpu, autocasts, auxiliary_outputs, takes_epilogue;
+  bool runs_on_meta, runs_on_gpu, autocasts, takes_epilogue;
   Deferral deferral;
   Saves saves;
   AttributeType attributes;
@@ -88,7 +88,7 @@ constexpr AttributeType kept_attributes() {
 /// Its address tells an op on these types from all others.
 template <class O, class Output, class... Operands>
 inline constexpr TypedOpTable<Output, Operands...> op_table{
-    {O::name, RunsOnMeta<O>, RunsOnGpu<O>, Autocasts<O>, AuxiliaryOutputs<O>, TakesEpilogue<O>, deferral_of<O>(),
+    {O::name, RunsOnMeta<O>, RunsOnGpu<O>, Autocasts<O>, TakesEpilogue<O>, deferral_of<O>(),
      HasBackward<O> ? saves_of<O> : Saves::nothing, kept_attributes<O>(),
      TypedOpTable<Output, Operands...>::call_on_list, OpFunctions<O, Output, Operands...>::make_node},
     OpFunctions<O, Output, Operands...>::forward};
