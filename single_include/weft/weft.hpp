@@ -2087,7 +2087,7 @@ template <class Word>
 [[gnu::noinline]] void copy_words(const Patch to, const Patch from, Index rows, Index columns) {
   auto* target = reinterpret_cast<Word*>(to.data);
   const auto* source = reinterpret_cast<const Word*>(from.data);
-  if constexpr (sizeof(Word) > 1) {
+  if constexpr (sizeof(Word) == 2 || sizeof(Word) == 4) {  // every program compiles these, so not the rarer sizes
     if (to.column_stride == 1 && from.scattered() && from.row_stride == 1 &&
         smaller(rows, columns) >= block_side<Word>) {
       return transpose_patch(target, to.row_stride, source, from.column_stride, rows, columns);
@@ -2136,6 +2136,203 @@ template <class Word>
 #include <cstddef>
 #include <utility>
 
+// ---- weft/core/allocator.hpp
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+// ---- weft/core/memory_stats.hpp
+#include <cstddef>
+
+namespace weft {
+
+/// Bytes of tensor data and kernel workspace on one device, over all threads.
+struct MemoryStats {
+  std::size_t live_bytes;
+  /// The most that was live since the start, or since reset_peak_memory().
+  std::size_t peak_bytes;
+  /// Freed, and kept for reuse.
+  std::size_t cached_bytes;
+  /// How many blocks were asked of the system rather than found in the cache.
+  std::size_t system_allocations;
+};
+
+}  // namespace weft
+
+// ---- weft/core/allocator.hpp
+namespace weft {
+namespace detail {
+
+/// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
+class Allocator {
+ public:
+  static constexpr std::size_t alignment = 64;
+  static constexpr std::size_t default_cache_limit = std::size_t{1} << 30;
+
+  /// Never destroyed, so that global tensors can outlive main.
+  [[gnu::noinline]] static Allocator& instance() {
+    static auto* const allocator = new Allocator;
+    return *allocator;
+  }
+
+  [[gnu::noinline]] void* allocate(std::size_t bytes) {
+    if (bytes > largest_block) fail_allocation(bytes);
+    const SizeClass size = classify(bytes);
+    {
+      const std::lock_guard lock(mutex_);
+      if (free_[size.index] != nullptr) {
+        count_live(bytes);
+        return pop(size.index);
+      }
+    }
+    void* block = from_system(size.bytes);
+    if (block == nullptr) {
+      empty_cache();
+      block = from_system(size.bytes);
+    }
+    if (block == nullptr) fail_allocation(bytes);
+    const std::lock_guard lock(mutex_);
+    ++stats_.system_allocations;
+    count_live(bytes);
+    return block;
+  }
+
+  [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
+    const SizeClass size = classify(bytes);
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes -= bytes;
+    if (!caching || size.bytes > cache_limit_) return std::free(block);
+    shrink_to(cache_limit_ - size.bytes);
+    free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
+    stats_.cached_bytes += size.bytes;
+  }
+
+  [[gnu::cold]] void empty_cache() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
+  void set_cache_limit(std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    shrink_to(cache_limit_ = bytes);
+  }
+
+  MemoryStats stats() {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock(mutex_);
+    stats_.peak_bytes = stats_.live_bytes;
+  }
+
+ private:
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr bool caching = false;  // a cached block would hide a use after free
+#else
+  static constexpr bool caching = true;
+#endif
+  static constexpr int largest_exponent = 62;
+  static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
+  static constexpr int class_count = 4 * (largest_exponent + 1);
+
+  struct FreeBlock {
+    FreeBlock* next;
+    std::size_t bytes;
+  };
+  struct SizeClass {
+    int index;
+    std::size_t bytes;
+  };
+
+  Allocator() {
+    // A child must not inherit the lock from a thread that it does not have.
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  /// Multiples of 64 up to 256 bytes, then four classes to each doubling: 320, 384, 448, 512, 640...
+  static SizeClass classify(std::size_t bytes) {
+    const std::size_t last = bytes == 0 ? 0 : bytes - 1;
+    const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
+    const std::size_t steps = last >> shift;
+    return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
+  }
+
+  static void* from_system(std::size_t bytes) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    void* block = nullptr;
+    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+    return block;
+  }
+
+  [[noreturn, gnu::cold]] static void fail_allocation(std::size_t bytes) {
+    fail("allocate", {"out of memory: could not get ", bytes, " bytes."});
+  }
+
+  void count_live(std::size_t bytes) {
+    stats_.live_bytes += bytes;
+    if (stats_.live_bytes > stats_.peak_bytes) stats_.peak_bytes = stats_.live_bytes;
+  }
+
+  void* pop(int index) {
+    stats_.cached_bytes -= free_[index]->bytes;
+    return std::exchange(free_[index], free_[index]->next);
+  }
+
+  // Takes from each class in turn, so that sizes which are no longer asked for do not stay for ever.
+  void shrink_to(std::size_t bytes) {
+    for (; stats_.cached_bytes > bytes; next_victim_ = (next_victim_ + 1) % class_count) {
+      if (free_[next_victim_] != nullptr) std::free(pop(next_victim_));
+    }
+  }
+
+  std::mutex mutex_;
+  FreeBlock* free_[class_count] = {};
+  MemoryStats stats_{};
+  std::size_t cache_limit_ = default_cache_limit;
+  int next_victim_ = 0;
+};
+
+/// Uninitialised, 64-byte aligned workspace for a kernel.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(std::int64_t count)
+      : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
+        data_(static_cast<T*>(Allocator::instance().allocate(bytes_))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { Allocator::instance().deallocate(data_, bytes_); }
+
+  T* data() const { return data_; }
+  T& operator[](std::int64_t index) const { return data_[index]; }
+
+ private:
+  std::size_t bytes_;
+  T* data_;
+};
+
+}  // namespace detail
+
+inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
+inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
+/// Hands all cached blocks back to the system.
+inline void empty_cache() { detail::Allocator::instance().empty_cache(); }
+/// The most freed memory that is kept for reuse: 1 GiB unless set.
+inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().set_cache_limit(bytes); }
+
+}  // namespace weft
+
 // ---- weft/cpu/map.hpp
 // Pointwise kernels. Each function compiles to one loop, over rows that are dense or one repeated element; anything
 // else is brought into that form through a buffer.
@@ -2144,8 +2341,40 @@ inline namespace WEFT_ISA {
 
 using TileKernel = void (*)(const void* function, const Tile& tile);
 
-[[gnu::noinline]] inline void map_tiles(const Shape& shape, const StridedData* operands, int count, TileKernel kernel,
+/// An input that broadcasts, as it would lie if it were dense in the output's order of axes.
+struct Repacking {
+  Shape distinct;
+  Strides strides;
+  /// Whether it would otherwise pass through a buffer, several times over.
+  bool pays = false;
+
+  [[gnu::noinline]] Repacking(const Shape& shape, const Index* output, const Index* input)
+      : distinct(shape), strides(shape) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (input[axis] == 0) distinct[axis] = 1;
+    }
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      strides[axis] = distinct[axis] == 1 ? 0 : 1;
+      for (int other = 0; other < shape.rank(); ++other) {
+        if (output[other] < output[axis]) strides[axis] *= distinct[other];
+      }
+      pays |= output[axis] == 1 && strides[axis] == 1 && input[axis] != 1;
+    }
+    pays &= distinct.numel() <= shape.numel() / 4;
+  }
+};
+
+/// `operands` has the output and then the inputs. It may be changed.
+[[gnu::noinline]] inline void map_tiles(const Shape& shape, StridedData* operands, int count, TileKernel kernel,
                                         const void* function) {
+  for (int k = 1; k < count && shape.numel() >= parallel_grain; ++k) {
+    const Repacking repacking(shape, operands[0].strides, operands[k].strides);
+    if (!repacking.pays) continue;
+    const Scratch<std::byte> elements(repacking.distinct.numel() * operands[k].item_size);
+    const StridedData packed{elements.data(), repacking.strides.begin(), operands[k].item_size};
+    copy(repacking.distinct, packed, std::exchange(operands[k], packed));
+    return map_tiles(shape, operands, count, kernel, function);
+  }
   for_each_tile(shape, operands, count, [&](Tile& tile) {
     alignas(64) std::byte buffers[max_operands][staged_tile_size * sizeof(double)];
     const Patch output = tile.patch[0];
@@ -2199,9 +2428,9 @@ template <class Out, int N, class F, class... In>
 [[gnu::always_inline]] inline void map_rows(const F function, const Tile& tile, PatchReader<In, N>... in) {
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
-  // Storing a part of a vector is slow, so a row runs over into the next if that is still to be written and is no
-  // input.
-  const bool runs_over = row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
+  // Without AVX-512 it is slow to store a part of a vector, so a row runs over into the next, unless that is an input.
+  const bool runs_over =
+      vector_bytes < 64 && row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
     (in.start_row(), ...);
     const Index room = runs_over ? (rows - row) * columns : columns;
@@ -2812,24 +3041,6 @@ struct Pointwise {
 #include <cstddef>
 #include <cstdint>
 
-// ---- weft/core/memory_stats.hpp
-#include <cstddef>
-
-namespace weft {
-
-/// Bytes of tensor data and kernel workspace on one device, over all threads.
-struct MemoryStats {
-  std::size_t live_bytes;
-  /// The most that was live since the start, or since reset_peak_memory().
-  std::size_t peak_bytes;
-  /// Freed, and kept for reuse.
-  std::size_t cached_bytes;
-  /// How many blocks were asked of the system rather than found in the cache.
-  std::size_t system_allocations;
-};
-
-}  // namespace weft
-
 // ---- weft/gpu/runtime.hpp
 namespace weft::detail::gpu {
 
@@ -2871,185 +3082,6 @@ struct Runtime {
 #include <cstddef>
 #include <cstdint>
 #include <utility>
-
-// ---- weft/core/allocator.hpp
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-#include <mutex>
-#include <utility>
-
-// ---- weft/core/allocator.hpp
-namespace weft {
-namespace detail {
-
-/// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
-class Allocator {
- public:
-  static constexpr std::size_t alignment = 64;
-  static constexpr std::size_t default_cache_limit = std::size_t{1} << 30;
-
-  /// Never destroyed, so that global tensors can outlive main.
-  [[gnu::noinline]] static Allocator& instance() {
-    static auto* const allocator = new Allocator;
-    return *allocator;
-  }
-
-  [[gnu::noinline]] void* allocate(std::size_t bytes) {
-    if (bytes > largest_block) fail_allocation(bytes);
-    const SizeClass size = classify(bytes);
-    {
-      const std::lock_guard lock(mutex_);
-      if (free_[size.index] != nullptr) {
-        count_live(bytes);
-        return pop(size.index);
-      }
-    }
-    void* block = from_system(size.bytes);
-    if (block == nullptr) {
-      empty_cache();
-      block = from_system(size.bytes);
-    }
-    if (block == nullptr) fail_allocation(bytes);
-    const std::lock_guard lock(mutex_);
-    ++stats_.system_allocations;
-    count_live(bytes);
-    return block;
-  }
-
-  [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
-    const SizeClass size = classify(bytes);
-    const std::lock_guard lock(mutex_);
-    stats_.live_bytes -= bytes;
-    if (!caching || size.bytes > cache_limit_) return std::free(block);
-    shrink_to(cache_limit_ - size.bytes);
-    free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
-    stats_.cached_bytes += size.bytes;
-  }
-
-  [[gnu::cold]] void empty_cache() {
-    const std::lock_guard lock(mutex_);
-    shrink_to(0);
-  }
-
-  void set_cache_limit(std::size_t bytes) {
-    const std::lock_guard lock(mutex_);
-    shrink_to(cache_limit_ = bytes);
-  }
-
-  MemoryStats stats() {
-    const std::lock_guard lock(mutex_);
-    return stats_;
-  }
-
-  void reset_peak() {
-    const std::lock_guard lock(mutex_);
-    stats_.peak_bytes = stats_.live_bytes;
-  }
-
- private:
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr bool caching = false;  // a cached block would hide a use after free
-#else
-  static constexpr bool caching = true;
-#endif
-  static constexpr int largest_exponent = 62;
-  static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
-  static constexpr int class_count = 4 * (largest_exponent + 1);
-
-  struct FreeBlock {
-    FreeBlock* next;
-    std::size_t bytes;
-  };
-  struct SizeClass {
-    int index;
-    std::size_t bytes;
-  };
-
-  Allocator() {
-    // A child must not inherit the lock from a thread that it does not have.
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-  }
-
-  /// Multiples of 64 up to 256 bytes, then four classes to each doubling: 320, 384, 448, 512, 640...
-  static SizeClass classify(std::size_t bytes) {
-    const std::size_t last = bytes == 0 ? 0 : bytes - 1;
-    const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
-    const std::size_t steps = last >> shift;
-    return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
-  }
-
-  static void* from_system(std::size_t bytes) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    void* block = nullptr;
-    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-    return block;
-  }
-
-  [[noreturn, gnu::cold]] static void fail_allocation(std::size_t bytes) {
-    fail("allocate", {"out of memory: could not get ", bytes, " bytes."});
-  }
-
-  void count_live(std::size_t bytes) {
-    stats_.live_bytes += bytes;
-    if (stats_.live_bytes > stats_.peak_bytes) stats_.peak_bytes = stats_.live_bytes;
-  }
-
-  void* pop(int index) {
-    stats_.cached_bytes -= free_[index]->bytes;
-    return std::exchange(free_[index], free_[index]->next);
-  }
-
-  // Takes from each class in turn, so that sizes which are no longer asked for do not stay for ever.
-  void shrink_to(std::size_t bytes) {
-    for (; stats_.cached_bytes > bytes; next_victim_ = (next_victim_ + 1) % class_count) {
-      if (free_[next_victim_] != nullptr) std::free(pop(next_victim_));
-    }
-  }
-
-  std::mutex mutex_;
-  FreeBlock* free_[class_count] = {};
-  MemoryStats stats_{};
-  std::size_t cache_limit_ = default_cache_limit;
-  int next_victim_ = 0;
-};
-
-/// Uninitialised, 64-byte aligned workspace for a kernel.
-template <class T>
-class Scratch {
- public:
-  explicit Scratch(std::int64_t count)
-      : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
-        data_(static_cast<T*>(Allocator::instance().allocate(bytes_))) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { Allocator::instance().deallocate(data_, bytes_); }
-
-  T* data() const { return data_; }
-  T& operator[](std::int64_t index) const { return data_[index]; }
-
- private:
-  std::size_t bytes_;
-  T* data_;
-};
-
-}  // namespace detail
-
-inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
-inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
-/// Hands all cached blocks back to the system.
-inline void empty_cache() { detail::Allocator::instance().empty_cache(); }
-/// The most freed memory that is kept for reuse: 1 GiB unless set.
-inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().set_cache_limit(bytes); }
-
-}  // namespace weft
 
 // ---- weft/core/tracer.hpp
 #include <cstdint>
@@ -14496,7 +14528,6 @@ class AffineSums {
 
 // ---- weft/cpu/norm/tile_kernels.hpp
 #include <concepts>
-#include <type_traits>
 #include <utility>
 
 // ---- weft/cpu/norm/tile.hpp
@@ -14813,7 +14844,32 @@ template <class GradLayout, class T>
   value.write(tile.output + at, count, tile.stream);
 }
 
-// Both contiguous: a vector holds positions of one channel.
+// Both contiguous: a vector holds positions of one channel, unless they are so few that plain loops are quicker.
+
+inline constexpr Index most_scalar_positions = 4;
+
+template <class GradLayout, class T>
+void sum_short_rows(const Tile<T>& tile) {
+  using C = Compute<T>;
+  for (Index position = 0; position < tile.positions; ++position) {
+    for (Index channel = 0, at = position; channel < tile.channels; ++channel, at += tile.stride) {
+      const C d = tile.input[at] - tile.center[channel], g = has_gradient<GradLayout> ? C{tile.grad[at]} : d;
+      tile.sums[channel] += g;
+      tile.products[channel] += g * d;
+    }
+  }
+}
+
+template <class GradLayout, class T>
+void write_short_rows(const Tile<T>& tile) {
+  for (Index position = 0; position < tile.positions; ++position) {
+    for (Index channel = 0, at = position; channel < tile.channels; ++channel, at += tile.stride) {
+      Compute<T> value = (tile.input[at] - tile.center[channel]) * tile.input_scale[channel] + tile.shift[channel];
+      if constexpr (has_gradient<GradLayout>) value += tile.grad[at] * tile.grad_scale[channel];
+      tile.output[at] = static_cast<T>(value);
+    }
+  }
+}
 
 template <class C, int N>
 [[gnu::always_inline]] inline Vec<C, 2> fold_to_two(Vec<C, N> x) {
@@ -14835,6 +14891,7 @@ template <class T, AgreesWith<contiguous> GradLayout>
 [[gnu::noinline]] void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
   constexpr Index size = Twin<T>::size;
   const Tile<T> tile = given;  // a copy, which the compiler knows that no store can change
+  if (tile.positions <= most_scalar_positions) return sum_short_rows<GradLayout>(tile);
   const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const auto center = Twin<T>::filled(tile.center[channel]);
@@ -14852,6 +14909,7 @@ template <class T, AgreesWith<contiguous> GradLayout>
 [[gnu::noinline]] void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
   constexpr Index size = Twin<T>::size;
   const Tile<T> tile = given;
+  if (tile.positions <= most_scalar_positions) return write_short_rows<GradLayout>(tile);
   const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const Coefficients<T> by{Twin<T>::filled(tile.center[channel]), Twin<T>::filled(tile.input_scale[channel]),
@@ -14926,13 +14984,6 @@ inline constexpr TileKernels<T> tile_kernels = {
     [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
 
-/// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
-template <class T, class InputLayout, class GradLayout>
-const TileKernels<T>& kernels_for(Index positions) {
-  using Agreeing = std::conditional_t<has_gradient<GradLayout>, channels_last, GradLayout>;
-  return positions == 1 ? tile_kernels<T, channels_last, Agreeing> : tile_kernels<T, InputLayout, GradLayout>;
-}
-
 }  // namespace norms
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
@@ -14992,7 +15043,7 @@ class Slab {
   using C = Compute<T>;
 
  public:
-  Slab(const SlabPlan& plan, const TileKernels<T>& kernels, const T* input, const T* grad, T* output)
+  [[gnu::noinline]] Slab(const SlabPlan& plan, const TileKernels<T>& kernels, const T* input, const T* grad, T* output)
       : plan_(plan),
         kernels_(kernels),
         input_(input),
@@ -15079,7 +15130,7 @@ class Slab {
     return Moments::around(center(first), offset * inverse_count_, square * inverse_count_);
   }
 
-  void center_group(Index first, double mean) const {
+  [[gnu::noinline]] void center_group(Index first, double mean) const {
     for_group(first, [&](Index channel, auto zero) { store_as(&center(channel), decltype(zero)(mean)); });
   }
 
@@ -15184,7 +15235,7 @@ class Slab {
   }
 
   /// From an element to one that the kernels come to a few thousand bytes later.
-  Index distance_ahead() const {
+  [[gnu::noinline]] Index distance_ahead() const {
     const Index lead = 4096 / Index{sizeof(T)};
     const NormSizes &tile = plan_.tile, &whole = plan_.whole;
     if (kernels_.input_is_channels_last)
@@ -15827,7 +15878,7 @@ struct BatchNorm {
     const NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
-    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
+    const auto& kernels = kernels_for<T, Layout, norms::no_gradient>(sizes);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, 0, fixed.defined()), call.gpu_job());
     if (call.device().is_cpu()) norms::batch_norm_forward(kernels, sizes, fixed.defined(), call.job());
@@ -15842,7 +15893,7 @@ struct BatchNorm {
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
     const NormSizes sizes = channel_sizes(name, x.shape());
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), {sizes.channels}, mask);
-    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(sizes.positions);
+    const auto& pair = kernels_for<T, Layout, GradLayout>(sizes);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, 0, fixed.defined()),
                                                      call.gpu_job());
@@ -15851,6 +15902,14 @@ struct BatchNorm {
   }
 
  private:
+  /// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
+  template <class T, class Layout, class GradLayout>
+  static const norms::TileKernels<T>& kernels_for(const NormSizes& sizes) {
+    using Agreeing = std::conditional_t<norms::has_gradient<GradLayout>, channels_last, GradLayout>;
+    return sizes.positions == 1 ? norms::tile_kernels<T, channels_last, Agreeing>
+                                : norms::tile_kernels<T, Layout, GradLayout>;
+  }
+
   template <class T>
   [[gnu::noinline]] NormGradients<T, any_layout> gradients_by_ops(const DynTensor<T>& grad, const DynTensor<T>& x,
                                                                   const DynTensor<Compute<T>>& weight,
@@ -20702,8 +20761,8 @@ struct GroupNorm {
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias) const {
     const ForwardCall<T> call(x, weight, bias, eps, {x.size(0), groups, 2});
+    const auto& kernels = norms::tile_kernels<T, Layout, norms::no_gradient>;
     const NormSizes sizes = channel_sizes(name, x.shape());
-    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, groups), call.gpu_job());
     if (call.device().is_cpu()) norms::group_norm_forward(kernels, sizes, groups, call.job());
@@ -20714,9 +20773,8 @@ struct GroupNorm {
   void backward(InputGrads& result, const Tensor<T, GradLayout>& grad, const Tensor<T, Layout>& x,
                 const DynTensor<Compute<T>>& weight, const DynTensor<Compute<T>>& /*bias*/,
                 const Normalised<T, Layout>& output) const {
-    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(channel_sizes(name, x.shape()).positions);
-    set_gradients(
-        result, gradients(pair, grad, x, weight, std::get<1>(output), needed_gradients(result), is_differentiating()));
+    set_gradients(result, gradients(norms::tile_kernels<T, Layout, GradLayout>, grad, x, weight, std::get<1>(output),
+                                    needed_gradients(result), is_differentiating()));
   }
 
   /// `pair` has the kernels for the layouts of `x` and `grad`.
@@ -23997,6 +24055,12 @@ struct Root {
   }
 };
 
+/// A term of cdist in one step, so that the graph keeps only the rows.
+template <class Loss>
+struct DistanceTerm : Loss {
+  static constexpr std::string_view name = "cdist";
+};
+
 /// `f(x)` for a reduction `f` that is written for erased() tensors of floats or doubles.
 template <class T, class L, class F>
 Tensor<T, StaticOr<contiguous, L>> reduce_widened(const Tensor<T, L>& x, const F& f) {
@@ -24084,7 +24148,15 @@ auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
                            ", expected at least 2 axes each, and equal last sizes."});
   }
   if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
-  return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, {-1});
+  const auto rows = unsqueeze(a, -2);
+  const auto columns = unsqueeze(b, -3);
+  using Result = decltype(norm(rows - columns));
+  if constexpr (std::floating_point<typename Result::value_type>) {
+    const auto total = [&](auto term) { return sum(elementwise(term, rows, columns), {-1}); };
+    if (p == 1) return Result(total(detail::DistanceTerm<detail::L1Loss>{}));
+    if (p == 2) return Result(elementwise(detail::Root{2}, total(detail::DistanceTerm<detail::MseLoss>{})));
+  }
+  return norm(rows - columns, p, {-1});
 }
 
 }  // namespace weft

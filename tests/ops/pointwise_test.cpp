@@ -22,6 +22,19 @@ TEMPLATE_TEST_CASE("16-bit tensors are computed in float and rounded once", "[po
   CHECK(static_cast<float>(mean(full<TestType>({100000}, 1000)).item()) == 1000);
 }
 
+TEST_CASE("a large operand that broadcasts is read right in the other layout", "[pointwise]") {
+  const auto image = to_layout<channels_last>(randn({8, 19, 11, 13}));
+  const auto pattern = randn({19, 1, 13});
+  const auto keep = randn({19, 11, 13}) > 0;
+  const Values got = values(where(keep, image + pattern, 0)), x = values(image), p = values(pattern), k = values(keep);
+  Values want(x.size());
+  for (std::size_t at = 0; at < x.size(); ++at) {
+    const std::size_t within = at % k.size();
+    if (k[within] != 0) want[at] = static_cast<float>(x[at] + p[within / 143 * 13 + within % 13]);
+  }
+  CHECK((got == want));
+}
+
 TEST_CASE("in-place forms give what their ops give", "[pointwise]") {
   const auto x = tensor<double>({0.5, 1.25, 3}), y = tensor<double>({2, -1, 4});
   CHECK(values(sqrt_(clone(x))) == values(sqrt(x)));

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "weft/core/allocator.hpp"
 #include "weft/cpu/copy.hpp"
 #include "weft/cpu/load_store.hpp"
 #include "weft/cpu/tiling.hpp"
@@ -14,8 +15,40 @@ inline namespace WEFT_ISA {
 
 using TileKernel = void (*)(const void* function, const Tile& tile);
 
-[[gnu::noinline]] inline void map_tiles(const Shape& shape, const StridedData* operands, int count, TileKernel kernel,
+/// An input that broadcasts, as it would lie if it were dense in the output's order of axes.
+struct Repacking {
+  Shape distinct;
+  Strides strides;
+  /// Whether it would otherwise pass through a buffer, several times over.
+  bool pays = false;
+
+  [[gnu::noinline]] Repacking(const Shape& shape, const Index* output, const Index* input)
+      : distinct(shape), strides(shape) {
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (input[axis] == 0) distinct[axis] = 1;
+    }
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      strides[axis] = distinct[axis] == 1 ? 0 : 1;
+      for (int other = 0; other < shape.rank(); ++other) {
+        if (output[other] < output[axis]) strides[axis] *= distinct[other];
+      }
+      pays |= output[axis] == 1 && strides[axis] == 1 && input[axis] != 1;
+    }
+    pays &= distinct.numel() <= shape.numel() / 4;
+  }
+};
+
+/// `operands` has the output and then the inputs. It may be changed.
+[[gnu::noinline]] inline void map_tiles(const Shape& shape, StridedData* operands, int count, TileKernel kernel,
                                         const void* function) {
+  for (int k = 1; k < count && shape.numel() >= parallel_grain; ++k) {
+    const Repacking repacking(shape, operands[0].strides, operands[k].strides);
+    if (!repacking.pays) continue;
+    const Scratch<std::byte> elements(repacking.distinct.numel() * operands[k].item_size);
+    const StridedData packed{elements.data(), repacking.strides.begin(), operands[k].item_size};
+    copy(repacking.distinct, packed, std::exchange(operands[k], packed));
+    return map_tiles(shape, operands, count, kernel, function);
+  }
   for_each_tile(shape, operands, count, [&](Tile& tile) {
     alignas(64) std::byte buffers[max_operands][staged_tile_size * sizeof(double)];
     const Patch output = tile.patch[0];
@@ -69,9 +102,9 @@ template <class Out, int N, class F, class... In>
 [[gnu::always_inline]] inline void map_rows(const F function, const Tile& tile, PatchReader<In, N>... in) {
   auto* out = reinterpret_cast<Out*>(tile.patch[0].data);
   const Index rows = tile.rows, columns = tile.columns, row_stride = tile.patch[0].row_stride;
-  // Storing a part of a vector is slow, so a row runs over into the next if that is still to be written and is no
-  // input.
-  const bool runs_over = row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
+  // Without AVX-512 it is slow to store a part of a vector, so a row runs over into the next, unless that is an input.
+  const bool runs_over =
+      vector_bytes < 64 && row_stride == columns && ((static_cast<const void*>(in.row) != out) && ...);
   for (Index row = 0; row < rows; ++row, out += row_stride, ((in.row += in.row_stride), ...)) {
     (in.start_row(), ...);
     const Index room = runs_over ? (rows - row) * columns : columns;

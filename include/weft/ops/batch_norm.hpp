@@ -38,7 +38,7 @@ struct BatchNorm {
     const NormSizes sizes = channel_sizes(name, x.shape());
     const ForwardCall<T> call(x, weight, bias, eps, {sizes.channels, 2});
     if (fixed.defined()) copy_elements(body(call.moments), body(fixed));
-    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
+    const auto& kernels = kernels_for<T, Layout, norms::no_gradient>(sizes);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, 0, fixed.defined()), call.gpu_job());
     if (call.device().is_cpu()) norms::batch_norm_forward(kernels, sizes, fixed.defined(), call.job());
@@ -53,7 +53,7 @@ struct BatchNorm {
     if (is_differentiating()) return set_gradients(result, gradients_by_ops<T>(grad, x, weight, fixed, mask));
     const NormSizes sizes = channel_sizes(name, x.shape());
     const BackwardCall<T> call(grad, x, weight, eps, std::get<1>(output), {sizes.channels}, mask);
-    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(sizes.positions);
+    const auto& pair = kernels_for<T, Layout, GradLayout>(sizes);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm_backward(channel_norm_like(pair, sizes, 0, fixed.defined()),
                                                      call.gpu_job());
@@ -62,6 +62,14 @@ struct BatchNorm {
   }
 
  private:
+  /// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
+  template <class T, class Layout, class GradLayout>
+  static const norms::TileKernels<T>& kernels_for(const NormSizes& sizes) {
+    using Agreeing = std::conditional_t<norms::has_gradient<GradLayout>, channels_last, GradLayout>;
+    return sizes.positions == 1 ? norms::tile_kernels<T, channels_last, Agreeing>
+                                : norms::tile_kernels<T, Layout, GradLayout>;
+  }
+
   template <class T>
   [[gnu::noinline]] NormGradients<T, any_layout> gradients_by_ops(const DynTensor<T>& grad, const DynTensor<T>& x,
                                                                   const DynTensor<Compute<T>>& weight,

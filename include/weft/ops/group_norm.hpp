@@ -26,8 +26,8 @@ struct GroupNorm {
   Normalised<T, Layout> forward(const Tensor<T, Layout>& x, const DynTensor<Compute<T>>& weight,
                                 const DynTensor<Compute<T>>& bias) const {
     const ForwardCall<T> call(x, weight, bias, eps, {x.size(0), groups, 2});
+    const auto& kernels = norms::tile_kernels<T, Layout, norms::no_gradient>;
     const NormSizes sizes = channel_sizes(name, x.shape());
-    const auto& kernels = norms::kernels_for<T, Layout, norms::no_gradient>(sizes.positions);
     if (call.device().is_cuda())
       gpu::table<gpu::Norms>().channel_norm(channel_norm_like(kernels, sizes, groups), call.gpu_job());
     if (call.device().is_cpu()) norms::group_norm_forward(kernels, sizes, groups, call.job());
@@ -38,9 +38,8 @@ struct GroupNorm {
   void backward(InputGrads& result, const Tensor<T, GradLayout>& grad, const Tensor<T, Layout>& x,
                 const DynTensor<Compute<T>>& weight, const DynTensor<Compute<T>>& /*bias*/,
                 const Normalised<T, Layout>& output) const {
-    const auto& pair = norms::kernels_for<T, Layout, GradLayout>(channel_sizes(name, x.shape()).positions);
-    set_gradients(
-        result, gradients(pair, grad, x, weight, std::get<1>(output), needed_gradients(result), is_differentiating()));
+    set_gradients(result, gradients(norms::tile_kernels<T, Layout, GradLayout>, grad, x, weight, std::get<1>(output),
+                                    needed_gradients(result), is_differentiating()));
   }
 
   /// `pair` has the kernels for the layouts of `x` and `grad`.

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "weft/ops/extrema.hpp"
+#include "weft/ops/loss.hpp"
 #include "weft/ops/math.hpp"
 
 // Reductions that are made of others. The 16-bit types are computed in float throughout.
@@ -33,6 +34,12 @@ struct Root {
   auto backward(const auto& grad, const auto& x) const {
     return where(x == 0, 0, PowNumber{1 / p}.backward(grad, where(x == 0, 1, x)));
   }
+};
+
+/// A term of cdist in one step, so that the graph keeps only the rows.
+template <class Loss>
+struct DistanceTerm : Loss {
+  static constexpr std::string_view name = "cdist";
 };
 
 /// `f(x)` for a reduction `f` that is written for erased() tensors of floats or doubles.
@@ -122,7 +129,15 @@ auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
                            ", expected at least 2 axes each, and equal last sizes."});
   }
   if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
-  return norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, {-1});
+  const auto rows = unsqueeze(a, -2);
+  const auto columns = unsqueeze(b, -3);
+  using Result = decltype(norm(rows - columns));
+  if constexpr (std::floating_point<typename Result::value_type>) {
+    const auto total = [&](auto term) { return sum(elementwise(term, rows, columns), {-1}); };
+    if (p == 1) return Result(total(detail::DistanceTerm<detail::L1Loss>{}));
+    if (p == 2) return Result(elementwise(detail::Root{2}, total(detail::DistanceTerm<detail::MseLoss>{})));
+  }
+  return norm(rows - columns, p, {-1});
 }
 
 }  // namespace weft

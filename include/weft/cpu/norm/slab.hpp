@@ -63,7 +63,7 @@ class Slab {
   using C = Compute<T>;
 
  public:
-  Slab(const SlabPlan& plan, const TileKernels<T>& kernels, const T* input, const T* grad, T* output)
+  [[gnu::noinline]] Slab(const SlabPlan& plan, const TileKernels<T>& kernels, const T* input, const T* grad, T* output)
       : plan_(plan),
         kernels_(kernels),
         input_(input),
@@ -150,7 +150,7 @@ class Slab {
     return Moments::around(center(first), offset * inverse_count_, square * inverse_count_);
   }
 
-  void center_group(Index first, double mean) const {
+  [[gnu::noinline]] void center_group(Index first, double mean) const {
     for_group(first, [&](Index channel, auto zero) { store_as(&center(channel), decltype(zero)(mean)); });
   }
 
@@ -255,7 +255,7 @@ class Slab {
   }
 
   /// From an element to one that the kernels come to a few thousand bytes later.
-  Index distance_ahead() const {
+  [[gnu::noinline]] Index distance_ahead() const {
     const Index lead = 4096 / Index{sizeof(T)};
     const NormSizes &tile = plan_.tile, &whole = plan_.whole;
     if (kernels_.input_is_channels_last)

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <type_traits>
 #include <utility>
 
 #include "weft/cpu/norm/operands.hpp"
@@ -63,7 +62,32 @@ template <class GradLayout, class T>
   value.write(tile.output + at, count, tile.stream);
 }
 
-// Both contiguous: a vector holds positions of one channel.
+// Both contiguous: a vector holds positions of one channel, unless they are so few that plain loops are quicker.
+
+inline constexpr Index most_scalar_positions = 4;
+
+template <class GradLayout, class T>
+void sum_short_rows(const Tile<T>& tile) {
+  using C = Compute<T>;
+  for (Index position = 0; position < tile.positions; ++position) {
+    for (Index channel = 0, at = position; channel < tile.channels; ++channel, at += tile.stride) {
+      const C d = tile.input[at] - tile.center[channel], g = has_gradient<GradLayout> ? C{tile.grad[at]} : d;
+      tile.sums[channel] += g;
+      tile.products[channel] += g * d;
+    }
+  }
+}
+
+template <class GradLayout, class T>
+void write_short_rows(const Tile<T>& tile) {
+  for (Index position = 0; position < tile.positions; ++position) {
+    for (Index channel = 0, at = position; channel < tile.channels; ++channel, at += tile.stride) {
+      Compute<T> value = (tile.input[at] - tile.center[channel]) * tile.input_scale[channel] + tile.shift[channel];
+      if constexpr (has_gradient<GradLayout>) value += tile.grad[at] * tile.grad_scale[channel];
+      tile.output[at] = static_cast<T>(value);
+    }
+  }
+}
 
 template <class C, int N>
 [[gnu::always_inline]] inline Vec<C, 2> fold_to_two(Vec<C, N> x) {
@@ -85,6 +109,7 @@ template <class T, AgreesWith<contiguous> GradLayout>
 [[gnu::noinline]] void sum_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
   constexpr Index size = Twin<T>::size;
   const Tile<T> tile = given;  // a copy, which the compiler knows that no store can change
+  if (tile.positions <= most_scalar_positions) return sum_short_rows<GradLayout>(tile);
   const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const auto center = Twin<T>::filled(tile.center[channel]);
@@ -102,6 +127,7 @@ template <class T, AgreesWith<contiguous> GradLayout>
 [[gnu::noinline]] void write_tile(contiguous /*input*/, GradLayout /*grad*/, const Tile<T>& given) {
   constexpr Index size = Twin<T>::size;
   const Tile<T> tile = given;
+  if (tile.positions <= most_scalar_positions) return write_short_rows<GradLayout>(tile);
   const Index rest = tile.positions & (size - 1);
   for (Index channel = 0; channel < tile.channels; ++channel) {
     const Coefficients<T> by{Twin<T>::filled(tile.center[channel]), Twin<T>::filled(tile.input_scale[channel]),
@@ -175,13 +201,6 @@ inline constexpr TileKernels<T> tile_kernels = {
     [](const Tile<T>& tile) { sum_tile(InputLayout{}, GradLayout{}, tile); },
     [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
-
-/// With one position both layouts are the same bytes, and only the channels-last kernels fill their vectors.
-template <class T, class InputLayout, class GradLayout>
-const TileKernels<T>& kernels_for(Index positions) {
-  using Agreeing = std::conditional_t<has_gradient<GradLayout>, channels_last, GradLayout>;
-  return positions == 1 ? tile_kernels<T, channels_last, Agreeing> : tile_kernels<T, InputLayout, GradLayout>;
-}
 
 }  // namespace norms
 }  // namespace WEFT_ISA
