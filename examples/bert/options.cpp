@@ -1,6 +1,8 @@
 #include "bert/options.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "bert/text_file.hpp"
 #include "common/command_line.hpp"
@@ -40,8 +42,6 @@ struct CommandLine {
   }
 
   CLI::App* add_texts(CLI::App* sub) {
-    // As options, CLI11 would read a text in square brackets as a list.
-    sub->allow_extras();
     sub->footer("Give each text as one argument, in quotes. Texts after -- may start with a dash.");
     sub->add_option("--file", file, "A file with a text on each line")->type_name("FILE")->check(some_path());
     return sub;
@@ -80,22 +80,36 @@ struct CommandLine {
     classify->add_option("--text-column", options.text_column, "(default: text)")->type_name("NAME");
     classify->add_option("--label-column", options.label_column, "(default: label)")->type_name("NAME");
     add_texts(
-        add_command(Command::predict, "predict", "Prints a classifier's label for each text", "out/bert-classify"));
+        add_command(Command::predict, "predict", "Prints a classifier's label for each text", "./out/bert-classify"));
     add_texts(add_command(Command::tokenize, "tokenize", "Prints the ids of each text", base_model));
   }
 
-  /// `escaped` are the arguments after --.
-  void collect_texts(const std::vector<std::string>& escaped) {
-    const CLI::App* const sub = app.get_subcommands().front();
-    if (!sub->get_allow_extras()) {
-      if (!escaped.empty()) throw CLI::ExtrasError(escaped);
-      return;
+  /// Moves the texts to `options`, and gives the other arguments. CLI11 would take the text "[a,b]" for a list, and
+  /// "train" for a command.
+  std::vector<std::string> without_texts(const std::vector<std::string>& words) {
+    const auto named =
+        app.get_subcommands([&](const CLI::App* sub) { return !words.empty() && sub->check_name(words[0]); });
+    takes_texts = !named.empty() && named[0]->get_option_no_throw("--file") != nullptr;
+    if (!takes_texts) return words;
+    std::vector<std::string> rest{words[0]};
+    bool escaped = false, is_value = false;
+    for (const std::string& word : std::span(words).subspan(1)) {
+      const bool is_option = word.starts_with('-') && word.find(' ') >= word.find('=');
+      if (!escaped && !is_value && word == "--") {
+        escaped = true;
+      } else if (!escaped && (is_value || is_option)) {
+        const CLI::Option* const option = is_value ? nullptr : named[0]->get_option_no_throw(word);
+        is_value = option != nullptr && option->get_items_expected_min() > 0;
+        rest.push_back(word);
+      } else {
+        options.texts.push_back(word);
+      }
     }
-    options.texts = sub->remaining();
-    for (const std::string& word : options.texts) {
-      if (word.starts_with('-') && word.find(' ') == std::string::npos) throw CLI::ExtrasError({word});
-    }
-    options.texts.insert(options.texts.end(), escaped.begin(), escaped.end());
+    return rest;
+  }
+
+  void add_texts_of_file() {
+    if (!takes_texts) return;
     if (options.texts.empty() && file.empty()) throw CLI::RequiredError("A text or --file");
     if (file.empty()) return;
     const std::string content = read_text(file);
@@ -106,6 +120,7 @@ struct CommandLine {
   }
 
   Options options;
+  bool takes_texts = false;
   std::string file, data, out;
   CLI::App app{"Runs and trains BERT, from its published weights.\n", "tools/run bert"};
 };
@@ -114,10 +129,11 @@ struct CommandLine {
 
 std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   CommandLine line;
-  const auto* const escape = std::find(argv, argv + argc, std::string("--"));
   try {
-    line.app.parse(static_cast<int>(escape - argv), argv);
-    line.collect_texts({std::min(escape + 1, argv + argc), argv + argc});
+    std::vector<std::string> words = line.without_texts({argv + 1, argv + argc});
+    std::reverse(words.begin(), words.end());  // as CLI11 wants them
+    line.app.parse(words);
+    line.add_texts_of_file();
   } catch (const CLI::ParseError& error) {
     return line.app.exit(error) == 0 ? 0 : 2;
   }

@@ -109,6 +109,20 @@ TEST_CASE("bert embed keeps each text with its vector, on any number of workers"
   }
 }
 
+TEST_CASE("bert takes any argument that is no option for a text", "[bert]") {
+  const Strings texts{"", "train", "++", "-h is help", "a=b", "[a,b]", "--top"};
+  Strings arguments{"tokenize", text("--model=", tiny_model)};
+  arguments.insert(arguments.end(), texts.begin(), texts.end());
+  arguments.insert(arguments.end() - 1, {"--threads", "1", "--"});
+  const WordPiece tokenizer = open_pretrained(tiny_model).tokenizer;
+  std::string expected;
+  for (const std::string& sentence : texts) {
+    for (const auto id : tokenizer.enclose(tokenizer.encode(sentence), 100)) expected += text(id, " ");
+    expected.back() = '\n';
+  }
+  CHECK(run(arguments) == expected);
+}
+
 TEST_CASE("bert train learns a text, and saves a model that loads again", "[bert]") {
   const ModelCopy model;
   const std::string data = model.scratch / "text.txt", out = model.scratch / "out";
