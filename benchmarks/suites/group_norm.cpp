@@ -1,3 +1,4 @@
+#include <chrono>
 #include <string>
 #include <tuple>
 
@@ -47,6 +48,13 @@ void time_element(benchmarks::Trial& trial, const std::string& element) {
 }
 
 void time_all(benchmarks::Trial& trial) {
+  // The peer's process is long under way, and a new one's threads take a while to settle on cores of their own.
+  const auto x = trial.inputs.at("input").as<float>();
+  const auto settled = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+  while (std::chrono::steady_clock::now() < settled) {
+    const auto twice = x + x;
+    synchronize(twice.device());
+  }
   time_element<float>(trial, "f32");
   time_element<bf16>(trial, "bf16");
 }

@@ -36,7 +36,7 @@ template <class Word>
 [[gnu::noinline]] void copy_words(const Patch to, const Patch from, Index rows, Index columns) {
   auto* target = reinterpret_cast<Word*>(to.data);
   const auto* source = reinterpret_cast<const Word*>(from.data);
-  if constexpr (sizeof(Word) == 2 || sizeof(Word) == 4) {  // every program compiles these, so not the rarer sizes
+  if constexpr (sizeof(Word) > 1) {
     if (to.column_stride == 1 && from.scattered() && from.row_stride == 1 &&
         smaller(rows, columns) >= block_side<Word>) {
       return transpose_patch(target, to.row_stride, source, from.column_stride, rows, columns);

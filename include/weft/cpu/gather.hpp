@@ -26,13 +26,19 @@ void for_each_pick(const Picking& p, const i64* all_ids, bool in_order, const Vi
     const i64* const ids = all_ids;
     const Index* const offset = offsets.data();
     const Index stride = p.stride, width = inner;
+    // Counted, as a task may be one id, which takes less time than a division.
+    Index o = begin / (runs * bands), first = begin / bands % runs * run, low = begin % bands * band;
     for (Index task = begin; task < end; ++task) {
-      const Index o = task / (runs * bands), base = p.outer.offset(o), first = task / bands % runs * run;
-      const Index low = task % bands * band, high = smaller(low + band, width);
+      const Index base = p.outer.offset(o), high = smaller(low + band, width);
       const Index stop = (o * p.length + smaller(first + run, p.length)) * width;
       for (Index row = (o * p.length + first) * width; row < stop; row += width) {
         for (Index at = low; at < high; ++at) local(row + at, base + ids[row + at] * stride + offset[at]);
       }
+      if ((low += band) < width) continue;
+      low = 0;
+      if ((first += run) < p.length) continue;
+      first = 0;
+      ++o;
     }
   });
 }
