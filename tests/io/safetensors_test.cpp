@@ -115,6 +115,7 @@ TEST_CASE("a damaged or foreign file gets an error that says what is wrong") {
   refuses("surrogates", entry(R"(\ud83d)", "U8", "0", "0,0"));
   refuses("UTF-8", entry("\xC0\x80", "U8", "0", "0,0"));
   CHECK(folder.error_for_bytes("PK\3\4 a zip file").find("not a safetensors file") != std::string::npos);
+  CHECK(folder.error_for_bytes("version lfs/spec/v1\nsize 5\n").find("a Git LFS pointer") != std::string::npos);
   CHECK(fails_naming("No such file", [&] { load_safetensors(folder.path / "absent"); }));
   CHECK(fails_naming("not a regular file", [&] { load_safetensors(folder.path); }));
 }

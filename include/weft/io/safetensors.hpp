@@ -169,6 +169,9 @@ class SafetensorsReader {
     if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
     file_.read(&length, 0, sizeof length);
     if (length > max_header_bytes) {
+      if (std::string_view(reinterpret_cast<const char*>(&length), sizeof length) == "version ") {
+        file_.reject({"is a Git LFS pointer, not the weights.\nRun `git lfs pull` in its repository."});
+      }
       file_.reject({"is not a safetensors file: its header would have ", length, " bytes, expected at most ",
                     max_header_bytes, "."});
     }
