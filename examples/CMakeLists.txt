@@ -13,14 +13,29 @@ target_include_directories(example_common PUBLIC .)
 target_include_directories(example_common SYSTEM PRIVATE "${WEFT_STB_DIR}")
 target_link_libraries(example_common PUBLIC weft_program CLI11::CLI11 ZLIB::ZLIB)
 
-# hub/ fetches published models, for the examples that link it.
-find_package(CURL REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS hub/*.cpp)
-add_library(example_hub STATIC ${sources})
-set_target_properties(example_hub PROPERTIES UNITY_BUILD ON)
-target_link_libraries(example_hub PUBLIC example_common PRIVATE CURL::libcurl)
-
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */main.cpp)
+
+# hub/ fetches published models. Without the libraries that it and its users need, the other examples still build.
+find_package(CURL QUIET)
+find_package(nlohmann_json QUIET)
+find_path(WEFT_UTF8PROC_DIR utf8proc.h)
+find_library(WEFT_UTF8PROC utf8proc)
+if(CURL_FOUND AND nlohmann_json_FOUND AND WEFT_UTF8PROC_DIR AND WEFT_UTF8PROC)
+  file(GLOB sources CONFIGURE_DEPENDS hub/*.cpp)
+  add_library(example_hub STATIC ${sources})
+  set_target_properties(example_hub PROPERTIES UNITY_BUILD ON)
+  target_include_directories(example_hub SYSTEM PUBLIC "${WEFT_UTF8PROC_DIR}")
+  target_link_libraries(example_hub PUBLIC example_common nlohmann_json::nlohmann_json "${WEFT_UTF8PROC}"
+                                    PRIVATE CURL::libcurl)
+else()
+  foreach(name bert moco)
+    list(REMOVE_ITEM mains ${name}/main.cpp)
+    add_custom_target(${name} COMMAND "${CMAKE_COMMAND}" -E echo "${name} needs libcurl, nlohmann-json and utf8proc."
+                              COMMAND "${CMAKE_COMMAND}" -E false)
+    add_custom_target(${name}_ranks DEPENDS ${name})
+  endforeach()
+endif()
+
 add_custom_target(examples)
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)

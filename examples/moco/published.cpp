@@ -4,6 +4,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "bert/text_file.hpp"
 #include "common/messages.hpp"
 
 namespace examples::moco {
@@ -51,14 +52,9 @@ Published read_config(const std::filesystem::path& path) try {
 }
 
 std::vector<std::string> read_labels(const std::filesystem::path& path, std::int64_t classes) {
-  std::ifstream file = open_file(path);
-  std::vector<std::string> labels;
-  for (std::string line; std::getline(file, line);) {
-    if (line.find('\0') != std::string::npos) fail(path, " is UTF-16 or not text, expected UTF-8.");
-    if (labels.empty() && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (line.ends_with('\r')) line.pop_back();
-    labels.push_back(line);
-  }
+  const std::string content = bert::read_text(path);
+  const auto lines = bert::lines_of(content);
+  std::vector<std::string> labels(lines.begin(), lines.end());
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   if (std::ssize(labels) != classes) {
     fail(path, " has ", labels.size(), " lines, expected one for each of ", classes, " classes.");
