@@ -1,7 +1,6 @@
 #include "bert/options.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <span>
 
 #include "bert/text_file.hpp"
@@ -11,15 +10,6 @@ namespace examples::bert {
 namespace {
 
 constexpr const char* base_model = "google-bert/bert-base-uncased";
-
-CLI::Validator learning_rate() {
-  const auto check = [](const std::string& word) {
-    char* end = nullptr;
-    const double rate = std::strtod(word.c_str(), &end);
-    return *end == '\0' && rate > 0 && rate <= 1 ? "" : text("got '", word, "', expected a number above 0, up to 1.");
-  };
-  return {check, ""};
-}
 
 CLI::Option* add_count(CLI::App* app, const std::string& name, auto& count, const std::string& help,
                        std::uint64_t least, std::uint64_t most) {
@@ -59,7 +49,7 @@ struct CommandLine {
     add_count(sub, "--length", options.length, "The most tokens in a sequence (default: 128)", 3, 1 << 20);
     sub->add_option("--lr", options.learning_rate, "The highest learning rate (default: 5e-5)")
         ->type_name("RATE")
-        ->check(learning_rate());
+        ->check(number_up_to(1, /*positive=*/true));
     sub->add_flag("--bf16", options.bf16, "Multiplies in bf16, which is faster on some CPUs");
     add_count(sub, "--seed", options.seed, "Seeds the order, the masks and dropout (default: 0)", 0, UINT64_MAX);
     return sub;

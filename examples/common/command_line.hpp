@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "common/messages.hpp"
@@ -19,6 +20,17 @@ inline CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
     }
     word = text(value);
     return std::string();
+  };
+  return {check, ""};
+}
+
+/// Unlike CLI::Range, it refuses NaN. It refuses 0 too if the number must be `positive`.
+inline CLI::Validator number_up_to(int most, bool positive = false) {
+  const auto check = [=](const std::string& word) {
+    char* end = nullptr;
+    const double value = std::strtod(word.c_str(), &end);
+    if (!word.empty() && *end == '\0' && (positive ? value > 0 : value >= 0) && value <= most) return std::string();
+    return text("got '", word, "', expected a number ", positive ? "above 0, up to " : "from 0 to ", most, ".");
   };
   return {check, ""};
 }

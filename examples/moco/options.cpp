@@ -1,7 +1,5 @@
 #include "moco/options.hpp"
 
-#include <cstdlib>
-
 #include "common/command_line.hpp"
 
 namespace examples::moco {
@@ -12,17 +10,6 @@ constexpr const char* summary =
 constexpr const char* details = R"(The output folder gets, at the end or on Ctrl-C:
   encoder.safetensors  the trained ResNet, under timm's parameter names
   loss.png             the training loss)";
-
-/// Unlike CLI::Range, it refuses NaN.
-CLI::Validator number_up_to(int most) {
-  const auto check = [=](const std::string& word) {
-    char* end = nullptr;
-    const double value = std::strtod(word.c_str(), &end);
-    const bool good = !word.empty() && *end == 0 && value >= 0 && value <= most;
-    return good ? "" : text("got '", word, "', expected a number from 0 to ", most, ".");
-  };
-  return {check, ""};
-}
 
 }  // namespace
 

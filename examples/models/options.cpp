@@ -1,7 +1,6 @@
 #include "models/options.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "common/command_line.hpp"
 
@@ -19,13 +18,6 @@ std::vector<Words> columns() {
 }
 
 bool has(const Words& words, const std::string& word) { return std::count(words.begin(), words.end(), word) > 0; }
-
-std::string check_factor(const std::string& word) {
-  char* end = nullptr;
-  const double value = std::strtod(word.c_str(), &end);
-  return *end == '\0' && value > 0 && value <= 1000 ? ""
-                                                    : text("got '", word, "', expected a number above 0, up to 1000.");
-}
 
 }  // namespace
 
@@ -60,7 +52,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
       ->transform(whole_number(1, 256));
   app.add_option("--tolerance", options.tolerance_factor, "Multiplies every tolerance (default: 1)")
       ->type_name("FACTOR")
-      ->check(check_factor);
+      ->check(number_up_to(1000, /*positive=*/true));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -1,6 +1,5 @@
 #include "unet/options.hpp"
 
-#include <cstdlib>
 #include <string>
 
 #include "common/command_line.hpp"
@@ -25,16 +24,6 @@ std::optional<int> gpu_named(const std::string& device) {
   const bool numbered = device.starts_with("cuda:") && device.size() > 5 && device.size() <= 7 &&
                         device.find_first_not_of("0123456789", 5) == std::string::npos;
   return numbered ? std::optional(std::stoi(device.substr(5))) : std::nullopt;
-}
-
-CLI::Validator number_up_to(int most) {
-  const auto check = [=](const std::string& word) {
-    char* end = nullptr;
-    const double value = std::strtod(word.c_str(), &end);
-    const bool fits = !word.empty() && *end == '\0' && value >= 0 && value <= most;
-    return fits ? std::string() : text("got '", word, "', expected a number from 0 to ", most, ".");
-  };
-  return {check, ""};
 }
 
 void add_model_options(CLI::App& app, Options& options) {
