@@ -121,7 +121,12 @@ void pretrain(const Options& options, const unet::Data& data, const dist::Group&
   static const StopRequests stop_requests;
   const Series losses = fit(model, pixels, options, Generator(options.seed + 1));
   if (leads) {
-    save_safetensors(options.out / "encoder.safetensors", encoder);
+    const auto path = options.out / "encoder.safetensors";
+    if (std::filesystem::exists(path)) {
+      std::filesystem::rename(path, options.out / "encoder.previous.safetensors");
+      say("The encoder that was there is now encoder.previous.safetensors.");
+    }
+    save_safetensors(path, encoder);
     line_plot({"Training loss", "step", "contrastive loss"}, {losses}, Scale::linear)
         .save_png(options.out / "loss.png");
     say("Wrote encoder.safetensors and loss.png in ", options.out, ", after ", losses.y.size(), " steps.");

@@ -68,6 +68,10 @@ TEST_CASE_METHOD(TinyData, "moco trains and saves the same encoder on any number
   load_state_dict(encoder, load_safetensors(scratch / "out/encoder.safetensors"));
   CHECK(encoder.conv1.weight.to_vector() != untrained);
   CHECK(encoder.bn1.num_batches_tracked.item() == 5);
+
+  const std::string trained = contents(scratch / "out/encoder.safetensors");
+  expect(run({"--batch-size", "16", "--steps", "0"}), 0, "is now encoder.previous.safetensors");
+  CHECK(contents(scratch / "out/encoder.previous.safetensors") == trained);
 }
 
 TEST_CASE_METHOD(TinyData, "moco's ranks stop together on Ctrl-C, and processes train as threads do", "[moco]") {
