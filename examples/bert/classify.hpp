@@ -54,6 +54,10 @@ inline void train_classifier(const Options& options) {
   const Split split = split_samples(std::ssize(texts));
   say("Training on ", split.training.numel(), " rows of ", classes.size(), " classes, with ", split.held_out.numel(),
       " more held out.", cut_off > 0 ? text(" Texts cut off at ", length, " tokens: ", cut_off, ".") : "");
+  // So that a label which is spelt in two ways shows.
+  for (std::size_t id = 0; id < std::min<std::size_t>(classes.size(), 20); ++id) {
+    say("  '", classes[id], "': ", std::ranges::count(labels, classes[id]), " rows");
+  }
 
   const auto logits_of = [&](const Tensor<i64>& rows) { return model(batch_of(pick(sequences, rows), tokenizer)); };
   const StopRequests stop_requests;
@@ -76,6 +80,9 @@ inline void predict_labels(const Options& options) {
   if (!weights.contains("classifier.weight") || !weights.contains("bert.pooler.dense.weight") ||
       pretrained.labels.size() < 2) {
     fail("the model '", options.model, "' is no classifier of whole texts. `classify` makes one.");
+  }
+  if (!pretrained.picks_one_label) {
+    fail("the model '", options.model, "' has a 'problem_type' other than single_label_classification.");
   }
   auto model = empty_model<Classifier<float>>(pretrained.config, std::ssize(pretrained.labels));
   load_weights(model, weights, pretrained);

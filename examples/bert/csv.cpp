@@ -122,6 +122,7 @@ std::vector<std::vector<std::string>> read_columns(const std::filesystem::path& 
   std::vector<std::vector<std::string>> columns(names.size());
   for (Row row = reader.next(); !row.empty(); row = reader.next()) {
     while (row.size() > header.size() && row.back().empty()) row.pop_back();
+    if (row == header) continue;  // files that were joined end to end
     if (row.size() != header.size()) {
       reader.reject("the row has ", row.size(), row.size() == 1 ? " field" : " fields", ", expected ", header.size(),
                     ". A field with a ", row.size() > header.size() ? "separator" : "line break", " needs quotes.");

@@ -1,5 +1,6 @@
 #include "bert/pretrained.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "bert/settings.hpp"
@@ -133,6 +134,14 @@ WordPiece open_tokenizer(const std::string& source, bool lower_case, std::map<st
   } else {
     fail("the model '", source, "' has ", has_added ? "added tokens" : "no vocab.txt", ", and no tokenizer.json.");
   }
+  const auto has_capital = [](const std::string& piece) {
+    return !piece.empty() && piece[0] >= 'A' && piece[0] <= 'Z';
+  };
+  if (!settings.has("do_lower_case") && !lower_case && std::ranges::count_if(vocabulary, has_capital) >= 26) {
+    warn(
+        "Text is lower-cased, as in transformers, though the vocabulary has capitals. If the model is cased, put "
+        R"({"do_lower_case": false} in its tokenizer_config.json.)");
+  }
   return WordPiece(std::move(vocabulary), std::move(options));
 }
 
@@ -160,9 +169,13 @@ Pretrained open_pretrained(const std::string& source, bool lower_case) {
   if (tokenizer.size() > config.vocab_size) {
     settings.reject("vocab_size", "at least the ", tokenizer.size(), " entries of the vocabulary");
   }
-  return {
-      source,          config, std::move(tokenizer), labels_of(settings), settings.flag("tie_word_embeddings", true),
-      std::move(files)};
+  return {source,
+          config,
+          std::move(tokenizer),
+          labels_of(settings),
+          settings.flag("tie_word_embeddings", true),
+          settings.word("problem_type", "single_label_classification") == "single_label_classification",
+          std::move(files)};
 }
 
 std::vector<std::filesystem::path> weight_files(const std::string& source) {
@@ -201,6 +214,8 @@ SentenceSettings sentence_settings(const std::string& source) {
     tokenizer.read_number("model_max_length", result.length, 3, INT64_MAX / 2);
   }
   const Settings modules = optional_settings(source, "modules.json");
+  if (modules.values.empty())
+    warn("The model has no modules.json, so a vector is the plain mean of the hidden states.");
   for (const auto& entry : modules.values) {
     const Settings step{modules.file, entry};
     const std::string type = step.word("type"), folder = step.word("path");

@@ -21,6 +21,8 @@ struct Pretrained {
   /// A classifier's classes, in the order of its logits.
   std::vector<std::string> labels;
   bool ties_decoder;
+  /// False for regression, and where a text can have several labels.
+  bool picks_one_label;
   /// The contents of config.json and of the tokenizer's files, by name.
   std::map<std::string, std::string> files;
 };

@@ -26,6 +26,9 @@ void say(const auto&... pieces) {
   std::fflush(stdout);
 }
 
+/// Prints a line to stderr, which leaves stdout to the results.
+void warn(const auto&... pieces) { std::fprintf(stderr, "%s\n", text(pieces...).c_str()); }
+
 /// Throws a message for main to print.
 [[noreturn]] void fail(const auto&... pieces) { throw std::runtime_error(text(pieces...)); }
 

@@ -133,7 +133,11 @@ std::optional<fs::path> from_hub(const std::string& name, const std::string& fil
   fs::path path = model / "snapshots" / commit / file;
   if (!fs::is_regular_file(path)) {
     const fs::path mark = model / ".no_exist" / commit / file;
-    if (!required && (is_offline() || fs::exists(mark))) return std::nullopt;
+    if (!required && fs::exists(mark)) return std::nullopt;
+    if (!required && is_offline()) {
+      fail("HF_HUB_OFFLINE is set, and the cache cannot tell whether '", name, "' has a ", file,
+           ". If its files there are all that it has, give their folder as the model: ", model / "snapshots" / commit);
+    }
     check_online();
     make_folder(cache);
     const PartialFile partial{cache / text(".weft-", std::random_device()(), ".incomplete")};

@@ -96,8 +96,11 @@ TEST_CASE("bert embed keeps each text with its vector, on any number of workers"
   for (int k = 1; k < 40; ++k) file += texts.emplace_back(repeated("cat ", k)) + "\r\n";
   write_file(scratch / "texts.txt", file);
   const auto embed = [&](const char* workers) {
-    return lines_in(run(
+    Strings lines = lines_in(run(
         {"embed", "--model", tiny_model, "--workers", workers, "--file", scratch / "texts.txt", "[a,b]", "--", "-x"}));
+    check_says(lines.at(0), "has no modules.json, so a vector is the plain mean");
+    lines.erase(lines.begin());
+    return lines;
   };
   const Strings one = embed("1"), many = embed("7");
   REQUIRE((one.size() == texts.size() && many.size() == texts.size()));
@@ -152,13 +155,14 @@ TEST_CASE("bert train learns a text, and saves a model that loads again", "[bert
 TEST_CASE("bert classify learns labels, and keeps them as they were written", "[bert]") {
   const test::Scratch scratch;
   const std::string data = scratch / "data.csv", out = scratch / "out";
-  write_file(data, "review;verdict\n" + repeated("good cat;007\nthe bad dog;\"\u00e9 \"\"x\"\"\"\n", 20));
+  write_file(data, repeated("review;verdict\n" + repeated("good cat;007\nthe bad dog;\"\u00e9 \"\"x\"\"\"\n", 10), 2));
   const Strings columns{"classify", data, "--text-column", "review", "--label-column", "verdict", "--model"};
   const auto classify = [&](Strings more) {
     more.insert(more.begin(), columns.begin(), columns.end());
     return run(more);
   };
   const std::string output = classify({tiny_model, "--out", out, "--epochs", "20", "--lr", "0.01"});
+  check_says(output, "'007': 20 rows");
   CHECK(number_after("held-out accuracy: ", output) == 1);
   check_saved_as_transformers_would(out, "classify");
   const json config = json::parse(test::contents(out + "/config.json"));
@@ -170,6 +174,21 @@ TEST_CASE("bert classify learns labels, and keeps them as they were written", "[
   const Strings lines = lines_in(run({"predict", "--model", scratch / "again", "good cat", "the bad dog"}));
   CHECK(lines.at(0).ends_with("  007"));
   CHECK(lines.at(1).ends_with("  \u00e9 \"x\""));
+}
+
+TEST_CASE("bert does not guess in silence what a model's files leave open", "[bert]") {
+  const ModelCopy model;
+  json config = json::parse(test::contents(model / "config.json"));
+  config["problem_type"] = "multi_label_classification";
+  write_file(model / "config.json", config.dump());
+  check_fails({"predict", "cat", "--model", model.folder}, 1, "'problem_type' other than single_label_classification");
+
+  std::string vocabulary = "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n";
+  for (char capital = 'A'; capital <= 'Z'; ++capital) vocabulary += {capital, '\n'};
+  write_file(model / "vocab.txt", vocabulary);
+  check_says(run({"tokenize", "A", "--model", model.folder}), "the vocabulary has capitals");
+  write_file(model / "tokenizer_config.json", R"({"do_lower_case": false})");
+  CHECK(run({"tokenize", "A", "--model", model.folder}) == "2 5 3\n");
 }
 
 TEST_CASE("bert says what is wrong, and writes nothing", "[bert]") {

@@ -93,6 +93,11 @@ TEST_CASE_METHOD(MockHub, "a model's files are downloaded once, from one commit,
   CHECK(!optional_model_file("owner/model", "absent"));
   set("HF_HUB_OFFLINE", "True");
   CHECK(test::contents(model_file("owner/model", "sub/large")) == "weights");
+  CHECK_THROWS_WITH(
+      optional_model_file("owner/model", "never-asked-for.json"),
+      "HF_HUB_OFFLINE is set, and the cache cannot tell whether 'owner/model' has a never-asked-for.json. "
+      "If its files there are all that it has, give their folder as the model: " +
+          model_file("owner/model", "sub/large").parent_path().parent_path().string());
   set("HF_HUB_CACHE", home / "elsewhere");
   check_refused("owner/model", "config.json", "HF_HUB_OFFLINE is set");
   CHECK(hub.take_requests().empty());
