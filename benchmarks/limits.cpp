@@ -52,13 +52,23 @@ double products_a_millisecond() {
 }
 
 double copy_milliseconds(Index bytes) {
-  const std::vector<char> from(static_cast<std::size_t>(bytes / 2), 1);
-  std::vector<char> to(from.size());
-  return least_milliseconds([&] {
-    weft::parallel_for(bytes / 2, 1 << 16, [&](Index begin, Index end) {
-      std::memcpy(to.data() + begin, from.data() + begin, static_cast<std::size_t>(end - begin));
+  constexpr Index width = kernels::lanes<float>;
+  const Index vectors = bytes / 2 / kernels::vector_bytes;
+  const weft::detail::Scratch<float> from(vectors * width), to(vectors * width);  // as tensors are, on huge pages
+  std::fill_n(from.data(), vectors * width, 1.0F);
+  const double by_vectors = least_milliseconds([&] {
+    weft::parallel_for(vectors, 1024, [source = from.data(), target = to.data()](Index begin, Index end) {
+      for (Index at = begin * width; at < end * width; at += width)
+        kernels::store(target + at, kernels::load(source + at));
     });
   });
+  const double by_memcpy = least_milliseconds([&] {
+    weft::parallel_for(vectors, vectors / weft::get_num_threads(), [&](Index begin, Index end) {
+      std::memcpy(to.data() + begin * width, from.data() + begin * width,
+                  static_cast<std::size_t>(end - begin) * kernels::vector_bytes);
+    });
+  });
+  return std::min(by_vectors, by_memcpy);
 }
 
 double measure(const std::string& what) {

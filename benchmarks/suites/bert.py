@@ -19,7 +19,7 @@ from onnxruntime.transformers.optimizer import optimize_model
 from torch import Tensor
 from transformers import BertConfig, BertForMaskedLM
 
-BATCH, LENGTH, MASKED, ROUNDS, REPEATS = 8, 128, 19, 2, 7
+BATCH, LENGTH, MASKED, ROUNDS, REPEATS = 8, 128, 19, 3, 7
 CONFIG = BertConfig(attn_implementation="sdpa")
 Mode = Literal["f32", "autocast", "all bf16"]
 Action = Callable[[], Tensor]

@@ -4562,6 +4562,9 @@ class DetectAnomaly final : detail::Inspector {
 #include <cstdint>
 #include <utility>
 
+// ---- weft/cpu/pairs.hpp
+#include <cstdint>
+
 // ---- weft/cpu/matrix.hpp
 #include <concepts>
 #include <cstddef>
@@ -4898,8 +4901,8 @@ struct RegisterTile {
   const Real* start;
   /// Adds to `c` rather than overwriting it.
   bool accumulate;
-  /// A product tile runs this many times, with `a` and `c` moving on by these steps.
-  Index repeats = 1, a_jump = 0, c_jump = 0;
+  /// A product tile runs this many times, with `a`, `c` and both `b` and `start` moving on by these steps.
+  Index repeats = 1, a_jump = 0, c_jump = 0, b_jump = 0;
 };
 
 template <class Real>
@@ -4956,16 +4959,17 @@ struct PlainProduct {
 };
 
 template <class Real, class Product, int rows, int vectors>
-[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index a_moved, Index c_moved) {
+[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index repeat) {
   constexpr int width = lanes<Real>;
+  const Index a_moved = repeat * tile.a_jump, b_moved = repeat * tile.b_jump, c_moved = repeat * tile.c_jump;
   Vec<Real> sums[rows * vectors];
 #pragma GCC unroll 4
-  for (int v = 0; v < vectors; ++v) sums[v] = tile.start ? load(tile.start + v * width) : Vec<Real>(0);
+  for (int v = 0; v < vectors; ++v) sums[v] = tile.start ? load(tile.start + b_moved + v * width) : Vec<Real>(0);
 #pragma GCC unroll 32
   for (int at = vectors; at < rows * vectors; ++at) sums[at] = sums[at % vectors];
 
   // The rows take most integer registers. These two would otherwise be spilled to vector ones, and queue behind FMAs.
-  const Real* const volatile first_b = tile.b;
+  const Real* const volatile first_b = tile.b + b_moved;
   const TileSegment* const volatile end = tile.segments + tile.segment_count;
   for (const TileSegment* segment = tile.segments; segment != end; ++segment) {
     const Real* b = first_b + segment->b;
@@ -5004,7 +5008,7 @@ template <class Real, class Product, int rows, int vectors>
 template <class Real, class Product, int rows, int vectors>
 void product_tile(const RegisterTile<Real>& tile) {
   for (Index repeat = 0; repeat < tile.repeats; ++repeat) {
-    product_tile_once<Real, Product, rows, vectors>(tile, repeat * tile.a_jump, repeat * tile.c_jump);
+    product_tile_once<Real, Product, rows, vectors>(tile, repeat);
   }
 }
 
@@ -5036,6 +5040,25 @@ void dot_tile(const RegisterTile<Real>& tile) {
       tile.c[row][column] = totals[row] + start + (tile.accumulate ? tile.c[row][column] : 0);
     }
   }
+}
+
+/// dot_tile for one row, one column and one segment, whose terms take turns among several sums.
+template <class Real>
+void lone_dot_tile(const RegisterTile<Real>& tile) {
+  constexpr int ways = 4;
+  const Real *const a = tile.a[0], *const b = tile.b;
+  const Index depth = tile.segments->depth;
+  Vec<Real> sums[ways] = {0, 0, 0, 0};
+  Index k = 0;
+  for (; k + ways * lanes<Real> <= depth; k += ways * lanes<Real>) {
+#pragma GCC unroll 4
+    for (int way = 0; way < ways; ++way) {
+      sums[way] = multiply_add(load(a + k + way * lanes<Real>), load(b + k + way * lanes<Real>), sums[way]);
+    }
+  }
+  for (; k < depth; k += lanes<Real>) sums[0] = multiply_add(load(a + k, depth - k), load(b + k, depth - k), sums[0]);
+  const Real total = sum_lanes(sums[0] + sums[1] + (sums[2] + sums[3]));
+  *tile.c[0] = total + (tile.start ? *tile.start : 0) + (tile.accumulate ? *tile.c[0] : 0);
 }
 
 /// For depthwise convolution: c[row][column] = sum of a[row][k * a_step + column] * b[k * b_step + column]. Reads `a`,
@@ -5097,6 +5120,17 @@ struct TileFamily {
       }
       (*this)(tile);
     }
+  }
+
+  /// Runs the tile that run_rows() last ran, if that was its only one, over the `count` panels of `b` to its right.
+  void run_further_panels(RegisterTile<Real> tile, Index count) const {
+    tile.b += tile.columns;
+    if (tile.start) tile.start += tile.columns;
+    for (Index row = 0; row < tile.rows; ++row) tile.c[row] += tile.columns;
+    tile.repeats = count;
+    tile.a_jump = 0;
+    tile.b_jump = tile.c_jump = tile.columns;
+    (*this)(tile);
   }
 };
 
@@ -5177,6 +5211,15 @@ const PairKernels<Real>* pairs_for(const InputMatrix<Real>& a, const InputMatrix
   const AutocastKernels* const rounding = a.rounding();
   const bool usable = sizeof(Real) == 4 && rounding && b.rounding() && rounding->vector_bytes == vector_bytes;
   return usable ? static_cast<const PairKernels<Real>*>(rounding->pairs) : nullptr;
+}
+
+/// Neighbouring bf16 values are a pair as they lie. Null unless `matrix` holds such, in lines that lie `stride` apart
+/// and each start at a whole pair. They are only ever read as bytes.
+template <class Real>
+const Real* stored_pairs(const InputMatrix<Real>& matrix, Index stride) {
+  const bool whole =
+      stride % 2 == 0 && reinterpret_cast<std::uintptr_t>(matrix.template data<char>()) % sizeof(Real) == 0;
+  return whole && !matrix.template holds<Real>() ? matrix.template data<Real>() : nullptr;
 }
 
 /// The product tiles for pairs, or for Reals if `pairs` is null.
@@ -5283,6 +5326,9 @@ class PairPacking {
     }
     const bool neighbours =
         second && stride == 2 && second.template data<char>() == first.shifted(1).template data<char>();
+    if (const float* const words = neighbours ? stored_pairs(first, first.column_stride) : nullptr) {
+      return copy_transposing<float, float>(words, to, {rows, columns, 1, first.column_stride / 2, pitch, 1, true});
+    }
     for_each_block(rows, columns, [&](Index row, Index column, Index height, Index width) {
       alignas(64) float blocks[2][block_rows * block_columns];
       float* const corner = to + row * pitch + column;
@@ -12383,7 +12429,9 @@ namespace gemm_parts {
 // strip. Each is packed just before its first use, having been fetched during the one before.
 inline constexpr Index block_depth = vector_bytes == 64 ? 512 : 384, strip_rows = vector_bytes == 64 ? 288 : 144;
 inline constexpr Index block_columns = 1024, staged_side = 512;
-/// With this few rows, b is read where it lies, a few of its rows at a time.
+/// b is read where it lies if its rows are no longer than this many panels.
+inline constexpr Index near_panels = vector_bytes == 64 ? 4 : 1;
+/// So it is with this few rows of a, and then a few of its rows at a time.
 inline constexpr Index few_rows = 2 * max_tile_rows, shallow_depth = 16;
 
 /// A product that is turned the way it runs fastest. The choice is made before any split, as it fixes the sums' order.
@@ -12433,8 +12481,9 @@ class Panels {
         p_(p),
         dots_(dots),
         // Rows that lie far apart fall into few cache sets, which matters only if they are read again and again.
-        in_place_(p.b.native() && (dots ? p.b.row_stride == 1
-                                        : p.b.column_stride == 1 && (p.rows <= few_rows || p.b.row_stride <= width))),
+        in_place_(p.b.native() &&
+                  (dots ? p.b.row_stride == 1
+                        : p.b.column_stride == 1 && (p.rows <= few_rows || p.b.row_stride <= near_panels * width))),
         kept_(p.rows > strip_rows),
         pairs_(pairs),
         scratch_(scratch) {}
@@ -12466,6 +12515,8 @@ class Panels {
     return b.column_stride == 1 ? b.memory(p_.depth, columns, b.row_stride) : Lookahead::Range{};
   }
 
+  bool in_place() const { return in_place_; }
+
   const Index width;
 
  private:
@@ -12492,6 +12543,10 @@ template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
   const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
+  if (const Real* const stored =
+          pairs && a.column_stride == 1 && depth % 2 == 0 ? stored_pairs(a, a.row_stride) : nullptr) {
+    return {stored, a.row_stride / 2, 1};
+  }
   const Index steps = steps_for(pairs, depth), pitch = uncrowded<Real>(by_columns ? rows : steps);
   Real* const packed = scratch.reserve((by_columns ? steps : rows) * pitch);
   if (by_columns) {
@@ -12505,8 +12560,9 @@ Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, cons
 
 /// One block of depth, into sums whose rows lie `pitch` apart.
 template <class Real>
-void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, const Real* start, bool accumulate,
-                     GemmWorkspace<Real>& workspace) {
+void multiply_panels(const Gemm<Real>& p, const Plan<Real>& plan, Real* sums, Index pitch, const Real* start,
+                     bool accumulate, GemmWorkspace<Real>& workspace) {
+  const bool dots = plan.dots, lone = dots && plan.product.rows == 1;
   const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
   const Panels<Real> panels(p, dots, pairs, workspace.b);
   // Packing pays if a strip is read often and its elements lie far apart. The widest tiles read rows slowly enough.
@@ -12529,7 +12585,9 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
     for (Index column = 0; column < p.columns; column += panels.width) {
       panels.choose(column, strip == 0, tile);
       tile.start = start ? start + column : nullptr;
-      const TileFamily<Real>& family = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles(pairs, tile.columns);
+      const TileFamily<Real>& family = lone   ? uniform_tiles<Real, lone_dot_tile<Real>>
+                                       : dots ? uniform_tiles<Real, dot_tile<Real>>
+                                              : product_tiles(pairs, tile.columns);
       Lookahead lookahead(panels.memory(column + panels.width, strip == 0), {}, rows / family.most_rows);
       const Index most = p.depth > block_depth / 4 ? family.most_rows : rows;
       for (Index row = 0, count = 0; row < rows; row += count) {
@@ -12538,6 +12596,11 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
         Real* const c = sums + (strip + row) * pitch + column;
         if (p.rows > few_rows) prefetch_rows(c, smaller(count, max_tile_rows), tile.columns, pitch);
         family.run_rows(tile, count, a.first + row * a.pitch, a.pitch, c, pitch);
+      }
+      const Index further = (p.columns - column) / panels.width - 1;
+      if (further > 0 && rows <= family.most_rows && panels.in_place()) {
+        family.run_further_panels(tile, further);
+        column += further * panels.width;
       }
     }
     if (p.epilogue) p.epilogue->finish_corner(p.result.from(strip, 0), rows, p.columns);
@@ -12559,11 +12622,11 @@ void multiply_block(const Gemm<Real>& p, const Plan<Real>& plan, GemmWorkspace<R
   if (has_bias) p.addend.read(bias, 0, 1, p.columns, true);
   if (prefilled && p.addend.native() != sums) p.addend.read(sums, pitch, p.rows, p.columns);
 
-  const Index depth = even_part(p.depth, plan.depth);
+  const Index depth = round_up(even_part(p.depth, plan.depth), 2);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
     Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), p.result, p.a.from(0, k), p.b.from(k, 0)};
     if (in_place && k + depth >= p.depth) slice.epilogue = p.epilogue;
-    multiply_panels(slice, plan.dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
+    multiply_panels(slice, plan, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
   }
   if (in_place) return;
   p.result.write(sums, pitch, p.rows, p.columns);

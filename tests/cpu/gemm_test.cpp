@@ -107,6 +107,9 @@ TEMPLATE_TEST_CASE("gemm gives the same bits on any number of threads, across it
                         Case{1, 67, 37, 901, by_rows, by_columns, by_rows, Addend::none},
                         Case{1, 1600, 17, 9, by_rows, by_rows, by_columns, Addend::per_row},
                         Case{2, 9, 20, 5000, by_columns, by_rows, by_rows, Addend::per_column},
+                        Case{1, 3, 700, 40, by_rows, by_rows, by_rows, Addend::per_column},
+                        Case{1, 300, 90, 1100, by_rows, by_columns, by_rows, Addend::none},
+                        Case{1, 1, 1, 5003, by_rows, by_columns, by_rows, Addend::itself},
                         Case{1, 1, 700, 300, by_rows, by_columns, by_rows, Addend::per_column},
                         Case{1, 1, 1, 500000, by_rows, by_rows, by_rows, Addend::none},
                         Case{200, 5, 6, 7, by_rows, by_rows, by_rows, Addend::none}}) {

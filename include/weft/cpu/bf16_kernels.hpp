@@ -103,6 +103,9 @@ class PairPacking {
     }
     const bool neighbours =
         second && stride == 2 && second.template data<char>() == first.shifted(1).template data<char>();
+    if (const float* const words = neighbours ? stored_pairs(first, first.column_stride) : nullptr) {
+      return copy_transposing<float, float>(words, to, {rows, columns, 1, first.column_stride / 2, pitch, 1, true});
+    }
     for_each_block(rows, columns, [&](Index row, Index column, Index height, Index width) {
       alignas(64) float blocks[2][block_rows * block_columns];
       float* const corner = to + row * pitch + column;

@@ -51,7 +51,9 @@ namespace gemm_parts {
 // strip. Each is packed just before its first use, having been fetched during the one before.
 inline constexpr Index block_depth = vector_bytes == 64 ? 512 : 384, strip_rows = vector_bytes == 64 ? 288 : 144;
 inline constexpr Index block_columns = 1024, staged_side = 512;
-/// With this few rows, b is read where it lies, a few of its rows at a time.
+/// b is read where it lies if its rows are no longer than this many panels.
+inline constexpr Index near_panels = vector_bytes == 64 ? 4 : 1;
+/// So it is with this few rows of a, and then a few of its rows at a time.
 inline constexpr Index few_rows = 2 * max_tile_rows, shallow_depth = 16;
 
 /// A product that is turned the way it runs fastest. The choice is made before any split, as it fixes the sums' order.
@@ -101,8 +103,9 @@ class Panels {
         p_(p),
         dots_(dots),
         // Rows that lie far apart fall into few cache sets, which matters only if they are read again and again.
-        in_place_(p.b.native() && (dots ? p.b.row_stride == 1
-                                        : p.b.column_stride == 1 && (p.rows <= few_rows || p.b.row_stride <= width))),
+        in_place_(p.b.native() &&
+                  (dots ? p.b.row_stride == 1
+                        : p.b.column_stride == 1 && (p.rows <= few_rows || p.b.row_stride <= near_panels * width))),
         kept_(p.rows > strip_rows),
         pairs_(pairs),
         scratch_(scratch) {}
@@ -134,6 +137,8 @@ class Panels {
     return b.column_stride == 1 ? b.memory(p_.depth, columns, b.row_stride) : Lookahead::Range{};
   }
 
+  bool in_place() const { return in_place_; }
+
   const Index width;
 
  private:
@@ -160,6 +165,10 @@ template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
   const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
+  if (const Real* const stored =
+          pairs && a.column_stride == 1 && depth % 2 == 0 ? stored_pairs(a, a.row_stride) : nullptr) {
+    return {stored, a.row_stride / 2, 1};
+  }
   const Index steps = steps_for(pairs, depth), pitch = uncrowded<Real>(by_columns ? rows : steps);
   Real* const packed = scratch.reserve((by_columns ? steps : rows) * pitch);
   if (by_columns) {
@@ -173,8 +182,9 @@ Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, cons
 
 /// One block of depth, into sums whose rows lie `pitch` apart.
 template <class Real>
-void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, const Real* start, bool accumulate,
-                     GemmWorkspace<Real>& workspace) {
+void multiply_panels(const Gemm<Real>& p, const Plan<Real>& plan, Real* sums, Index pitch, const Real* start,
+                     bool accumulate, GemmWorkspace<Real>& workspace) {
+  const bool dots = plan.dots, lone = dots && plan.product.rows == 1;
   const PairKernels<Real>* const pairs = dots ? nullptr : pairs_for(p.a, p.b);
   const Panels<Real> panels(p, dots, pairs, workspace.b);
   // Packing pays if a strip is read often and its elements lie far apart. The widest tiles read rows slowly enough.
@@ -197,7 +207,9 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
     for (Index column = 0; column < p.columns; column += panels.width) {
       panels.choose(column, strip == 0, tile);
       tile.start = start ? start + column : nullptr;
-      const TileFamily<Real>& family = dots ? uniform_tiles<Real, dot_tile<Real>> : product_tiles(pairs, tile.columns);
+      const TileFamily<Real>& family = lone   ? uniform_tiles<Real, lone_dot_tile<Real>>
+                                       : dots ? uniform_tiles<Real, dot_tile<Real>>
+                                              : product_tiles(pairs, tile.columns);
       Lookahead lookahead(panels.memory(column + panels.width, strip == 0), {}, rows / family.most_rows);
       const Index most = p.depth > block_depth / 4 ? family.most_rows : rows;
       for (Index row = 0, count = 0; row < rows; row += count) {
@@ -206,6 +218,11 @@ void multiply_panels(const Gemm<Real>& p, bool dots, Real* sums, Index pitch, co
         Real* const c = sums + (strip + row) * pitch + column;
         if (p.rows > few_rows) prefetch_rows(c, smaller(count, max_tile_rows), tile.columns, pitch);
         family.run_rows(tile, count, a.first + row * a.pitch, a.pitch, c, pitch);
+      }
+      const Index further = (p.columns - column) / panels.width - 1;
+      if (further > 0 && rows <= family.most_rows && panels.in_place()) {
+        family.run_further_panels(tile, further);
+        column += further * panels.width;
       }
     }
     if (p.epilogue) p.epilogue->finish_corner(p.result.from(strip, 0), rows, p.columns);
@@ -227,11 +244,11 @@ void multiply_block(const Gemm<Real>& p, const Plan<Real>& plan, GemmWorkspace<R
   if (has_bias) p.addend.read(bias, 0, 1, p.columns, true);
   if (prefilled && p.addend.native() != sums) p.addend.read(sums, pitch, p.rows, p.columns);
 
-  const Index depth = even_part(p.depth, plan.depth);
+  const Index depth = round_up(even_part(p.depth, plan.depth), 2);
   for (Index k = 0; k == 0 || k < p.depth; k += depth) {
     Gemm<Real> slice{p.rows, p.columns, smaller(depth, p.depth - k), p.result, p.a.from(0, k), p.b.from(k, 0)};
     if (in_place && k + depth >= p.depth) slice.epilogue = p.epilogue;
-    multiply_panels(slice, plan.dots, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
+    multiply_panels(slice, plan, sums, pitch, has_bias && k == 0 ? bias : nullptr, prefilled || k > 0, workspace);
   }
   if (in_place) return;
   p.result.write(sums, pitch, p.rows, p.columns);

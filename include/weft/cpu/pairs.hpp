@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "weft/core/shape.hpp"
 #include "weft/cpu/matrix.hpp"
 #include "weft/cpu/register_tile.hpp"
@@ -38,6 +40,15 @@ const PairKernels<Real>* pairs_for(const InputMatrix<Real>& a, const InputMatrix
   const AutocastKernels* const rounding = a.rounding();
   const bool usable = sizeof(Real) == 4 && rounding && b.rounding() && rounding->vector_bytes == vector_bytes;
   return usable ? static_cast<const PairKernels<Real>*>(rounding->pairs) : nullptr;
+}
+
+/// Neighbouring bf16 values are a pair as they lie. Null unless `matrix` holds such, in lines that lie `stride` apart
+/// and each start at a whole pair. They are only ever read as bytes.
+template <class Real>
+const Real* stored_pairs(const InputMatrix<Real>& matrix, Index stride) {
+  const bool whole =
+      stride % 2 == 0 && reinterpret_cast<std::uintptr_t>(matrix.template data<char>()) % sizeof(Real) == 0;
+  return whole && !matrix.template holds<Real>() ? matrix.template data<Real>() : nullptr;
 }
 
 /// The product tiles for pairs, or for Reals if `pairs` is null.

@@ -34,8 +34,8 @@ struct RegisterTile {
   const Real* start;
   /// Adds to `c` rather than overwriting it.
   bool accumulate;
-  /// A product tile runs this many times, with `a` and `c` moving on by these steps.
-  Index repeats = 1, a_jump = 0, c_jump = 0;
+  /// A product tile runs this many times, with `a`, `c` and both `b` and `start` moving on by these steps.
+  Index repeats = 1, a_jump = 0, c_jump = 0, b_jump = 0;
 };
 
 template <class Real>
@@ -92,16 +92,17 @@ struct PlainProduct {
 };
 
 template <class Real, class Product, int rows, int vectors>
-[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index a_moved, Index c_moved) {
+[[gnu::always_inline]] inline void product_tile_once(const RegisterTile<Real>& tile, Index repeat) {
   constexpr int width = lanes<Real>;
+  const Index a_moved = repeat * tile.a_jump, b_moved = repeat * tile.b_jump, c_moved = repeat * tile.c_jump;
   Vec<Real> sums[rows * vectors];
 #pragma GCC unroll 4
-  for (int v = 0; v < vectors; ++v) sums[v] = tile.start ? load(tile.start + v * width) : Vec<Real>(0);
+  for (int v = 0; v < vectors; ++v) sums[v] = tile.start ? load(tile.start + b_moved + v * width) : Vec<Real>(0);
 #pragma GCC unroll 32
   for (int at = vectors; at < rows * vectors; ++at) sums[at] = sums[at % vectors];
 
   // The rows take most integer registers. These two would otherwise be spilled to vector ones, and queue behind FMAs.
-  const Real* const volatile first_b = tile.b;
+  const Real* const volatile first_b = tile.b + b_moved;
   const TileSegment* const volatile end = tile.segments + tile.segment_count;
   for (const TileSegment* segment = tile.segments; segment != end; ++segment) {
     const Real* b = first_b + segment->b;
@@ -140,7 +141,7 @@ template <class Real, class Product, int rows, int vectors>
 template <class Real, class Product, int rows, int vectors>
 void product_tile(const RegisterTile<Real>& tile) {
   for (Index repeat = 0; repeat < tile.repeats; ++repeat) {
-    product_tile_once<Real, Product, rows, vectors>(tile, repeat * tile.a_jump, repeat * tile.c_jump);
+    product_tile_once<Real, Product, rows, vectors>(tile, repeat);
   }
 }
 
@@ -172,6 +173,25 @@ void dot_tile(const RegisterTile<Real>& tile) {
       tile.c[row][column] = totals[row] + start + (tile.accumulate ? tile.c[row][column] : 0);
     }
   }
+}
+
+/// dot_tile for one row, one column and one segment, whose terms take turns among several sums.
+template <class Real>
+void lone_dot_tile(const RegisterTile<Real>& tile) {
+  constexpr int ways = 4;
+  const Real *const a = tile.a[0], *const b = tile.b;
+  const Index depth = tile.segments->depth;
+  Vec<Real> sums[ways] = {0, 0, 0, 0};
+  Index k = 0;
+  for (; k + ways * lanes<Real> <= depth; k += ways * lanes<Real>) {
+#pragma GCC unroll 4
+    for (int way = 0; way < ways; ++way) {
+      sums[way] = multiply_add(load(a + k + way * lanes<Real>), load(b + k + way * lanes<Real>), sums[way]);
+    }
+  }
+  for (; k < depth; k += lanes<Real>) sums[0] = multiply_add(load(a + k, depth - k), load(b + k, depth - k), sums[0]);
+  const Real total = sum_lanes(sums[0] + sums[1] + (sums[2] + sums[3]));
+  *tile.c[0] = total + (tile.start ? *tile.start : 0) + (tile.accumulate ? *tile.c[0] : 0);
 }
 
 /// For depthwise convolution: c[row][column] = sum of a[row][k * a_step + column] * b[k * b_step + column]. Reads `a`,
@@ -233,6 +253,17 @@ struct TileFamily {
       }
       (*this)(tile);
     }
+  }
+
+  /// Runs the tile that run_rows() last ran, if that was its only one, over the `count` panels of `b` to its right.
+  void run_further_panels(RegisterTile<Real> tile, Index count) const {
+    tile.b += tile.columns;
+    if (tile.start) tile.start += tile.columns;
+    for (Index row = 0; row < tile.rows; ++row) tile.c[row] += tile.columns;
+    tile.repeats = count;
+    tile.a_jump = 0;
+    tile.b_jump = tile.c_jump = tile.columns;
+    (*this)(tile);
   }
 };
 
