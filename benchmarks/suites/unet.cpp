@@ -38,6 +38,7 @@ void training_step(benchmarks::Trial& trial) {
   trial.results["second loss"] = step();
   trial.time(step);
 
+  step();  // makes up for the cached block that the time's result took
   reset_peak_memory();
   const std::size_t allocations = memory_stats().system_allocations;
   step();
