@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,6 +58,18 @@ def median_ms(action: Callable[[], object], repeats: int, warm_up: int = WARM_UP
         wait()
         times.append(1e3 * (time.perf_counter() - start) / calls)
     return statistics.median(times[warm_up:])
+
+
+def has_bf16(figure: str) -> bool:
+    """Whether PyTorch has bf16 kernels for this CPU. Without them a step takes it many seconds."""
+    if not (supported := bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())):
+        print(f"Leaving out {figure}: PyTorch has no bf16 kernels for this CPU", file=sys.stderr)
+    return supported
+
+
+def libtorch_home() -> Path:
+    """conda keeps libtorch in the environment's prefix, and pip inside the package."""
+    return next(place for place in (Path(sys.prefix), Path(torch.__file__).parent) if (place / "include/ATen").is_dir())
 
 
 def products_in(action: Callable[[], object]) -> float:

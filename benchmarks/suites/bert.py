@@ -5,7 +5,6 @@ train: one AdamW step of masked-language training with dropout, on 8 sequences o
 """
 
 import copy
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +13,7 @@ from typing import Literal
 
 import onnxruntime
 import torch
-from harness import Bench, Figure, WeftProgram, check_agreement, median_ms
+from harness import Bench, Figure, WeftProgram, check_agreement, has_bf16, median_ms
 from onnxruntime.transformers.optimizer import optimize_model
 from torch import Tensor
 from transformers import BertConfig, BertForMaskedLM
@@ -145,12 +144,6 @@ def inference(bench: Bench, weft: WeftProgram, model: BertForMaskedLM, ids: Tens
     yield race("bert/infer/onnxruntime", "f32", onnxruntime_modes(encoder, ids, bench.scratch, bench.threads))
     if has_bf16("bert/infer/bf16"):
         yield race("bert/infer/bf16", "bf16", pytorch_modes(Encoder(model, torch.bfloat16), ids))
-
-
-def has_bf16(figure: str) -> bool:
-    if not (supported := bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())):
-        print(f"Leaving out {figure}: PyTorch has no bf16 kernels for this CPU", file=sys.stderr)
-    return supported
 
 
 def run(bench: Bench) -> Iterator[Figure]:

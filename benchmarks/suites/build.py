@@ -5,13 +5,12 @@ build/unet_size is the example program, stripped, against the libraries that a l
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from harness import ROOT, Bench, Figure, check_agreement
+from harness import ROOT, Bench, Figure, check_agreement, libtorch_home
 from torch import Tensor
 
 COMPILER = ["g++", "-std=c++20", "-O2", "-march=native", "-pthread"]
@@ -36,9 +35,7 @@ class Hello:
 
 
 def run(bench: Bench) -> Iterator[Figure]:
-    # conda keeps libtorch in the environment's prefix, and pip inside the package.
-    places = [Path(sys.prefix), Path(torch.__file__).parent]
-    home = next(place for place in places if (place / "include/ATen").is_dir())
+    home = libtorch_home()
     includes = [home / "include", home / "include/torch/csrc/api/include"]
     libraries = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-ltorch_cpu", "-lc10"]
     weft = Hello("weft", bench.scratch, [ROOT / "include"], [])

@@ -6,13 +6,12 @@ lstm         forward and backward of an LSTM with 32 hidden features, over 100 s
 """
 
 import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
-from harness import Bench, Figure, WeftProgram, check_agreement
+from harness import Bench, Figure, WeftProgram, check_agreement, libtorch_home
 
 SOURCE, REPEATS = Path(__file__).with_name("overhead_libtorch.cpp"), 15
 FIGURES = {"one_element": "overhead/one_element", "mlp": "overhead/mlp", "lstm": "lstm/narrow"}
@@ -22,10 +21,7 @@ def libtorch_program(build: Path) -> Path:
     """It takes most of a minute to compile, so it is kept."""
     program = build / f"overhead_libtorch-{torch.__version__}"
     if not program.exists() or program.stat().st_mtime < SOURCE.stat().st_mtime:
-        # conda keeps libtorch in the environment's prefix, and pip inside the package.
-        home = next(
-            place for place in (Path(sys.prefix), Path(torch.__file__).parent) if (place / "include/ATen").is_dir()
-        )
+        home = libtorch_home()
         includes = [f"-I{home}/include", f"-I{home}/include/torch/csrc/api/include"]
         libraries = [f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-ltorch_cpu", "-lc10"]
         compiler = ["g++", "-std=c++20", "-O2", "-march=native", "-pthread"]

@@ -4,12 +4,11 @@ The peer is torchvision's model in the better of both layouts. torch.compile mak
 """
 
 import copy
-import sys
 from collections.abc import Iterator
 from functools import partial
 
 import torch
-from harness import Bench, Disagreement, Figure, check_agreement, median_ms, products_in
+from harness import Bench, Disagreement, Figure, check_agreement, has_bf16, median_ms, products_in
 from torch import Tensor, nn
 from torchvision.models import resnet18
 from unet_training import LAYOUTS, Mode
@@ -71,8 +70,7 @@ def run(bench: Bench) -> Iterator[Figure]:
 
     yield race("resnet18/train", "f32", ["f32"], tolerance=1e-3, gradient_tolerance=2e-2)
 
-    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        print("Leaving out resnet18/train/bf16: on this CPU, PyTorch has no bf16 kernels", file=sys.stderr)
+    if not has_bf16("resnet18/train/bf16"):
         return
     # In bf16 the gradients of an untrained ResNet stray far from f32's. weft's may stray as far as autocast's do.
     rounded = gradients(training(torch.channels_last, "autocast"))

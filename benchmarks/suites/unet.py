@@ -4,12 +4,11 @@ On the CPU weft is compiled, and PyTorch has the best of both layouts and torch.
 neither side is compiled.
 """
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 
 import torch
-from harness import Bench, Figure, check_agreement, median_ms, products_in
+from harness import Bench, Figure, check_agreement, has_bf16, median_ms, products_in
 from unet_model import UNet
 from unet_training import LAYOUTS, REPEATS, Mode, Training, first_steps, random_batch
 
@@ -51,7 +50,6 @@ def run(bench: Bench) -> Iterator[Figure]:
             yield Figure(f"unet/{element}/eager", times[0], min(theirs[: len(eager)]), "ms", limit)
 
     yield from race("f32", ["f32"], tolerance=1e-3 if bench.device == "cpu" else 2e-2)
-    if bench.device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        print("Leaving out unet/bf16: on this CPU, PyTorch takes many seconds for each step", file=sys.stderr)
+    if bench.device == "cpu" and not has_bf16("unet/bf16"):
         return
     yield from race("bf16", ["autocast", "all bf16"], tolerance=3e-2)
