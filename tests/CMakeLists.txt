@@ -63,7 +63,7 @@ if(NOT WEFT_BUILD_TESTS)
 endif()
 
 weft_source_folders(folders)
-list(REMOVE_ITEM folders compile_fail distributed gpu support)
+list(REMOVE_ITEM folders compile_fail distributed fuzz gpu soak support)
 foreach(folder IN LISTS folders)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(REMOVE_ITEM sources ${rows})
