@@ -1,47 +1,47 @@
 cmake_minimum_required(VERSION 3.21...3.31)
-project(weft VERSION 0.1.0 DESCRIPTION "Tensors and autograd with the memory layout in the type" LANGUAGES CXX)
+
+# A parent that has no version would take one given to project() as its own.
+set(weft_release 0.1.0)
+set(project_version "")
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(project_version VERSION ${weft_release})
+endif()
+project(weft ${project_version} DESCRIPTION "Tensors and autograd with the memory layout in the type" LANGUAGES CXX)
+
+set(WEFT_HANA_DIR "" CACHE PATH "A folder that holds boost/hana.hpp, in place of an installed Boost")
+option(WEFT_INSTALL "Install the headers, the CMake package and weft.pc" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_CUDA "Build weft::cuda, which needs nvcc, cuDNN and NCCL" OFF)
 
 find_package(Threads REQUIRED)
-set(WEFT_HANA_DIR "" CACHE PATH "A folder that holds boost/hana.hpp, in place of an installed Boost")
-if(NOT WEFT_HANA_DIR)
-  find_package(Boost 1.74 REQUIRED)
-elseif(NOT EXISTS "${WEFT_HANA_DIR}/boost/hana.hpp")
-  message(FATAL_ERROR "WEFT_HANA_DIR is '${WEFT_HANA_DIR}', expected a folder that holds boost/hana.hpp.")
-elseif(NOT TARGET Boost::headers)
-  add_library(Boost::headers INTERFACE IMPORTED)
-  target_include_directories(Boost::headers INTERFACE "${WEFT_HANA_DIR}")
+include(tools/cmake/weft-needs.cmake)
+weft_find_hana(hana_problem)
+if(hana_problem)
+  message(FATAL_ERROR "${hana_problem}")
 endif()
-include(GNUInstallDirs)
 
 add_library(weft INTERFACE)
 add_library(weft::weft ALIAS weft)
 target_compile_features(weft INTERFACE cxx_std_20)
-target_include_directories(weft INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
-                                          "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_include_directories(weft INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(weft INTERFACE Threads::Threads Boost::headers)
 include(tools/cmake/weft-mpi.cmake)
 
-option(WEFT_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 if(WEFT_INSTALL)
-  include(CMakePackageConfigHelpers)
-  set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/weft")
-  write_basic_package_version_file(weft-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-  install(DIRECTORY include/weft TYPE INCLUDE)
-  install(FILES tools/cmake/weft-mpi.cmake DESTINATION "${package_dir}")
-  install(TARGETS weft EXPORT weft-targets)
-  install(EXPORT weft-targets NAMESPACE weft:: DESTINATION "${package_dir}")
-  install(FILES tools/cmake/weft-config.cmake "${PROJECT_BINARY_DIR}/weft-config-version.cmake"
-          DESTINATION "${package_dir}")
-  install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/weft")
+  include(tools/cmake/install.cmake)
 endif()
-
-option(WEFT_CUDA "Build weft::cuda, which needs nvcc, cuDNN and NCCL" OFF)
 if(WEFT_CUDA)
   add_subdirectory(cuda)
 endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
+  # As when it is installed, weft is spared the warnings that a parent asks for.
+  target_include_directories(weft SYSTEM INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+  weft_mention_missing_optimisation()
   return()
+endif()
+
+if(WEFT_INSTALL)
+  include(tools/cmake/packages.cmake)
 endif()
 
 # Each needs libraries that weft itself does not. The scripts in tools/ turn them on.

@@ -2,6 +2,9 @@
 
 // The one header that users include.
 
+// First, so that its errors are the only ones.
+#include "weft/core/build_checks.hpp"
+
 #include "weft/core/fields.hpp"
 #include "weft/core/generator.hpp"
 

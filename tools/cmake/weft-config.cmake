@@ -1,6 +1,15 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-find_dependency(Boost 1.74)
+include("${CMAKE_CURRENT_LIST_DIR}/weft-needs.cmake")
+weft_find_hana(weft_NOT_FOUND_MESSAGE)
+if(weft_NOT_FOUND_MESSAGE)
+  set(weft_FOUND FALSE)
+  return()
+endif()
+if(NOT weft_FIND_QUIETLY)
+  weft_mention_missing_optimisation()
+endif()
+
 include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/weft-mpi.cmake")
 
