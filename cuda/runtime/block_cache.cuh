@@ -5,16 +5,15 @@
 #include <map>
 #include <vector>
 
+#include "weft/core/sanitizer.hpp"
+
 namespace weft::detail::gpu {
 
 /// Freed blocks by size, up to a limit. Its owner holds a lock.
 class BlockCache {
  public:
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr bool exact = true;  // rounding would hide an overrun, and keeping a block a use after free
-#else
-  static constexpr bool exact = false;
-#endif
+  /// Rounding would hide an overrun from the sanitizer, and keeping a block a use after free.
+  static constexpr bool exact = address_sanitized;
 
   explicit BlockCache(std::size_t usual_limit) : limit(exact ? 0 : usual_limit) {}
 

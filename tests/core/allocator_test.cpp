@@ -40,10 +40,12 @@ TEST_CASE("the cache stays under its limit, whichever thread frees", "[allocator
 }
 
 TEST_CASE("a freed block is used again", "[allocator]") {
+  set_cache_limit(std::size_t{1} << 20);
   { const Block first(100000); }
   const std::size_t before = memory_stats().system_allocations;
   { const Block second(99000); }
   CHECK(memory_stats().system_allocations == before);
+  set_cache_limit(detail::Allocator::default_cache_limit);
 }
 
 TEST_CASE("a failed allocation empties the cache and names the size", "[allocator]") {

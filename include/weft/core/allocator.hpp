@@ -11,6 +11,7 @@
 
 #include "weft/core/error.hpp"
 #include "weft/core/memory_stats.hpp"
+#include "weft/core/sanitizer.hpp"
 
 namespace weft {
 namespace detail {
@@ -19,7 +20,8 @@ namespace detail {
 class Allocator {
  public:
   static constexpr std::size_t alignment = 64;
-  static constexpr std::size_t default_cache_limit = std::size_t{1} << 30;
+  /// A cached block would hide a use after free from the sanitizer.
+  static constexpr std::size_t default_cache_limit = address_sanitized ? 0 : std::size_t{1} << 30;
 
   /// Never destroyed, so that global tensors can outlive main.
   [[gnu::noinline]] static Allocator& instance() {
@@ -34,7 +36,7 @@ class Allocator {
       const std::lock_guard lock(mutex_);
       if (free_[size.index] != nullptr) {
         count_live(bytes);
-        return pop(size.index);
+        return guard_end(pop(size.index), bytes, true);
       }
     }
     void* block = from_system(size.bytes);
@@ -46,14 +48,15 @@ class Allocator {
     const std::lock_guard lock(mutex_);
     ++stats_.system_allocations;
     count_live(bytes);
-    return block;
+    return guard_end(block, bytes, true);
   }
 
   [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
     const SizeClass size = classify(bytes);
+    guard_end(block, bytes, false);
     const std::lock_guard lock(mutex_);
     stats_.live_bytes -= bytes;
-    if (!caching || size.bytes > cache_limit_) return std::free(block);
+    if (size.bytes > cache_limit_) return std::free(block);
     shrink_to(cache_limit_ - size.bytes);
     free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
     stats_.cached_bytes += size.bytes;
@@ -80,11 +83,6 @@ class Allocator {
   }
 
  private:
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr bool caching = false;  // a cached block would hide a use after free
-#else
-  static constexpr bool caching = true;
-#endif
   static constexpr int largest_exponent = 62;
   static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
   static constexpr int class_count = 4 * (largest_exponent + 1);
@@ -110,6 +108,15 @@ class Allocator {
     const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
     const std::size_t steps = last >> shift;
     return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
+  }
+
+  /// Lets the sanitizer see an overrun into the room that rounding up has left.
+  static void* guard_end(void* block, std::size_t bytes, bool guarded) {
+    if (address_sanitized) {
+      const std::size_t room = classify(bytes).bytes - bytes;
+      set_out_of_bounds(static_cast<char*>(block) + bytes, room < 1024 ? room : 1024, guarded);
+    }
+    return block;
   }
 
   static void* from_system(std::size_t bytes) {
