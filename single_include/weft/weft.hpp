@@ -638,6 +638,7 @@ class Shape {
     for (int axis = first; axis < last; ++axis) result.push_back(values_[axis]);
     return result;
   }
+  /// Copies in which one axis is changed, added or dropped.
   constexpr Shape with(int axis, Index value) const {
     Shape result = *this;
     result[axis] = value;
@@ -1264,6 +1265,7 @@ concept Scalar = std::is_arithmetic_v<T> || Floating<T>;
 /// An element type as a run-time value.
 enum class DType : std::uint8_t { f32, f64, bf16, f16, i64, i32, u8, boolean };
 
+/// `dtype_of<float>` is DType::f32.
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, f32>    ? DType::f32
                                   : std::same_as<T, f64>  ? DType::f64
@@ -2390,6 +2392,7 @@ class Scratch {
 
 }  // namespace detail
 
+/// Those of the CPU.
 inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
 inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
 /// Hands all cached blocks back to the system.
@@ -3557,6 +3560,7 @@ class OnDevice {
   Device previous_;
 };
 
+/// False under NoGrad.
 inline bool is_grad_enabled() { return detail::modes.grad_enabled; }
 
 /// Whether derivatives are being taken of what runs now. A backward must then be made of ops; otherwise it may call a
@@ -5952,7 +5956,7 @@ inline void AnyTensor::zero_grad() const { detail::set_gradient(*this, {}); }
 // The half of the doorway that knows no types, and so is compiled once: it ties a call into the graph.
 namespace weft {
 
-/// What an op's backward receives after the gradient.
+/// What an op's backward receives after the gradient: see docs/writing-an-op.md.
 enum class Saves : std::uint8_t {
   nothing,
   inputs,
@@ -6623,8 +6627,8 @@ class Tensor : public TensorBase {
     return index(*this, position);
   }
 
-  // In-place ops. They throw on a tensor that requires grad, or a view of one, unless under NoGrad. Sources broadcast.
-
+  /// This and the next six write in place, and broadcast their source. They throw on a tensor that requires grad, or a
+  /// view of one, unless under NoGrad.
   template <class From>
   Tensor copy_(const Tensor<T, From>& source) const {
     detail::copy_in_place(*this, source);
@@ -6653,11 +6657,13 @@ class Tensor : public TensorBase {
     return *this;
   }
 
+  /// Whether grad() has something to give.
   bool has_grad() const { return detail::gradient_or_undefined(*this).defined(); }
   /// What backward has added up for this leaf. Throws if there is nothing.
   Tensor<T, detail::GradientOf<Layout>> grad() const {
     return Tensor<T, detail::GradientOf<Layout>>(detail::handle(detail::gradient_of(*this)));
   }
+  /// Replaces the gradient of a leaf.
   template <class From>
   void set_grad(const Tensor<T, From>& gradient) const {
     detail::set_gradient(*this, gradient);
@@ -8604,6 +8610,7 @@ template <class P>
 using ElementOf = typename detail::ParamsTraits<P>::element;
 template <class P>
 using LayoutOf = typename detail::ParamsTraits<P>::layout;
+/// A tensor with the element type and layout of P.
 template <class P>
 using TensorOf = Tensor<ElementOf<P>, LayoutOf<P>>;
 
@@ -9203,6 +9210,7 @@ Tensor<T, Layout> to(const Tensor<T, Layout>& x, Device device, const ToOptions&
   return detail::transferred(x, device, options.non_blocking && device.is_cpu());
 }
 
+/// Whether `x` is in page-locked host memory.
 inline bool is_pinned(const TensorBase& x) { return detail::is_pinned(detail::body(x)); }
 
 /// `x` in page-locked host memory, which a GPU reads and writes while the host goes on. Whatever then uses the tensor
@@ -11482,6 +11490,7 @@ Tensor<T, Layout> empty(const Shape& shape) {
       detail::allocate(dtype_of<T>, shape, detail::kind_of<Layout>, Layout::strides(shape), detail::modes.device));
 }
 
+/// `full<i64>({2, 3}, 7)`. The element type never follows from `value`.
 template <Element T = float, PackedLayout Layout = contiguous>
 Tensor<T, Layout> full(const Shape& shape, Scalar auto value) {
   const T element = static_cast<T>(detail::scalar_as<T>("full", value));
@@ -12191,6 +12200,7 @@ auto unbind(const Tensor<T, Layout>& x, Index axis = 0) {
   return detail::split_views(detail::even_split(x.shape(), along, 1, x.shape()[along], true), x);
 }
 
+/// The same four as a std::array. They throw unless there are `count` pieces.
 template <std::size_t count, Element T, LayoutPolicy Layout>
 auto split(const Tensor<T, Layout>& x, Index size, Index axis = 0) {
   return detail::exactly<count>("split", split(x, size, axis));
@@ -12353,15 +12363,21 @@ enum class GeluForm : std::uint8_t { exact, tanh };
 auto relu(const TensorLike auto& x) { return elementwise(detail::Relu{}, x); }
 /// x * sigmoid(x).
 auto silu(const TensorLike auto& x) { return detail::elementwise_floating(detail::Silu{}, x); }
+/// x * tanh(softplus(x)).
 auto mish(const TensorLike auto& x) { return detail::elementwise_floating(detail::Mish{}, x); }
+/// log(sigmoid(x)), without overflow.
 auto logsigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::LogSigmoid{}, x); }
+/// relu6(x + 3) / 6.
 auto hardsigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::Hardsigmoid{}, x); }
+/// x * hardsigmoid(x).
 auto hardswish(const TensorLike auto& x) { return detail::elementwise_floating(detail::Hardswish{}, x); }
 
 auto leaky_relu(const TensorLike auto& x, double negative_slope = 0.01) {
   return detail::elementwise_floating(detail::LeakyRelu{negative_slope}, x);
 }
+/// x above 0, and alpha * (exp(x) - 1) elsewhere.
 auto elu(const TensorLike auto& x, double alpha = 1) { return detail::elementwise_floating(detail::Elu{alpha}, x); }
+/// elu, with the alpha and the scale of self-normalising networks.
 auto selu(const TensorLike auto& x) {
   return detail::elementwise_floating(detail::Elu{1.6732632423543772, 1.0507009873554805}, x);
 }
@@ -20596,6 +20612,7 @@ auto min(const Tensor<T, Layout>& x, detail::Whole auto axis, bool keepdim = fal
   return detail::extremum_along<detail::kernels::MinOf>(x, axis, keepdim);
 }
 
+/// The indices of the largest elements along `axis`.
 template <Element T, LayoutPolicy Layout>
 auto argmax(const Tensor<T, Layout>& x, Index axis, bool keepdim = false) {
   return detail::arg_extremum<detail::kernels::MaxOf>(x, axis, keepdim);
@@ -20973,6 +20990,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias> group_norm(const Tens
   return std::get<0>(detail::call_group_norm("group_norm", {groups, eps}, x, weight, bias));
 }
 
+/// Without weight and bias.
 template <Element T, LayoutPolicy Layout>
 Tensor<T, detail::DenseOf<Layout>> group_norm(const Tensor<T, Layout>& x, Index groups, std::floating_point auto eps) {
   return group_norm(x, groups, {}, {}, eps);
@@ -23860,12 +23878,14 @@ struct Product {
 
 }  // namespace detail
 
+/// The running sum along `axis`.
 template <Element T, LayoutPolicy Layout>
 auto cumsum(const Tensor<T, Layout>& x, Index axis) {
   const detail::RunningSum op{{detail::wrap_axis("cumsum", axis, x.rank()), false, detail::kind(x)}};
   return dispatch<Tensor<detail::SumOf<T>, detail::DenseOf<Layout>>>(op, cast<detail::SumOf<T>>(x));
 }
 
+/// The running product along `axis`.
 template <Element T, LayoutPolicy Layout>
 Tensor<detail::SumOf<T>, detail::DenseOf<Layout>> cumprod(const Tensor<T, Layout>& x, Index axis) {
   const int along = detail::wrap_axis("cumprod", axis, x.rank());
@@ -24006,6 +24026,7 @@ struct IsClose : PredicateRule {
 
 }  // namespace detail
 
+/// Whether any element over `axes`, or over all of them, is true.
 template <Element T, LayoutPolicy Layout>
 auto any(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
   const detail::Any op{detail::reduced_shape("any", x.shape(), axes, keepdim)};
@@ -24025,6 +24046,7 @@ auto isclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1
   return detail::elementwise_floating(detail::IsClose{{}, rtol, atol}, a, b);
 }
 
+/// Whether isclose holds for every element.
 bool allclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
   return !detail::is_set_anywhere(any(~isclose(a, b, rtol, atol)));
 }
@@ -24331,6 +24353,7 @@ auto diag(const Tensor<T, Layout>& x) {
   return Result(clone(slice(flatten(x), 0, 0, detail::smaller(x.size(0), columns) * step, step)));
 }
 
+/// The sum of the main diagonal of a matrix.
 auto trace(const TensorLike auto& x) {
   if (x.rank() != 2) detail::fail("trace", {"'x' has shape ", x.shape(), ", expected 2 axes."});
   return sum(diag(x));
@@ -26696,6 +26719,7 @@ LoadResult load_state_dict(const M& module, const State& state, const LoadOption
 // What can be done to any module. A tuple, vector or map of modules is a module too.
 namespace weft {
 
+/// A tensor of a module, with its dotted name.
 template <class Handle>
 struct Named {
   std::string name;
@@ -26793,6 +26817,7 @@ std::vector<Named<AnyTensor>> named_buffers(const M& module) {
   return detail::list_tensors<AnyTensor>(module);
 }
 
+/// The same two without names.
 template <class M>
 std::vector<AnyParameter> parameters(const M& module) {
   return detail::without_names(named_parameters(module));
@@ -27764,6 +27789,7 @@ class Sequential {
  public:
   Sequential(Layers... layers) : stages_{{std::move(layers)}...} {}
 
+  /// Layer number `k`.
   template <std::size_t k>
   auto& get() {
     return static_cast<detail::Stage<k, LayerAt<k>>&>(stages_).layer;
@@ -28352,6 +28378,7 @@ class Optimizer {
     for (const Job& job : jobs) write_back(Rule::name, *job.part, *job.values);
   }
 
+  /// Drops the parameters' gradients.
   void zero_grad() const {
     for (const Slot& slot : slots_) AnyTensor(slot.identity->body).zero_grad();
   }
@@ -30469,12 +30496,14 @@ class LoaderPosition {
   /// How many batches have been given, over all epochs.
   Index position() const { return position_; }
 
+  /// Makes batch number `position` the next.
   void seek(Index position) {
     if (position < 0 || position > Index{1} << 62) fail("seek", {"'position' is ", position, ", expected 0 to 2^62."});
     position_ = position;
     ++jumps_;
   }
 
+  /// The position, the seed, and how the batches are cut.
   Dict state_dict() const { return order_.state_at<Dict>(position_); }
   /// Takes the stored position and seed. It throws, and changes nothing, if the batches were cut differently.
   void load_state_dict(const Dict& state) { seek(order_.restore(state)); }
@@ -32504,12 +32533,12 @@ class Group {
   void all_to_all(const TensorBase& out, const TensorBase& in) const { run({Kind::all_to_all, &out, &in}); }
   /// Returns once rank `to` has received. Sends to one rank arrive in order, and wait for no other call.
   void send(const TensorBase& x, int to) const { run({Kind::send, &x, &x, {}, to}); }
+  /// Replaces `x` with what rank `from` sends.
   void receive(const TensorBase& x, int from) const { run({Kind::receive, &x, &x, {}, from}); }
   /// Returns once every rank has called it.
   void barrier() const { run({Kind::barrier}); }
 
-  // The same, on the group's communication thread.
-
+  /// The same calls, which run on the group's communication thread.
   [[nodiscard]] Work all_reduce_async(const TensorBase& x, Reduce op = Reduce::sum) const {
     return start({Kind::all_reduce, &x, &x, op});
   }
@@ -34026,6 +34055,7 @@ class BucketPlan {
 namespace weft {
 namespace dist {
 
+/// What a communication hook is given.
 struct GradientBucket {
   Index index;
   /// This rank's gradients end to end, with one axis. A hook has to leave the average over the ranks here.
@@ -35064,6 +35094,7 @@ struct Partial {
   Reduce op = Reduce::sum;
 };
 
+/// A Shard, a Replicate or a Partial.
 class Placement {
  public:
   Placement() = default;
@@ -35291,6 +35322,7 @@ class Sharding {
   Index mesh_dim_;
 };
 
+/// What distribute_module cuts: `{column_parallel("up"), row_parallel("down")}`.
 using Plan = std::vector<Sharding>;
 
 struct ParallelOptions {
@@ -36498,6 +36530,7 @@ Tensor<T> full_tensor(const Tensor<T, wrapper<DTensor>>& x) {
   return to_layout<contiguous>(x);
 }
 
+/// How `x` lies on its mesh.
 template <Element T>
 Placements placements(const Tensor<T, wrapper<DTensor>>& x) {
   return detail::distribution_of(x).placements;
@@ -40875,6 +40908,7 @@ class Recording final : public Recorder {
 // ---- weft/compile/report.hpp
 namespace weft {
 
+/// A place where a compiled function had to run what was pending.
 struct GraphBreak {
   std::string reason;
   /// "model.cpp:42". It is empty unless the program was built with -g1 or -g, and addr2line is installed.
@@ -41126,6 +41160,7 @@ class Compiled {
     return call(f_, std::forward<Arguments>(arguments)...);
   }
 
+  /// What the last call did.
   CompileReport report() const { return CompileReport(*last_->get()); }
 
   /// The function or module that is called.

@@ -121,6 +121,7 @@ class Compiled {
     return call(f_, std::forward<Arguments>(arguments)...);
   }
 
+  /// What the last call did.
   CompileReport report() const { return CompileReport(*last_->get()); }
 
   /// The function or module that is called.

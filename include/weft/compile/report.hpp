@@ -8,6 +8,7 @@
 
 namespace weft {
 
+/// A place where a compiled function had to run what was pending.
 struct GraphBreak {
   std::string reason;
   /// "model.cpp:42". It is empty unless the program was built with -g1 or -g, and addr2line is installed.

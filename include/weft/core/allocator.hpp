@@ -178,6 +178,7 @@ class Scratch {
 
 }  // namespace detail
 
+/// Those of the CPU.
 inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
 inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
 /// Hands all cached blocks back to the system.

@@ -35,6 +35,7 @@ concept Scalar = std::is_arithmetic_v<T> || Floating<T>;
 /// An element type as a run-time value.
 enum class DType : std::uint8_t { f32, f64, bf16, f16, i64, i32, u8, boolean };
 
+/// `dtype_of<float>` is DType::f32.
 template <Element T>
 inline constexpr DType dtype_of = std::same_as<T, f32>    ? DType::f32
                                   : std::same_as<T, f64>  ? DType::f64

@@ -74,6 +74,7 @@ class Shape {
     for (int axis = first; axis < last; ++axis) result.push_back(values_[axis]);
     return result;
   }
+  /// Copies in which one axis is changed, added or dropped.
   constexpr Shape with(int axis, Index value) const {
     Shape result = *this;
     result[axis] = value;

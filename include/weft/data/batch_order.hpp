@@ -120,12 +120,14 @@ class LoaderPosition {
   /// How many batches have been given, over all epochs.
   Index position() const { return position_; }
 
+  /// Makes batch number `position` the next.
   void seek(Index position) {
     if (position < 0 || position > Index{1} << 62) fail("seek", {"'position' is ", position, ", expected 0 to 2^62."});
     position_ = position;
     ++jumps_;
   }
 
+  /// The position, the seed, and how the batches are cut.
   Dict state_dict() const { return order_.state_at<Dict>(position_); }
   /// Takes the stored position and seed. It throws, and changes nothing, if the batches were cut differently.
   void load_state_dict(const Dict& state) { seek(order_.restore(state)); }

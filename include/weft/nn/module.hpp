@@ -12,6 +12,7 @@
 // What can be done to any module. A tuple, vector or map of modules is a module too.
 namespace weft {
 
+/// A tensor of a module, with its dotted name.
 template <class Handle>
 struct Named {
   std::string name;
@@ -109,6 +110,7 @@ std::vector<Named<AnyTensor>> named_buffers(const M& module) {
   return detail::list_tensors<AnyTensor>(module);
 }
 
+/// The same two without names.
 template <class M>
 std::vector<AnyParameter> parameters(const M& module) {
   return detail::without_names(named_parameters(module));

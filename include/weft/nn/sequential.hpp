@@ -49,6 +49,7 @@ class Sequential {
  public:
   Sequential(Layers... layers) : stages_{{std::move(layers)}...} {}
 
+  /// Layer number `k`.
   template <std::size_t k>
   auto& get() {
     return static_cast<detail::Stage<k, LayerAt<k>>&>(stages_).layer;

@@ -153,15 +153,21 @@ enum class GeluForm : std::uint8_t { exact, tanh };
 auto relu(const TensorLike auto& x) { return elementwise(detail::Relu{}, x); }
 /// x * sigmoid(x).
 auto silu(const TensorLike auto& x) { return detail::elementwise_floating(detail::Silu{}, x); }
+/// x * tanh(softplus(x)).
 auto mish(const TensorLike auto& x) { return detail::elementwise_floating(detail::Mish{}, x); }
+/// log(sigmoid(x)), without overflow.
 auto logsigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::LogSigmoid{}, x); }
+/// relu6(x + 3) / 6.
 auto hardsigmoid(const TensorLike auto& x) { return detail::elementwise_floating(detail::Hardsigmoid{}, x); }
+/// x * hardsigmoid(x).
 auto hardswish(const TensorLike auto& x) { return detail::elementwise_floating(detail::Hardswish{}, x); }
 
 auto leaky_relu(const TensorLike auto& x, double negative_slope = 0.01) {
   return detail::elementwise_floating(detail::LeakyRelu{negative_slope}, x);
 }
+/// x above 0, and alpha * (exp(x) - 1) elsewhere.
 auto elu(const TensorLike auto& x, double alpha = 1) { return detail::elementwise_floating(detail::Elu{alpha}, x); }
+/// elu, with the alpha and the scale of self-normalising networks.
 auto selu(const TensorLike auto& x) {
   return detail::elementwise_floating(detail::Elu{1.6732632423543772, 1.0507009873554805}, x);
 }

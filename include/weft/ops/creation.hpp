@@ -16,6 +16,7 @@ Tensor<T, Layout> empty(const Shape& shape) {
       detail::allocate(dtype_of<T>, shape, detail::kind_of<Layout>, Layout::strides(shape), detail::modes.device));
 }
 
+/// `full<i64>({2, 3}, 7)`. The element type never follows from `value`.
 template <Element T = float, PackedLayout Layout = contiguous>
 Tensor<T, Layout> full(const Shape& shape, Scalar auto value) {
   const T element = static_cast<T>(detail::scalar_as<T>("full", value));

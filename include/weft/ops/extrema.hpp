@@ -121,6 +121,7 @@ auto min(const Tensor<T, Layout>& x, detail::Whole auto axis, bool keepdim = fal
   return detail::extremum_along<detail::kernels::MinOf>(x, axis, keepdim);
 }
 
+/// The indices of the largest elements along `axis`.
 template <Element T, LayoutPolicy Layout>
 auto argmax(const Tensor<T, Layout>& x, Index axis, bool keepdim = false) {
   return detail::arg_extremum<detail::kernels::MaxOf>(x, axis, keepdim);

@@ -103,6 +103,7 @@ detail::ResultOf<T, detail::DenseOf<Layout>, Weight, Bias> group_norm(const Tens
   return std::get<0>(detail::call_group_norm("group_norm", {groups, eps}, x, weight, bias));
 }
 
+/// Without weight and bias.
 template <Element T, LayoutPolicy Layout>
 Tensor<T, detail::DenseOf<Layout>> group_norm(const Tensor<T, Layout>& x, Index groups, std::floating_point auto eps) {
   return group_norm(x, groups, {}, {}, eps);

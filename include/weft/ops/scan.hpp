@@ -108,12 +108,14 @@ struct Product {
 
 }  // namespace detail
 
+/// The running sum along `axis`.
 template <Element T, LayoutPolicy Layout>
 auto cumsum(const Tensor<T, Layout>& x, Index axis) {
   const detail::RunningSum op{{detail::wrap_axis("cumsum", axis, x.rank()), false, detail::kind(x)}};
   return dispatch<Tensor<detail::SumOf<T>, detail::DenseOf<Layout>>>(op, cast<detail::SumOf<T>>(x));
 }
 
+/// The running product along `axis`.
 template <Element T, LayoutPolicy Layout>
 Tensor<detail::SumOf<T>, detail::DenseOf<Layout>> cumprod(const Tensor<T, Layout>& x, Index axis) {
   const int along = detail::wrap_axis("cumprod", axis, x.rank());

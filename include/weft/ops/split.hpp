@@ -107,6 +107,7 @@ auto unbind(const Tensor<T, Layout>& x, Index axis = 0) {
   return detail::split_views(detail::even_split(x.shape(), along, 1, x.shape()[along], true), x);
 }
 
+/// The same four as a std::array. They throw unless there are `count` pieces.
 template <std::size_t count, Element T, LayoutPolicy Layout>
 auto split(const Tensor<T, Layout>& x, Index size, Index axis = 0) {
   return detail::exactly<count>("split", split(x, size, axis));

@@ -39,6 +39,7 @@ auto diag(const Tensor<T, Layout>& x) {
   return Result(clone(slice(flatten(x), 0, 0, detail::smaller(x.size(0), columns) * step, step)));
 }
 
+/// The sum of the main diagonal of a matrix.
 auto trace(const TensorLike auto& x) {
   if (x.rank() != 2) detail::fail("trace", {"'x' has shape ", x.shape(), ", expected 2 axes."});
   return sum(diag(x));

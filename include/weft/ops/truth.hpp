@@ -34,6 +34,7 @@ struct IsClose : PredicateRule {
 
 }  // namespace detail
 
+/// Whether any element over `axes`, or over all of them, is true.
 template <Element T, LayoutPolicy Layout>
 auto any(const Tensor<T, Layout>& x, const Axes& axes = {}, bool keepdim = false) {
   const detail::Any op{detail::reduced_shape("any", x.shape(), axes, keepdim)};
@@ -53,6 +54,7 @@ auto isclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1
   return detail::elementwise_floating(detail::IsClose{{}, rtol, atol}, a, b);
 }
 
+/// Whether isclose holds for every element.
 bool allclose(const TensorLike auto& a, const TensorLike auto& b, double rtol = 1e-5, double atol = 1e-8) {
   return !detail::is_set_anywhere(any(~isclose(a, b, rtol, atol)));
 }

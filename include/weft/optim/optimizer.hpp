@@ -85,6 +85,7 @@ class Optimizer {
     for (const Job& job : jobs) write_back(Rule::name, *job.part, *job.values);
   }
 
+  /// Drops the parameters' gradients.
   void zero_grad() const {
     for (const Slot& slot : slots_) AnyTensor(slot.identity->body).zero_grad();
   }

@@ -86,6 +86,7 @@ class OnDevice {
   Device previous_;
 };
 
+/// False under NoGrad.
 inline bool is_grad_enabled() { return detail::modes.grad_enabled; }
 
 /// Whether derivatives are being taken of what runs now. A backward must then be made of ops; otherwise it may call a

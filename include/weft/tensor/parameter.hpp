@@ -33,6 +33,7 @@ template <class P>
 using ElementOf = typename detail::ParamsTraits<P>::element;
 template <class P>
 using LayoutOf = typename detail::ParamsTraits<P>::layout;
+/// A tensor with the element type and layout of P.
 template <class P>
 using TensorOf = Tensor<ElementOf<P>, LayoutOf<P>>;
 

@@ -10,7 +10,7 @@
 // The half of the doorway that knows no types, and so is compiled once: it ties a call into the graph.
 namespace weft {
 
-/// What an op's backward receives after the gradient.
+/// What an op's backward receives after the gradient: see docs/writing-an-op.md.
 enum class Saves : std::uint8_t {
   nothing,
   inputs,

@@ -138,8 +138,8 @@ class Tensor : public TensorBase {
     return index(*this, position);
   }
 
-  // In-place ops. They throw on a tensor that requires grad, or a view of one, unless under NoGrad. Sources broadcast.
-
+  /// This and the next six write in place, and broadcast their source. They throw on a tensor that requires grad, or a
+  /// view of one, unless under NoGrad.
   template <class From>
   Tensor copy_(const Tensor<T, From>& source) const {
     detail::copy_in_place(*this, source);
@@ -168,11 +168,13 @@ class Tensor : public TensorBase {
     return *this;
   }
 
+  /// Whether grad() has something to give.
   bool has_grad() const { return detail::gradient_or_undefined(*this).defined(); }
   /// What backward has added up for this leaf. Throws if there is nothing.
   Tensor<T, detail::GradientOf<Layout>> grad() const {
     return Tensor<T, detail::GradientOf<Layout>>(detail::handle(detail::gradient_of(*this)));
   }
+  /// Replaces the gradient of a leaf.
   template <class From>
   void set_grad(const Tensor<T, From>& gradient) const {
     detail::set_gradient(*this, gradient);

@@ -61,6 +61,7 @@ Tensor<T, Layout> to(const Tensor<T, Layout>& x, Device device, const ToOptions&
   return detail::transferred(x, device, options.non_blocking && device.is_cpu());
 }
 
+/// Whether `x` is in page-locked host memory.
 inline bool is_pinned(const TensorBase& x) { return detail::is_pinned(detail::body(x)); }
 
 /// `x` in page-locked host memory, which a GPU reads and writes while the host goes on. Whatever then uses the tensor

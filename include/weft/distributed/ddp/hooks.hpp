@@ -11,6 +11,7 @@
 namespace weft {
 namespace dist {
 
+/// What a communication hook is given.
 struct GradientBucket {
   Index index;
   /// This rank's gradients end to end, with one axis. A hook has to leave the average over the ranks here.

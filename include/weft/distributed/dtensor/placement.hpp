@@ -29,6 +29,7 @@ struct Partial {
   Reduce op = Reduce::sum;
 };
 
+/// A Shard, a Replicate or a Partial.
 class Placement {
  public:
   Placement() = default;

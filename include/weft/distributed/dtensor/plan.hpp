@@ -60,6 +60,7 @@ class Sharding {
   Index mesh_dim_;
 };
 
+/// What distribute_module cuts: `{column_parallel("up"), row_parallel("down")}`.
 using Plan = std::vector<Sharding>;
 
 struct ParallelOptions {

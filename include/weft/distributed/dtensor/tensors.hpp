@@ -115,6 +115,7 @@ Tensor<T> full_tensor(const Tensor<T, wrapper<DTensor>>& x) {
   return to_layout<contiguous>(x);
 }
 
+/// How `x` lies on its mesh.
 template <Element T>
 Placements placements(const Tensor<T, wrapper<DTensor>>& x) {
   return detail::distribution_of(x).placements;

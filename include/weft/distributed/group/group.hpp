@@ -72,12 +72,12 @@ class Group {
   void all_to_all(const TensorBase& out, const TensorBase& in) const { run({Kind::all_to_all, &out, &in}); }
   /// Returns once rank `to` has received. Sends to one rank arrive in order, and wait for no other call.
   void send(const TensorBase& x, int to) const { run({Kind::send, &x, &x, {}, to}); }
+  /// Replaces `x` with what rank `from` sends.
   void receive(const TensorBase& x, int from) const { run({Kind::receive, &x, &x, {}, from}); }
   /// Returns once every rank has called it.
   void barrier() const { run({Kind::barrier}); }
 
-  // The same, on the group's communication thread.
-
+  /// The same calls, which run on the group's communication thread.
   [[nodiscard]] Work all_reduce_async(const TensorBase& x, Reduce op = Reduce::sum) const {
     return start({Kind::all_reduce, &x, &x, op});
   }
