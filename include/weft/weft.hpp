@@ -104,6 +104,7 @@
 #include "weft/optim/schedule.hpp"
 #include "weft/optim/sgd.hpp"
 
+#include "weft/io/npy.hpp"
 #include "weft/io/safetensors.hpp"
 
 #include "weft/data/data_loader.hpp"

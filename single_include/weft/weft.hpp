@@ -3278,13 +3278,19 @@ class Storage : public Counted {
   std::byte* data_as_it_is() const { return static_cast<std::byte*>(data_); }
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
-  bool borrowed() const { return !owned_ && data_ != nullptr; }
+  /// Whether its memory may be reached without it: through another storage, or from outside weft.
+  bool borrowed() const { return !owned_ && !unshared_ && data_ != nullptr; }
+  bool read_only() const { return read_only_; }
   bool pinned() const { return pinned_; }
   Device device() const { return device_; }
 
   /// Counts in-place writes, so that backward can tell that what it saved has changed.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  /// Comes before each write, so it is also where memory that must not be written is guarded.
+  void bump_version() {
+    if (read_only_) fail_read_only();
+    version_.fetch_add(1, std::memory_order_relaxed);
+  }
 
   bool is_pending() const { return pending_.load(std::memory_order_acquire); }
   /// Null unless it is pending.
@@ -3308,6 +3314,10 @@ class Storage : public Counted {
   /// Set if the elements are a copy that can be made again. A graph then leaves them to this, and nothing may write.
   Ref<Stash> stash;
 
+ protected:
+  /// For a subclass that keeps somebody else's memory alive, and knows more about it.
+  bool unshared_ = false, read_only_ = false;
+
  private:
   /// Guards `producer_`, for a few instructions.
   struct Turn {
@@ -3323,6 +3333,10 @@ class Storage : public Counted {
 
   [[gnu::noinline]] void await() {
     while (const Ref<Producer> next = producer()) next->produce(*this);
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail_read_only() {
+    fail("from_dlpack", {"the tensor was lent as read-only, so it cannot be written in place.\nclone() it first."});
   }
 
   static void* allocate(std::size_t bytes, Device device) {
@@ -29735,13 +29749,298 @@ using SGD = detail::Optimizer<detail::SgdRule>;
 }  // namespace optim
 }  // namespace weft
 
-// ---- weft/io/safetensors.hpp
-#include <bit>
+// ---- weft/io/npy.hpp
+#include <concepts>
 #include <cstdint>
-#include <map>
+#include <string>
+#include <string_view>
+
+// ---- weft/io/file_format.hpp
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// ---- weft/io/file.hpp
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <concepts>
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <utility>
+
+// ---- weft/io/file.hpp
+namespace weft::detail {
+
+/// A file's name, from a string or a std::filesystem::path, whose header is slow to compile.
+struct FileName {
+  template <std::convertible_to<std::string_view> Text>
+  FileName(const Text& name) : text(std::string_view(name)) {}
+  template <class Path>
+  requires requires(const Path& path) { path.native(); }
+  FileName(const Path& path) : text(path.native()) {}
+
+  std::string text;
+};
+
+/// The folder part of `path`: empty, or ending in a slash.
+inline std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+/// An open file. Its errors name the op and the path.
+class File {
+ public:
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  std::string_view op() const { return op_; }
+  const std::string& path() const { return path_; }
+
+  [[noreturn]] void reject(std::initializer_list<Piece> problem) const {
+    fail(op_, {"'", path_, "' ", concat(problem)});
+  }
+
+ protected:
+  // The most that one system call moves everywhere.
+  static constexpr Index most_bytes = Index{1} << 30;
+
+  File(std::string_view op, const FileName& path) : op_(op), path_(path.text) {
+    if (path_.empty() || path_.find('\0') != std::string::npos) reject({"is no file name."});
+  }
+  ~File() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  void require(bool succeeded, const char* action) const {
+    if (!succeeded) reject({"cannot be ", action, ": ", static_cast<const char*>(std::strerror(errno)), "."});
+  }
+
+  std::string_view op_;
+  std::string path_;
+  int descriptor_ = -1;
+};
+
+class InputFile : public File {
+ public:
+  InputFile(std::string_view op, const FileName& path) : File(op, path) {
+    descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // or a pipe would wait for a writer
+    struct stat status = {};
+    require(descriptor_ >= 0 && ::fstat(descriptor_, &status) == 0, "opened");
+    if (!S_ISREG(status.st_mode)) reject({"is not a regular file."});
+    size_ = status.st_size;
+  }
+
+  Index size() const { return size_; }
+
+  /// Whether its path now leads to another file, or to none.
+  bool was_replaced() const {
+    struct stat opened = {}, named = {};
+    return ::fstat(descriptor_, &opened) != 0 || ::stat(path_.c_str(), &named) != 0 || opened.st_ino != named.st_ino ||
+           opened.st_dev != named.st_dev;
+  }
+
+  /// All of it, in pages that are copied when they are first written to. They are the caller's to unmap.
+  void* map() const {
+    // Without MAP_NORESERVE, a file larger than the machine's memory is refused.
+    void* const pages = ::mmap(nullptr, static_cast<std::size_t>(size_), PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+    require(pages != MAP_FAILED, "mapped");
+    return pages;
+  }
+
+  std::string text(Index offset, Index bytes) const {
+    std::string result(static_cast<std::size_t>(bytes), ' ');
+    read(result.data(), offset, bytes);
+    return result;
+  }
+
+  /// Throws unless exactly `bytes` follow `start`.
+  void check_data_size(Index start, Index bytes) const {
+    const Index present = size_ - start;
+    if (present == bytes) return;
+    reject({present < bytes ? "is truncated" : "is too long", ": it has ", present, " bytes of data, expected ", bytes,
+            "."});
+  }
+
+  void read(void* to, Index offset, Index bytes) const {
+    for (Index done = 0; done < bytes;) {
+      const auto wanted = static_cast<std::size_t>(smaller(bytes - done, most_bytes));
+      const Index got = ::pread(descriptor_, static_cast<char*>(to) + done, wanted, offset + done);
+      if (got == 0) reject({"became shorter while it was being read."});
+      require(got > 0 || errno == EINTR, "read");
+      done += larger(got, 0);
+    }
+  }
+
+ private:
+  Index size_ = 0;
+};
+
+/// What becomes of a symbolic link that is written to.
+enum class Links : bool { followed, replaced };
+
+/// Writes beside `path`, and takes its place only on `commit`, so the file there is always wholly old or wholly new.
+class ReplacementFile : public File {
+ public:
+  ReplacementFile(std::string_view op, const FileName& path, Links links = Links::followed)
+      : File(op, path), target_(path_) {
+    struct stat old = {};
+    const bool exists = ::stat(path_.c_str(), &old) == 0;
+    if (exists && !S_ISREG(old.st_mode)) reject({"is not a regular file."});
+    if (exists && links == Links::followed) follow_links();
+    static std::atomic<unsigned> serial{0};
+    do {
+      temporary_ = concat({folder_of(target_), ".weft-", ::getpid(), "-", serial.fetch_add(1), ".tmp"});
+      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+    } while (descriptor_ < 0 && errno == EEXIST);
+    require(descriptor_ >= 0, "written");
+    if (exists) ::fchmod(descriptor_, old.st_mode & 0777);
+  }
+  ReplacementFile(const ReplacementFile&) = delete;
+  ReplacementFile& operator=(const ReplacementFile&) = delete;
+  ~ReplacementFile() {
+    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  }
+
+  void write(const void* from, Index bytes) const {
+    for (Index done = 0; done < bytes;) {
+      const auto wanted = static_cast<std::size_t>(smaller(bytes - done, most_bytes));
+      const Index put = ::write(descriptor_, static_cast<const char*>(from) + done, wanted);
+      require(put >= 0 || errno == EINTR, "written");
+      done += larger(put, 0);
+    }
+  }
+
+  void commit() {
+    require(::fsync(descriptor_) == 0 && ::close(std::exchange(descriptor_, -1)) == 0, "written");
+    const std::string parent = folder_of(target_) + ".";
+    require(std::rename(temporary_.c_str(), target_.c_str()) == 0, "replaced");
+    temporary_.clear();
+    // Makes the new name outlast a power cut, where the file system can.
+    descriptor_ = ::open(parent.c_str(), O_RDONLY | O_CLOEXEC);
+    if (descriptor_ >= 0) ::fsync(descriptor_);
+  }
+
+ private:
+  void follow_links() {
+    char resolved[4096];  // PATH_MAX on Linux, and above it elsewhere
+    require(::realpath(path_.c_str(), resolved) != nullptr, "written");
+    target_ = resolved;
+  }
+
+  std::string target_, temporary_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/io/file_format.hpp
+// Tells what a file is by how it begins, so that a loader that is given the wrong kind can say what to do.
+namespace weft::detail {
+
+enum class FileFormat : std::uint8_t { unknown, safetensors, npy, json, foreign };
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+inline constexpr std::string_view utf8_mark = "\xEF\xBB\xBF";
+
+struct Recognised {
+  FileFormat format = FileFormat::unknown;
+  const char* name = "";
+  const char* advice = "";
+};
+
+inline Recognised recognise_binary(std::string_view head) {
+  using enum FileFormat;
+  const auto has = [&](const char* part) { return head.find(part) != std::string_view::npos; };
+  const char* const unpickle =
+      "Reading it would run code. If you trust it, load it in Python, and store its tensors with "
+      "safetensors.torch.save_file or numpy.save.";
+  if (head.starts_with(npy_magic)) return {npy, "a NumPy .npy file", "Use load_npy."};
+  if (head.starts_with("PK\3\4")) {
+    if (has("/data.pkl") || has("/.format_version")) return {foreign, "a PyTorch zip file with a pickle", unpickle};
+    if (has(".npy")) return {foreign, "a NumPy .npz archive", "Unzip it, and use load_npy on each array."};
+    return {foreign, "a zip archive", "Unzip it first."};
+  }
+  if (head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 && head[2] != 0) {
+    return {foreign, "a Python pickle", unpickle};
+  }
+  // Protocols 0 and 1 have no mark, so these are how a dict, a list, an array and an object begin.
+  for (const char* start : {"(dp0\n", "(lp0\n", "}q", "]q", "cnumpy", "ccollections\n", "ccopy_reg\n"}) {
+    if (head.starts_with(start)) return {foreign, "a Python pickle", unpickle};
+  }
+  if (head.starts_with("\x1F\x8B\x08")) return {foreign, "a gzip file", "Unpack it with gunzip first."};
+  if (head.starts_with("GGUF")) return {foreign, "a GGUF file", "Get the model as safetensors."};
+  if (head.starts_with("\x89HDF")) return {foreign, "an HDF5 file", "Get the model as safetensors."};
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF"))
+    return {foreign, "UTF-16 text", "Save it as UTF-8."};
+  return {};
+}
+
+inline Recognised recognise_text(std::string_view head) {
+  using enum FileFormat;
+  for (const char letter : head) {
+    if (static_cast<unsigned char>(letter) < '\t') return {};
+  }
+  if (head.starts_with(utf8_mark)) head.remove_prefix(utf8_mark.size());
+  const std::size_t first = head.find_first_not_of(" \t\r\n");
+  if (head.size() < 4 || first == std::string_view::npos) return {};
+  if (head.starts_with("version ") && head.find("lfs") != std::string_view::npos) {
+    return {foreign, "a Git LFS pointer", "Run `git lfs pull` in its repository."};
+  }
+  if (head[first] == '<') {
+    return {foreign, "an HTML or XML page",
+            "A download probably saved an error or a login page. Read it, and fetch the file itself."};
+  }
+  if (head[first] == '{') {
+    return {json, "JSON text",
+            "It may be the error that a download gave: read it. An index of shards goes to load_safetensors, under a "
+            "name that ends in .json."};
+  }
+  if (static_cast<unsigned char>(head[first]) >= 0x80) return {};
+  return {foreign, "plain text", "It may be the error that a download gave: read it."};
+}
+
+inline Recognised recognise(const InputFile& file) {
+  const std::string start = file.text(0, smaller(file.size(), 512));
+  const std::string_view head = start;
+  // This comes first, as a header's length can look like any other format's mark: 640 begins as a pickle does.
+  if (head.size() > 8 && head.substr(4, 4) == std::string_view("\0\0\0\0", 4) &&
+      std::string_view("{ \t\r\n").find(head[8]) != std::string_view::npos) {
+    return {FileFormat::safetensors, "a safetensors file", "Use load_safetensors."};
+  }
+  const Recognised binary = recognise_binary(head);
+  return binary.format != FileFormat::unknown ? binary : recognise_text(head);
+}
+
+/// Throws if `file` is empty, or is known to be something other than `expected`, which is called `name`.
+inline void check_format(const InputFile& file, FileFormat expected, std::string_view name) {
+  if (file.size() == 0) file.reject({"is empty, not ", name, ".\nIt was truncated or never written: get it again."});
+  const Recognised found = recognise(file);
+  if (found.format == expected || found.format == FileFormat::unknown) return;
+  file.reject({"is ", found.name, ", not ", name, ".\n", found.advice});
+}
+
+}  // namespace weft::detail
+
+// ---- weft/io/npy_header.hpp
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- weft/io/stored_elements.hpp
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
 
 // ---- weft/core/float8_format.hpp
 #include <cstdint>
@@ -29789,147 +30088,425 @@ using E5M2Format = Float8Format<2, true>;
 
 }  // namespace weft::detail
 
-// ---- weft/io/file.hpp
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+// ---- weft/io/stored_elements.hpp
+// The elements of one tensor in a file, whatever the file's format. A type that weft lacks is read as the next one that
+// holds each of its values.
+namespace weft::detail {
 
-#include <atomic>
-#include <cerrno>
-#include <concepts>
+/// How stored elements differ from those of the tensor that they become.
+enum class Coding : std::uint8_t { same, i8, i16, u16, u32, u64, e4m3, e5m2, nonzero_is_true };
+
+struct StoredType {
+  /// What the file's format calls it.
+  const char* code;
+  int bytes;
+  DType dtype;
+  Coding coding = Coding::same;
+};
+
+inline Index byte_count(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
+
+/// check_sizes(), for a shape from a file. `name` is how a message refers to the tensor.
+inline void check_stored_shape(const File& file, std::string_view name, const Shape& shape) {
+  Index bound = sizeof(double);
+  for (const Index size : shape) {
+    if (__builtin_mul_overflow(bound, larger(size, 1), &bound)) {
+      file.reject({"gives ", name, " the shape ", shape, ", whose size would overflow."});
+    }
+  }
+}
+
+/// A template, so that only programs that read files compile it.
+template <class Lazy = void>
+struct StoredElements {
+  static_assert(std::endian::native == std::endian::little || never<Lazy>, "weft: files need a little-endian machine.");
+
+  StoredType type;
+  Shape shape;
+  Index start = 0;
+  bool big_endian = false;
+
+  Index bytes() const { return shape.numel() * type.bytes; }
+
+  /// A contiguous tensor with memory of its own. They are widened in that memory, so nothing more is needed.
+  [[gnu::noinline]] Ref<Body> read(const InputFile& file, std::string_view name) const {
+    Ref<Body> result = allocate(type.dtype, shape, LayoutKind::contiguous);
+    std::byte* const data = result->data();
+    file.read(data, start, bytes());
+    if (big_endian && type.bytes == 2) convert<std::uint16_t>(data, [](auto x) { return __builtin_bswap16(x); });
+    if (big_endian && type.bytes == 4) convert<std::uint32_t>(data, [](auto x) { return __builtin_bswap32(x); });
+    if (big_endian && type.bytes == 8) convert<std::uint64_t>(data, [](auto x) { return __builtin_bswap64(x); });
+    decode(data);
+    check_values(file, name, data);
+    return result;
+  }
+
+  /// Throws if one of the decoded elements at `data` is no value of the tensor's type.
+  void check_values(const File& file, std::string_view name, const std::byte* data) const {
+    const Index count = shape.numel();
+    for (Index at = 0; type.dtype == DType::boolean && at < count; ++at) {
+      if (data[at] > std::byte{1}) file.reject({"has a bool in ", name, " that is neither 0 nor 1."});
+    }
+    for (Index at = 0; type.coding == Coding::u64 && at < count; ++at) {
+      if (const auto value = element<std::uint64_t>(data, at); value > INT64_MAX) {
+        file.reject({"has the uint64 ", value, " in ", name, ", expected one below 2^63, as it is read as int64_t."});
+      }
+    }
+  }
+
+ private:
+  template <class T>
+  static T element(const std::byte* data, Index at) {
+    T value;
+    std::memcpy(&value, data + at * Index{sizeof value}, sizeof value);
+    return value;
+  }
+
+  /// Backwards, as each result may be wider than what it replaces.
+  template <class From, class F>
+  void convert(std::byte* data, const F& f) const {
+    for (Index at = shape.numel(); at-- > 0;) {
+      const auto value = f(element<From>(data, at));
+      std::memcpy(data + at * Index{sizeof value}, &value, sizeof value);
+    }
+  }
+
+  template <class Format>
+  void widen_float8(std::byte* data) const {
+    bf16 table[256];
+    for (std::uint32_t code = 0; code < 256; ++code) table[code] = bf16(Format::template widen<float>(code));
+    convert<u8>(data, [&](u8 code) { return table[code]; });
+  }
+
+  void decode(std::byte* data) const {
+    switch (type.coding) {
+      case Coding::i8:
+        return convert<std::int8_t>(data, [](auto x) { return i32{x}; });
+      case Coding::i16:
+        return convert<std::int16_t>(data, [](auto x) { return i32{x}; });
+      case Coding::u16:
+        return convert<std::uint16_t>(data, [](auto x) { return i32{x}; });
+      case Coding::u32:
+        return convert<std::uint32_t>(data, [](auto x) { return i64{x}; });
+      case Coding::e4m3:
+        return widen_float8<E4M3Format>(data);
+      case Coding::e5m2:
+        return widen_float8<E5M2Format>(data);
+      case Coding::nonzero_is_true:
+        return convert<u8>(data, [](u8 x) { return x != 0; });
+      case Coding::same:
+      case Coding::u64:
+        return;
+    }
+  }
+};
+
+/// Appends the elements of a plain tensor, in row-major order.
+template <class Lazy = void>
+void write_elements(const ReplacementFile& file, Body& tensor) {
+  static_assert(std::endian::native == std::endian::little || never<Lazy>, "weft: files need a little-endian machine.");
+  const Ref<Body> rows = rows_on_host(tensor);
+  file.write(rows->data(), byte_count(rows->dtype, rows->shape));
+}
+
+}  // namespace weft::detail
+
+// ---- weft/io/npy_header.hpp
+// The header of a .npy file is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+namespace weft::detail {
+
+inline constexpr StoredType npy_types[] = {{"f4", 4, DType::f32},
+                                           {"f8", 8, DType::f64},
+                                           {"f2", 2, DType::f16},
+                                           {"i8", 8, DType::i64},
+                                           {"i4", 4, DType::i32},
+                                           {"u1", 1, DType::u8},
+                                           {"b1", 1, DType::boolean, Coding::nonzero_is_true},
+                                           {"i1", 1, DType::i32, Coding::i8},
+                                           {"i2", 2, DType::i32, Coding::i16},
+                                           {"u2", 2, DType::i32, Coding::u16},
+                                           {"u4", 4, DType::i64, Coding::u32},
+                                           {"u8", 8, DType::i64, Coding::u64}};
+
+template <class Lazy = void>
+class NpyHeader {
+ public:
+  /// `file` is for the messages.
+  NpyHeader(const File& file, std::string_view text) : file_(file), text_(text) {
+    bool has_type = false, has_order = false, has_shape = false;
+    expect("{");
+    for (bool more = !accept("}"); more; more = goes_on_before("}")) {
+      const std::string_view key = string();
+      expect(":");
+      if (key == "descr" && !std::exchange(has_type, true)) {
+        read_type();
+      } else if (key == "fortran_order" && !std::exchange(has_order, true)) {
+        fortran_order = accept("True");
+        if (!fortran_order && !accept("False")) reject("True or False");
+      } else if (key == "shape" && !std::exchange(has_shape, true)) {
+        read_shape();
+      } else {
+        reject(keys);
+      }
+    }
+    if (!has_type || !has_order || !has_shape) reject(keys);
+    skip_spaces();
+    if (at_ != text_.size()) reject("the end");
+  }
+
+  StoredElements<Lazy> elements = {};
+  /// Whether the first axis varies fastest.
+  bool fortran_order = false;
+
+ private:
+  static constexpr const char* keys = "'descr', 'fortran_order' and 'shape', once each,";
+
+  [[noreturn]] void reject(std::string_view expected) const {
+    file_.reject({"has a damaged header: expected ", expected, " at byte ", at_, "."});
+  }
+
+  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
+
+  void skip_spaces() {
+    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
+  }
+
+  bool accept(std::string_view token) {
+    skip_spaces();
+    const bool found = text_.substr(at_).starts_with(token);
+    if (found) at_ += token.size();
+    return found;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) reject(concat({"'", token, "'"}));
+  }
+
+  /// After an item: whether another follows. The last may have a comma too.
+  bool goes_on_before(std::string_view close) {
+    if (accept(",")) return !accept(close);
+    expect(close);
+    return false;
+  }
+
+  /// Nothing that is read needs an escape. Python 2 wrote u'...'.
+  std::string_view string() {
+    accept("u");
+    const char quote = peek();
+    if (quote != '\'' && quote != '"') reject("a string");
+    const std::size_t start = ++at_;
+    for (; peek() != quote; ++at_) {
+      if (peek() < ' ' || peek() > '~' || at_ - start == 64) reject("the end of the string");
+    }
+    return text_.substr(start, at_++ - start);
+  }
+
+  /// Python 2 wrote 3L.
+  Index size() {
+    skip_spaces();
+    if (peek() < '0' || peek() > '9') reject("a size of 0 or more");
+    Index value = 0;
+    for (; peek() >= '0' && peek() <= '9'; ++at_) {
+      if (__builtin_mul_overflow(value, 10, &value) || __builtin_add_overflow(value, peek() - '0', &value)) {
+        reject("a size below 2^63");
+      }
+    }
+    accept("L");
+    return value;
+  }
+
+  void read_shape() {
+    expect("(");
+    for (bool more = !accept(")"); more; more = goes_on_before(")")) {
+      if (elements.shape.rank() == max_rank) file_.reject({"gives its array more than ", max_rank, " axes."});
+      elements.shape.push_back(size());
+    }
+    check_stored_shape(file_, "its array", elements.shape);
+  }
+
+  void read_type() {
+    if (accept("[") || accept("(")) {
+      file_.reject({"holds a structured array, expected plain numbers.\nSave each field on its own."});
+    }
+    const std::string_view written = string();
+    std::string_view code = written;
+    elements.big_endian = code.starts_with('>');
+    if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+    for (const StoredType& type : npy_types) {
+      if (code != type.code) continue;
+      elements.type = type;
+      return;
+    }
+    const auto [what, advice] = unsupported(code);
+    file_.reject(
+        {"holds ", what, " ('", written, "'), expected bools, integers or floats of up to 64 bits.\n", advice});
+  }
+
+  static std::pair<const char*, const char*> unsupported(std::string_view code) {
+    const char kind = code.empty() ? '\0' : code[0];
+    if (kind == 'c') return {"complex numbers", "Save a.real and a.imag on their own."};
+    if (kind == 'U' || kind == 'S' || kind == 'a') return {"strings", "Save numbers that stand for them."};
+    if (kind == 'M' || kind == 'm') return {"dates or durations", "Save a.astype('int64')."};
+    if (kind == 'O') return {"Python objects in a pickle", "Save each array that it has on its own."};
+    if (kind == 'V') return {"raw bytes", "NumPy stores bfloat16 and float8 that way. Save a.astype('float32')."};
+    if (code == "f12" || code == "f16") return {"long doubles", "Save a.astype('float64')."};
+    return {"an unknown type", "Save it with numpy.save."};
+  }
+
+  const File& file_;
+  std::string_view text_;
+  std::size_t at_ = 0;
+};
+
+/// The header of a row-major array, padded so that with the `before` bytes in front of it, it ends at a multiple of 64.
+template <class Lazy = void>
+std::string npy_header(DType dtype, const Shape& shape, std::size_t before) {
+  const StoredType* type = npy_types;
+  while (type->dtype != dtype) ++type;
+  std::string header =
+      concat({"{'descr': '", type->bytes == 1 ? "|" : "<", type->code, "', 'fortran_order': False, 'shape': ("});
+  for (int axis = 0; axis < shape.rank(); ++axis) header += concat({axis == 0 ? "" : ", ", shape[axis]});
+  header += shape.rank() == 1 ? ",), }" : "), }";
+  header.append(63 - (before + header.size()) % 64, ' ');
+  return header += '\n';
+}
+
+}  // namespace weft::detail
+
+// ---- weft/io/npy.hpp
+// A .npy file is a mark, two bytes of version, the header's length, the header, and one array's elements.
+namespace weft {
+namespace detail {
+
+inline constexpr Index max_npy_header_bytes = 1'000'000;
+
+template <class Lazy = void>
+class NpyReader {
+ public:
+  /// Checks the whole header, and that the array fits the file.
+  explicit NpyReader(const FileName& path) : file_("load_npy", path) {
+    check_format(file_, FileFormat::npy, "a .npy file");
+    const std::string text = read_header();
+    const NpyHeader<Lazy> header(file_, text);
+    elements_ = header.elements;
+    elements_.start = data_start_;
+    fortran_order_ = header.fortran_order;
+    const Index end = data_start_ + smaller(elements_.bytes(), file_.size() - data_start_);
+    if (file_.text(end, smaller(file_.size() - end, npy_magic.size())) == npy_magic) {
+      file_.reject({"holds several arrays, one after another, expected one.\nSave each to a file of its own."});
+    }
+    file_.check_data_size(data_start_, elements_.bytes());
+  }
+
+  void check_type(DType wanted) const {
+    const DType held = elements_.type.dtype;
+    if (held == wanted) return;
+    file_.reject(
+        {"is read as ", held, ", expected ", wanted, ".\nUse cast<", wanted, ">(load_npy<", held, ">(path))."});
+  }
+
+  Ref<Body> tensor() const {
+    Ref<Body> stored = elements_.read(file_, "its array");
+    if (!fortran_order_) return stored;
+    Strides strides = stored->shape;
+    for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] = stored->shape.product(0, axis);
+    return dense_copy(*view_of(*stored, stored->shape, strides, LayoutKind::strided), LayoutKind::contiguous);
+  }
+
+ private:
+  /// The next `bytes` before the data.
+  std::string take(Index bytes) {
+    if (data_start_ + bytes > file_.size()) {
+      file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least ", data_start_ + bytes, "."});
+    }
+    data_start_ += bytes;
+    return file_.text(data_start_ - bytes, bytes);
+  }
+
+  Index take_number(int bytes) {
+    Index number = 0;
+    take(bytes).copy(reinterpret_cast<char*>(&number), bytes);
+    return number;
+  }
+
+  std::string read_header() {
+    if (take(npy_magic.size()) != npy_magic) file_.reject({"is not a .npy file: it does not begin with \\x93NUMPY."});
+    const Index major = take_number(1), minor = take_number(1);
+    if (major < 1 || major > 3 || minor != 0) {
+      file_.reject({"has format version ", major, ".", minor, ", expected 1.0, 2.0 or 3.0."});
+    }
+    const Index length = take_number(major == 1 ? 2 : 4);
+    if (length > max_npy_header_bytes) {
+      file_.reject({"has a header of ", length, " bytes, expected at most ", max_npy_header_bytes, "."});
+    }
+    return take(length);
+  }
+
+  InputFile file_;
+  Index data_start_ = 0;
+  StoredElements<Lazy> elements_ = {};
+  bool fortran_order_ = false;
+};
+
+}  // namespace detail
+
+/// Stores a tensor of any layout and device for numpy.load. Whatever happens, the file at `path` is wholly old or
+/// wholly new.
+template <class Lazy = void>
+void save_npy(const detail::FileName& path, const TensorBase& tensor) {
+  constexpr std::string_view op = "save_npy";
+  detail::Body& source = detail::body(tensor);
+  if (source.wrapped) {
+    detail::fail(op, {"'tensor' is a wrapper, expected a plain tensor.\nUse unwrap, or to_layout<contiguous>."});
+  }
+  if (source.dtype == DType::bf16) {
+    detail::fail(op, {"'tensor' holds bf16, expected a type that NumPy has.\n"
+                      "Save cast<float>(tensor), which is exact, or use save_safetensors."});
+  }
+  detail::check_has_values(op, source, "'tensor'");
+  const std::string start = detail::concat({detail::npy_magic, std::string_view("\1\0", 2)});
+  const std::string header = detail::npy_header<Lazy>(source.dtype, source.shape, start.size() + 2);
+  const auto length = static_cast<std::uint16_t>(header.size());
+  detail::ReplacementFile file(op, path);
+  file.write(start.data(), static_cast<Index>(start.size()));
+  file.write(&length, sizeof length);
+  file.write(header.data(), length);
+  detail::write_elements<Lazy>(file, source);
+  file.commit();
+}
+
+/// The array in a file from numpy.save, as a contiguous tensor. int8, int16 and uint16 are read as i32, and uint32 and
+/// uint64 as i64.
+template <std::same_as<AnyTensor> Result = AnyTensor>
+Result load_npy(const detail::FileName& path) {
+  return Result(detail::NpyReader<detail::Once<Result>>(path).tensor());
+}
+
+/// The same for a file that is read as Ts. It throws for any other, and never converts.
+template <Element T>
+Tensor<T> load_npy(const detail::FileName& path) {
+  const detail::NpyReader<detail::Once<T>> reader(path);
+  reader.check_type(dtype_of<T>);
+  return Tensor<T>(reader.tensor());
+}
+
+}  // namespace weft
+
+// ---- weft/io/safetensors.hpp
+#include <string_view>
+
+// ---- weft/io/safetensors/index.hpp
 #include <cstddef>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+// ---- weft/io/safetensors/reader.hpp
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
-
-// ---- weft/io/file.hpp
-namespace weft::detail {
-
-/// A file's name, from a string or a std::filesystem::path, whose header is slow to compile.
-struct FileName {
-  template <std::convertible_to<std::string_view> Text>
-  FileName(const Text& name) : text(std::string_view(name)) {}
-  template <class Path>
-  requires requires(const Path& path) { path.native(); }
-  FileName(const Path& path) : text(path.native()) {}
-
-  std::string text;
-};
-
-/// An open file. Its errors name the op and the path.
-class File {
- public:
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-
-  [[noreturn]] void reject(std::initializer_list<Piece> problem) const {
-    fail(op_, {"'", path_, "' ", concat(problem)});
-  }
-
- protected:
-  // The most that one system call moves everywhere.
-  static constexpr Index most_bytes = Index{1} << 30;
-
-  File(std::string_view op, const FileName& path) : op_(op), path_(path.text) {
-    if (path_.empty() || path_.find('\0') != std::string::npos) reject({"is no file name."});
-  }
-  ~File() {
-    if (descriptor_ >= 0) ::close(descriptor_);
-  }
-
-  void require(bool succeeded, const char* action) const {
-    if (!succeeded) reject({"cannot be ", action, ": ", static_cast<const char*>(std::strerror(errno)), "."});
-  }
-
-  std::string_view op_;
-  std::string path_;
-  int descriptor_ = -1;
-};
-
-class InputFile : public File {
- public:
-  InputFile(std::string_view op, const FileName& path) : File(op, path) {
-    descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // or a pipe would wait for a writer
-    struct stat status = {};
-    require(descriptor_ >= 0 && ::fstat(descriptor_, &status) == 0, "opened");
-    if (!S_ISREG(status.st_mode)) reject({"is not a regular file."});
-    size_ = status.st_size;
-  }
-
-  Index size() const { return size_; }
-
-  void read(void* to, Index offset, Index bytes) const {
-    for (Index done = 0; done < bytes;) {
-      const auto wanted = static_cast<std::size_t>(smaller(bytes - done, most_bytes));
-      const Index got = ::pread(descriptor_, static_cast<char*>(to) + done, wanted, offset + done);
-      if (got == 0) reject({"became shorter while it was being read."});
-      require(got > 0 || errno == EINTR, "read");
-      done += larger(got, 0);
-    }
-  }
-
- private:
-  Index size_ = 0;
-};
-
-/// Writes beside `path`, and takes its place only on `commit`, so the file there is always wholly old or wholly new.
-class ReplacementFile : public File {
- public:
-  ReplacementFile(std::string_view op, const FileName& path) : File(op, path), target_(path_) {
-    struct stat old = {};
-    const bool exists = ::stat(path_.c_str(), &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) reject({"is not a regular file."});
-    if (exists) follow_links();
-    static std::atomic<unsigned> serial{0};
-    do {
-      temporary_ = concat({folder(), ".weft-", ::getpid(), "-", serial.fetch_add(1), ".tmp"});
-      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
-    } while (descriptor_ < 0 && errno == EEXIST);
-    require(descriptor_ >= 0, "written");
-    if (exists) ::fchmod(descriptor_, old.st_mode & 0777);
-  }
-  ReplacementFile(const ReplacementFile&) = delete;
-  ReplacementFile& operator=(const ReplacementFile&) = delete;
-  ~ReplacementFile() {
-    if (!temporary_.empty()) ::unlink(temporary_.c_str());
-  }
-
-  void write(const void* from, Index bytes) const {
-    for (Index done = 0; done < bytes;) {
-      const auto wanted = static_cast<std::size_t>(smaller(bytes - done, most_bytes));
-      const Index put = ::write(descriptor_, static_cast<const char*>(from) + done, wanted);
-      require(put >= 0 || errno == EINTR, "written");
-      done += larger(put, 0);
-    }
-  }
-
-  void commit() {
-    require(::fsync(descriptor_) == 0 && ::close(std::exchange(descriptor_, -1)) == 0, "written");
-    const std::string parent = folder() + ".";
-    require(std::rename(temporary_.c_str(), target_.c_str()) == 0, "replaced");
-    temporary_.clear();
-    // Makes the new name outlast a power cut, where the file system can.
-    descriptor_ = ::open(parent.c_str(), O_RDONLY | O_CLOEXEC);
-    if (descriptor_ >= 0) ::fsync(descriptor_);
-  }
-
- private:
-  /// Empty, or ending in a slash.
-  std::string folder() const { return target_.substr(0, target_.rfind('/') + 1); }
-
-  void follow_links() {
-    char resolved[4096];  // PATH_MAX on Linux, and above it elsewhere
-    require(::realpath(path_.c_str(), resolved) != nullptr, "written");
-    target_ = resolved;
-  }
-
-  std::string target_, temporary_;
-};
-
-}  // namespace weft::detail
 
 // ---- weft/io/json.hpp
 #include <cstddef>
@@ -29973,9 +30550,11 @@ inline std::string json_string(std::string_view text) {
   return result += '"';
 }
 
-/// Reads JSON whose structure the caller knows. It builds no tree, and nests only as deep as the caller does.
+/// Reads JSON whose structure the caller knows. It builds no tree.
 class JsonReader {
  public:
+  static constexpr int max_nesting = 64;
+
   /// `context` opens each error message.
   JsonReader(std::string_view op, std::string_view context, std::string_view text)
       : op_(op), context_(context), text_(text) {
@@ -30036,6 +30615,15 @@ class JsonReader {
     return value;
   }
 
+  /// A string's contents, or any other value as it is written.
+  std::string any_value() {
+    skip_spaces();
+    if (peek() == '"') return string();
+    const std::size_t start = at_;
+    skip_value(max_nesting);
+    return std::string(text_.substr(start, at_ - start));
+  }
+
   void end() {
     skip_spaces();
     if (at_ != text_.size()) reject("the end");
@@ -30061,6 +30649,37 @@ class JsonReader {
 
   void expect(std::string_view token) {
     if (!accept(token)) reject(concat({"'", token, "'"}));
+  }
+
+  void skip_value(int levels_left) {
+    skip_spaces();
+    if (levels_left == 0 && (peek() == '{' || peek() == '[')) {
+      reject(concat({"at most ", max_nesting, " levels of nesting"}));
+    }
+    if (peek() == '{') return object([&](const std::string& /*key*/) { skip_value(levels_left - 1); });
+    if (peek() == '[') return array([&] { skip_value(levels_left - 1); });
+    if (peek() == '"') return void(string());
+    // Python writes the last three, though JSON lacks them.
+    for (const char* word : {"null", "true", "false", "NaN", "Infinity", "-Infinity"}) {
+      if (accept(word)) return;
+    }
+    skip_one_of("-");
+    if (!skip_one_of("0")) skip_digits("a value");
+    if (skip_one_of(".")) skip_digits("a digit");
+    if (!skip_one_of("eE")) return;
+    skip_one_of("+-");
+    skip_digits("a digit");
+  }
+
+  bool skip_one_of(std::string_view letters) {
+    const bool found = letters.find(peek()) != std::string_view::npos;
+    if (found) ++at_;
+    return found;
+  }
+
+  void skip_digits(std::string_view expected) {
+    if (peek() < '0' || peek() > '9') reject(expected);
+    while (peek() >= '0' && peek() <= '9') ++at_;
   }
 
   /// The "u00e9" after a backslash.
@@ -30101,7 +30720,62 @@ class JsonReader {
 
 }  // namespace weft::detail
 
-// ---- weft/io/safetensors.hpp
+// ---- weft/io/mapping.hpp
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <string_view>
+
+// ---- weft/io/mapping.hpp
+namespace weft::detail {
+
+/// A file's pages, which last as long as any tensor that lies in them.
+template <class Lazy = void>
+class Mapping final : public Counted {
+ public:
+  explicit Mapping(const InputFile& file) : pages_(static_cast<std::byte*>(file.map())), bytes_(file.size()) {}
+  ~Mapping() override { ::munmap(pages_, static_cast<std::size_t>(bytes_)); }
+
+  /// Whether `stored` can be used where they lie. Kernels need no more alignment than an element's, and no padding.
+  static bool can_hold(const StoredElements<Lazy>& stored) {
+    const StoredType& type = stored.type;
+    return type.bytes == size_of(type.dtype) && stored.start % type.bytes == 0 && stored.bytes() != 0;
+  }
+
+  /// Ask for each part of the file only once, as a tensor takes it that no other has its memory.
+  Ref<Body> tensor(const InputFile& file, std::string_view name, const StoredElements<Lazy>& stored) {
+    stored.check_values(file, name, pages_ + stored.start);
+    Ref<Body> result(new Body);
+    result->storage = Ref<Storage>(new Part(*this, stored));
+    result->shape = stored.shape;
+    result->strides = dense_strides(LayoutKind::contiguous, stored.shape);
+    result->dtype = stored.type.dtype;
+    return result;
+  }
+
+ private:
+  struct Part final : Storage {
+    Part(Mapping& whole, const StoredElements<Lazy>& stored)
+        : Storage(whole.pages_ + stored.start, static_cast<std::size_t>(stored.bytes())),
+          mapping(Ref<Mapping>::share(&whole)) {
+      unshared_ = true;
+    }
+
+    Ref<Mapping> mapping;
+  };
+
+  std::byte* pages_;
+  Index bytes_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/io/safetensors/format.hpp
+#include <map>
+#include <string>
+#include <string_view>
+
+// ---- weft/io/safetensors/format.hpp
 // A safetensors file is a 64-bit length, that many bytes of JSON, and the tensors' elements in row-major order.
 namespace weft {
 
@@ -30110,34 +30784,331 @@ using Metadata = std::map<std::string, std::string>;
 
 namespace detail {
 
+/// Of a header, or of an index of shards.
 inline constexpr Index max_header_bytes = 100'000'000;
+/// Of tensors, and of metadata.
+inline constexpr Index max_header_entries = 2'000'000;
 inline constexpr std::string_view metadata_key = "__metadata__";
-/// By DType.
-inline constexpr std::string_view safetensors_dtypes[] = {"F32", "F64", "BF16", "F16", "I64", "I32", "U8", "BOOL"};
 
-/// Float8 is no element type, so it is read as bf16, which holds each of its values exactly.
-using WidenFloat8 = float (*)(std::uint32_t code);
+/// The first are in the order of DType.
+inline constexpr StoredType safetensors_types[] = {{"F32", 4, DType::f32},
+                                                   {"F64", 8, DType::f64},
+                                                   {"BF16", 2, DType::bf16},
+                                                   {"F16", 2, DType::f16},
+                                                   {"I64", 8, DType::i64},
+                                                   {"I32", 4, DType::i32},
+                                                   {"U8", 1, DType::u8},
+                                                   {"BOOL", 1, DType::boolean},
+                                                   {"F8_E4M3", 1, DType::bf16, Coding::e4m3},
+                                                   {"F8_E5M2", 1, DType::bf16, Coding::e5m2},
+                                                   {"I8", 1, DType::i32, Coding::i8},
+                                                   {"I16", 2, DType::i32, Coding::i16},
+                                                   {"U16", 2, DType::i32, Coding::u16},
+                                                   {"U32", 4, DType::i64, Coding::u32},
+                                                   {"U64", 8, DType::i64, Coding::u64}};
 
-inline WidenFloat8 float8_named(std::string_view code) {
-  if (code == "F8_E4M3") return [](std::uint32_t bits) { return E4M3Format::widen<float>(bits); };
-  if (code == "F8_E5M2") return [](std::uint32_t bits) { return E5M2Format::widen<float>(bits); };
-  return nullptr;
+/// Adds what a header or an index has just named, unless that is a repeat or one too many.
+template <class Notes>
+void add_entry(const File& file, Notes& entries, const std::string& key, const std::string& value) {
+  if (static_cast<Index>(entries.size()) == max_header_entries) {
+    file.reject({"has too many entries, expected at most ", max_header_entries, "."});
+  }
+  if (!entries.emplace(key, value).second) file.reject({"names '", key, "' twice."});
 }
 
-[[gnu::noinline]] inline Ref<Body> widened_float8(const Body& codes, WidenFloat8 widen) {
-  bf16 table[256];
-  for (std::uint32_t code = 0; code < 256; ++code) table[code] = bf16(widen(code));
-  Ref<Body> result = allocate(DType::bf16, codes.shape, LayoutKind::contiguous);
-  auto* const values = reinterpret_cast<bf16*>(result->data());
-  for (Index at = 0, size = codes.shape.numel(); at < size; ++at) values[at] = table[static_cast<u8>(codes.data()[at])];
-  return result;
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/io/safetensors/reader.hpp
+namespace weft::detail {
+
+enum class Reading : bool { copied, mapped };
+
+/// Opens a file and checks its whole header, so that the tensors are known to fit the file before any is allocated.
+template <class Notes = Metadata>
+class SafetensorsReader {
+ public:
+  SafetensorsReader(std::string_view op, const FileName& path) : file_(op, path) {
+    const std::string header = read_header();
+    const std::string context = concat({"'", path.text, "' has a damaged header"});
+    JsonReader json(op, context, header);
+    bool has_metadata = false;
+    json.object([&](const std::string& name) {
+      if (name != metadata_key) return read_entry(json, name);
+      if (std::exchange(has_metadata, true)) file_.reject({"names '", name, "' twice."});
+      if (json.null()) return;
+      json.object([&](const std::string& key) { add_entry(file_, metadata, key, json.string()); });
+    });
+    json.end();
+    check_tiling();
+  }
+
+  template <class Dict>
+  Dict tensors(Reading reading = Reading::copied) const {
+    Dict result;
+    add_tensors(result, reading, [](const std::string& /*name*/) { return true; });
+    return result;
+  }
+
+  template <class Dict>
+  void add_tensors(Dict& result, Reading reading, FunctionRef<bool(const std::string&)> is_wanted) const {
+    Ref<Mapping<Lazy>> mapping;
+    for (const auto& [span, entry] : entries_) {
+      if (!is_wanted(entry.name)) continue;
+      const std::string name = concat({"'", entry.name, "'"});
+      const bool maps = reading == Reading::mapped && Mapping<Lazy>::can_hold(entry.elements);
+      if (maps && !mapping) mapping = Ref(new Mapping<Lazy>(file_));
+      result.emplace(entry.name,
+                     AnyTensor(maps ? mapping->tensor(file_, name, entry.elements) : entry.elements.read(file_, name)));
+    }
+  }
+
+  /// Fills `to`, which is contiguous, from position `first` of the vector `name`, which must have `size` elements.
+  void read_part(const std::string& name, Index size, Index first, const Body& to) const {
+    for (const auto& [span, entry] : entries_) {
+      const StoredElements<Lazy>& stored = entry.elements;
+      if (entry.name != name || stored.shape != Shape{size}) continue;
+      if (stored.type.dtype != to.dtype || stored.type.coding != Coding::same) break;
+      return file_.read(to.data(), stored.start + first * size_of(to.dtype), byte_count(to.dtype, to.shape));
+    }
+    file_.reject({"lacks '", name, "', expected a vector of ", size, " ", to.dtype, "."});
+  }
+
+  /// The names of the tensors are the keys.
+  Notes names;
+  Notes metadata;
+
+ private:
+  using Lazy = Once<Notes>;
+
+  struct Entry {
+    std::string name;
+    StoredElements<Lazy> elements;
+  };
+
+  std::string read_header() {
+    check_format(file_, FileFormat::safetensors, "a safetensors file");
+    std::uint64_t length = 0;
+    if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
+    file_.read(&length, 0, sizeof length);
+    if (length > max_header_bytes) {
+      file_.reject({"is not a safetensors file: its header would have ", length, " bytes, expected at most ",
+                    max_header_bytes, "."});
+    }
+    data_start_ = 8 + static_cast<Index>(length);
+    if (data_start_ > file_.size()) {
+      file_.reject({"is truncated, or not a safetensors file: it has ", file_.size(),
+                    " bytes, expected a header that ends at ", data_start_, "."});
+    }
+    return file_.text(8, data_start_ - 8);
+  }
+
+  StoredType type_named(const std::string& code, const std::string& name) const {
+    for (const StoredType& type : safetensors_types) {
+      if (code == type.code) return type;
+    }
+    file_.reject({"stores '", name, "' as ", code,
+                  ", expected F32, F64, BF16, F16, F8_E4M3, F8_E5M2, BOOL, or one of I8 to I64 and U8 to U64."});
+  }
+
+  Shape read_numbers(JsonReader& json, const std::string& name) const {
+    Shape numbers;
+    json.array([&] {
+      if (numbers.rank() == max_rank) file_.reject({"gives '", name, "' more than ", max_rank, " axes or offsets."});
+      numbers.push_back(json.whole_number());
+    });
+    return numbers;
+  }
+
+  void read_entry(JsonReader& json, const std::string& name) {
+    add_entry(file_, names, name, {});
+    StoredElements<Lazy> stored = {};
+    Shape offsets;
+    bool has_dtype = false, has_shape = false, has_offsets = false;
+    json.object([&](const std::string& key) {
+      if (key == "dtype" && !std::exchange(has_dtype, true)) {
+        stored.type = type_named(json.string(), name);
+      } else if (key == "shape" && !std::exchange(has_shape, true)) {
+        stored.shape = read_numbers(json, name);
+      } else if (key == "data_offsets" && !std::exchange(has_offsets, true)) {
+        offsets = read_numbers(json, name);
+      } else {
+        json.reject("'dtype', 'shape' and 'data_offsets', once each,");
+      }
+    });
+    if (!has_dtype || !has_shape || offsets.rank() != 2) json.reject("a 'dtype', a 'shape' and two 'data_offsets'");
+    check_stored_shape(file_, concat({"'", name, "'"}), stored.shape);
+    if (offsets[1] - offsets[0] != stored.bytes()) {
+      file_.reject({"gives '", name, "' the bytes ", offsets, ", expected ", stored.bytes(), " of them for shape ",
+                    stored.shape, "."});
+    }
+    stored.start = data_start_ + smaller(offsets[0], file_.size());  // check_tiling refuses any that starts later
+    entries_.emplace(std::pair(offsets[0], offsets[1]), Entry{name, stored});
+  }
+
+  void check_tiling() const {
+    Index end = 0;
+    for (const auto& [span, entry] : entries_) {
+      if (span.first != end) {
+        file_.reject(
+            {"starts '", entry.name, "' at byte ", span.first, ", expected ", end, ": no gap and no overlap."});
+      }
+      end = span.second;
+    }
+    file_.check_data_size(data_start_, end);
+  }
+
+  InputFile file_;
+  Index data_start_ = 0;
+  /// By first and last byte.
+  std::multimap<std::pair<Index, Index>, Entry> entries_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/io/safetensors/index.hpp
+// Sharded weights are safetensors files, and an index that says which of them has each tensor:
+// {"metadata": {"total_size": 24}, "weight_map": {"bias": "model-00001-of-00002.safetensors", ...}}
+namespace weft::detail {
+
+/// As many as their names have digits for.
+inline constexpr Index max_shards = 99'999;
+
+/// Whether to read `path` as an index. A safetensors file may have any name.
+template <class Lazy = void>
+bool names_an_index(std::string_view op, const FileName& path) {
+  return path.text.ends_with(".json") && recognise(InputFile(op, path)).format != FileFormat::safetensors;
 }
 
-inline Index byte_count(DType dtype, const Shape& shape) { return shape.numel() * size_of(dtype); }
+template <class Notes = Metadata>
+class ShardIndex {
+ public:
+  ShardIndex(std::string_view op, const FileName& path) : file_(op, path) {
+    check_format(file_, FileFormat::json, "an index of safetensors shards");
+    if (file_.size() > max_header_bytes) {
+      file_.reject({"has ", file_.size(), " bytes, expected an index of at most ", max_header_bytes, "."});
+    }
+    const std::string text = file_.text(0, file_.size());
+    const std::string context = concat({"'", path.text, "' is a damaged index"});
+    JsonReader json(op, context, std::string_view(text).substr(text.starts_with(utf8_mark) ? utf8_mark.size() : 0));
+    Notes keys;
+    json.object([&](const std::string& key) {
+      add_entry(file_, keys, key, {});
+      if (key == "weight_map") return json.object([&](const std::string& name) { add_tensor(name, json.string()); });
+      if (key != "metadata") return void(json.any_value());
+      if (json.null()) return;
+      json.object([&](const std::string& note) { add_entry(file_, metadata, note, json.any_value()); });
+    });
+    json.end();
+    if (!keys.contains("weight_map")) {
+      file_.reject(
+          {"is JSON text with no 'weight_map', not an index of safetensors shards.\n"
+           "It may be a config, or the error that a download gave: read it."});
+    }
+  }
 
-inline std::string storable(std::string_view text) {
-  if (!is_utf8(text)) fail("save_safetensors", {"got the text '", text, "', expected UTF-8."});
+  template <class Dict>
+  Dict tensors(Reading reading) const {
+    // Every shard is checked before any is read, and only one is open at a time.
+    each_shard([](const std::string& /*shard*/, const SafetensorsReader<Notes>& /*reader*/) {});
+    Dict result;
+    each_shard([&](const std::string& shard, const SafetensorsReader<Notes>& reader) {
+      reader.add_tensors(result, reading, [&](const std::string& name) { return shard_of_.at(name) == shard; });
+    });
+    // A save replaces the index before it touches a shard that the index names.
+    if (file_.was_replaced()) file_.reject({"was replaced while its shards were being read.\nLoad it again."});
+    return result;
+  }
+
+  /// The names of the shards are the keys.
+  Notes shards;
+  Notes metadata;
+
+ private:
+  void add_tensor(const std::string& name, const std::string& written) {
+    const std::string shard = inside_folder(name, written);
+    add_entry(file_, shard_of_, name, shard);
+    shards.emplace(shard, std::string());
+    if (shards.size() > max_shards) file_.reject({"names too many shards, expected at most ", max_shards, "."});
+  }
+
+  /// `written` with no "./". Only the name is held to the folder: a link, as in a Hugging Face cache, may lead
+  /// anywhere.
+  std::string inside_folder(const std::string& name, const std::string& written) const {
+    std::string shard;
+    bool leaves = written.starts_with('/') || written.find('\0') != std::string::npos;
+    for (std::size_t start = 0, end = 0; start < written.size(); start = end + 1) {
+      for (end = start; end < written.size() && written[end] != '/';) ++end;
+      const std::string_view part = std::string_view(written).substr(start, end - start);
+      leaves = leaves || part == "..";
+      if (!part.empty() && part != ".") shard.append(shard.empty() ? "" : "/").append(part);
+    }
+    if (leaves || shard.empty()) {
+      file_.reject({"puts '", name, "' in ", json_string(written), ", expected a file inside the index's folder."});
+    }
+    return shard;
+  }
+
+  /// Throws unless the shards have the tensors that the index lists, and no others. One may be in several.
+  void each_shard(FunctionRef<void(const std::string&, const SafetensorsReader<Notes>&)> f) const {
+    Notes unseen = shard_of_;
+    for (const auto& [shard, nothing] : shards) {
+      const SafetensorsReader<Notes> reader(file_.op(), folder_of(file_.path()) + shard);
+      for (const auto& entry : reader.names) {
+        const auto listed = shard_of_.find(entry.first);
+        if (listed == shard_of_.end()) reject_mix({"does not list '", entry.first, "', which '", shard, "' has"});
+        if (listed->second == shard) unseen.erase(entry.first);
+      }
+      f(shard, reader);
+    }
+    for (const auto& [name, shard] : unseen) reject_mix({"puts '", name, "' in '", shard, "', which lacks it"});
+  }
+
+  [[noreturn]] void reject_mix(std::initializer_list<Piece> problem) const {
+    file_.reject({concat(problem), ".\nThey may be from different saves."});
+  }
+
+  InputFile file_;
+  Notes shard_of_;
+};
+
+}  // namespace weft::detail
+
+// ---- weft/io/safetensors/shard_writer.hpp
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+// ---- weft/io/safetensors/writer.hpp
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// ---- weft/io/safetensors/writer.hpp
+namespace weft::detail {
+
+inline std::string storable(std::string_view op, std::string_view text) {
+  if (!is_utf8(text)) fail(op, {"got the text '", text, "', expected UTF-8."});
   return json_string(text);
+}
+
+/// Nothing is written that a reader would refuse.
+inline void check_header_size(std::string_view op, const std::string& header, std::size_t tensors, std::size_t notes) {
+  if (header.size() > max_header_bytes) {
+    fail(op, {"the names and metadata take ", header.size(), " bytes, expected at most ", max_header_bytes, "."});
+  }
+  if (tensors > max_header_entries || notes > max_header_entries) {
+    fail(op, {"got ", tensors, " tensors and ", notes, " entries of metadata, expected at most ", max_header_entries,
+              " of each."});
+  }
 }
 
 /// Widest elements first, so that every tensor is aligned in the file.
@@ -30151,7 +31122,7 @@ void in_file_order(const Dict& tensors, const F& f) {
 }
 
 template <class Dict, class Notes>
-std::string safetensors_header(const Dict& tensors, const Notes& metadata) {
+std::string safetensors_header(std::string_view op, const Dict& tensors, const Notes& metadata) {
   std::string header = "{";
   const auto add = [&](std::initializer_list<Piece> member) {
     if (header.back() != '{') header += ',';
@@ -30159,213 +31130,250 @@ std::string safetensors_header(const Dict& tensors, const Notes& metadata) {
   };
   if (!metadata.empty()) {
     add({json_string(metadata_key), ":{"});
-    for (const auto& [key, value] : metadata) add({storable(key), ":", storable(value)});
+    for (const auto& [key, value] : metadata) add({storable(op, key), ":", storable(op, value)});
     header += '}';
   }
   Index offset = 0;
   in_file_order(tensors, [&](const std::string& name, const AnyTensor& tensor) {
-    if (name == metadata_key) fail("save_safetensors", {"a tensor is named '", name, "', which the format reserves."});
-    check_has_values("save_safetensors", body(tensor), concat({"'", name, "'"}));
+    if (name == metadata_key) fail(op, {"a tensor is named '", name, "', which the format reserves."});
+    check_has_values(op, body(tensor), concat({"'", name, "'"}));
     const Index begin = std::exchange(offset, offset + byte_count(tensor.dtype(), tensor.shape()));
-    add({storable(name), R"(:{"dtype":")", safetensors_dtypes[static_cast<int>(tensor.dtype())], R"(","shape":)",
-         tensor.shape(), R"(,"data_offsets":[)", begin, ",", offset, "]}"});
+    add({storable(op, name), R"(:{"dtype":")", safetensors_types[static_cast<int>(tensor.dtype())].code,
+         R"(","shape":)", tensor.shape(), R"(,"data_offsets":[)", begin, ",", offset, "]}"});
   });
   header += '}';
   header.append((8 - header.size() % 8) % 8, ' ');
+  check_header_size(op, header, tensors.size(), metadata.size());
   return header;
 }
 
 template <class Dict, class Notes>
-[[gnu::noinline]] void write_safetensors(const FileName& path, const Dict& tensors, const Notes& metadata) {
-  static_assert(std::endian::native == std::endian::little || never<Dict>, "weft: files need a little-endian machine.");
-  const std::string header = safetensors_header(tensors, metadata);
+[[gnu::noinline]] void write_safetensors(std::string_view op, const FileName& path, const Dict& tensors,
+                                         const Notes& metadata, Links links = Links::followed) {
+  const std::string header = safetensors_header(op, tensors, metadata);
   const auto length = static_cast<Index>(header.size());
-  if (length > max_header_bytes) {
-    fail("save_safetensors",
-         {"the names and metadata take ", length, " bytes, expected at most ", max_header_bytes, "."});
-  }
-  ReplacementFile file("save_safetensors", path);
+  ReplacementFile file(op, path, links);
   file.write(&length, sizeof length);
   file.write(header.data(), length);
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
-    const Ref<Body> rows = rows_on_host(body(tensor));
-    file.write(rows->data(), byte_count(rows->dtype, rows->shape));
+    write_elements<Once<Dict>>(file, body(tensor));
   });
   file.commit();
 }
 
-/// Opens a file and checks its whole header, so that the tensors are known to fit the file before any is allocated.
-template <class Notes = Metadata>
-class SafetensorsReader {
+}  // namespace weft::detail
+
+// ---- weft/io/safetensors/shard_writer.hpp
+namespace weft::detail {
+
+/// Replacing the index is the one step that changes what loads, so no shard is touched while the index names it. Where
+/// the old shards have the names that the new ones should, those go by spare names until the old ones are out of use.
+template <class Dict, class Notes>
+class ShardWriter {
  public:
-  SafetensorsReader(std::string_view op, const FileName& path) : file_(op, path) {
-    const std::string header = read_header();
-    const std::string context = concat({"'", path.text, "' has a damaged header"});
-    JsonReader json(op, context, header);
-    bool has_metadata = false;
-    json.object([&](const std::string& name) {
-      if (name != metadata_key) return read_entry(json, name);
-      if (std::exchange(has_metadata, true)) reject_repeat(name);
-      if (json.null()) return;
-      json.object([&](const std::string& key) {
-        if (!metadata.emplace(key, json.string()).second) reject_repeat(key);
-      });
-    });
-    json.end();
-    check_tiling();
-  }
+  static constexpr std::string_view op = "save_sharded_safetensors";
 
-  template <class Dict>
-  Dict tensors() const {
-    Dict result;
-    for (const auto& [span, entry] : entries_) {
-      const Ref<Body> tensor = allocate(entry.dtype, entry.shape, LayoutKind::contiguous);
-      const Index bytes = span.second - span.first;
-      file_.read(tensor->data(), data_start_ + span.first, bytes);
-      for (Index at = 0; entry.dtype == DType::boolean && at < bytes; ++at) {
-        if (tensor->data()[at] > std::byte{1})
-          file_.reject({"has a bool in '", entry.name, "' that is neither 0 nor 1."});
-      }
-      result.emplace(entry.name, AnyTensor(entry.widen ? widened_float8(*tensor, entry.widen) : tensor));
+  ShardWriter(const FileName& index, const Dict& tensors, Index max_shard_bytes, const Notes& metadata)
+      : index_(index.text), folder_(folder_of(index_)), metadata_(metadata) {
+    constexpr std::string_view ending = ".safetensors.index.json";
+    if (!index_.ends_with(ending)) fail(op, {"'index' is '", index_, "', expected a name that ends in ", ending, "."});
+    if (max_shard_bytes < 1) fail(op, {"'max_shard_bytes' is ", max_shard_bytes, ", expected 1 or more."});
+    stem_ = index_.substr(folder_.size(), index_.size() - folder_.size() - ending.size());
+    if (const std::string whole = folder_ + stem_ + ".safetensors"; exists(whole)) {
+      fail(op, {"'", whole, "' exists, and other programs would load it in place of the shards.\n",
+                "Remove it, or save under another name."});
     }
-    return result;
+    split(tensors, max_shard_bytes);
   }
 
-  /// Fills `to`, which is contiguous, from position `first` of the vector `name`, which must have `size` elements.
-  void read_part(const std::string& name, Index size, Index first, const Body& to) const {
-    for (const auto& [span, entry] : entries_) {
-      if (entry.name != name || entry.dtype != to.dtype || entry.shape != Shape{size}) continue;
-      const Index start = data_start_ + span.first + first * size_of(to.dtype);
-      return file_.read(to.data(), start, byte_count(to.dtype, to.shape));
+  void write() {
+    const FolderLock lock(folder_);
+    if (exists(index_)) old_ = old_shards();
+    int spare = 0;
+    while (is_in_use(spare)) ++spare;
+    write_under(spare);
+    for (const auto& entry : old_) {
+      // One that is named otherwise may be part of another model too.
+      if (is_named_as_shard(entry.first)) ::unlink((folder_ + entry.first).c_str());
     }
-    file_.reject({"lacks '", name, "', expected a vector of ", size, " ", to.dtype, "."});
+    if (spare != 0) take_usual_names(spare);
   }
-
-  Notes metadata;
 
  private:
-  struct Entry {
-    std::string name;
-    DType dtype;
-    Shape shape;
-    /// Set if the bytes are float8 codes.
-    WidenFloat8 widen = nullptr;
+  /// Makes saves into one folder take turns, where the file system can.
+  struct FolderLock {
+    explicit FolderLock(const std::string& folder) : descriptor(::open((folder + ".").c_str(), O_RDONLY | O_CLOEXEC)) {
+      while (descriptor >= 0 && ::flock(descriptor, LOCK_EX) != 0 && errno == EINTR) continue;
+    }
+    FolderLock(const FolderLock&) = delete;
+    FolderLock& operator=(const FolderLock&) = delete;
+    ~FolderLock() {
+      if (descriptor < 0) return;
+      ::flock(descriptor, LOCK_UN);  // closing is not enough if a child was forked meanwhile
+      ::close(descriptor);
+    }
+
+    int descriptor;
   };
 
-  [[noreturn]] void reject_repeat(std::string_view key) const { file_.reject({"names '", key, "' twice."}); }
+  static bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
-  std::string read_header() {
-    std::uint64_t length = 0;
-    if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
-    file_.read(&length, 0, sizeof length);
-    if (length > max_header_bytes) {
-      if (std::string_view(reinterpret_cast<const char*>(&length), sizeof length) == "version ") {
-        file_.reject({"is a Git LFS pointer, not the weights.\nRun `git lfs pull` in its repository."});
+  void split(const Dict& tensors, Index max_shard_bytes) {
+    Index filled = 0;
+    for (const auto& [name, tensor] : tensors) {
+      const Index bytes = byte_count(tensor.dtype(), tensor.shape());
+      if (shards_.empty() || bytes > max_shard_bytes - filled) {
+        shards_.push_back({});
+        filled = 0;
       }
-      file_.reject({"is not a safetensors file: its header would have ", length, " bytes, expected at most ",
-                    max_header_bytes, "."});
+      shards_.back().emplace(name, tensor);
+      filled += bytes;
+      total_bytes_ += bytes;
     }
-    data_start_ = 8 + static_cast<Index>(length);
-    if (data_start_ > file_.size()) {
-      file_.reject({"is truncated, or not a safetensors file: it has ", file_.size(),
-                    " bytes, expected a header that ends at ", data_start_, "."});
+    if (shards_.size() > max_shards) {
+      fail(op, {"'max_shard_bytes' is ", max_shard_bytes, ", which makes ", shards_.size(),
+                " shards, expected at most ", max_shards, "."});
     }
-    std::string header(length, ' ');
-    file_.read(header.data(), 8, data_start_ - 8);
-    return header;
   }
 
-  DType dtype_named(const std::string& code, const std::string& name) const {
-    for (int k = 0; k <= static_cast<int>(DType::boolean); ++k) {
-      if (code == safetensors_dtypes[k]) return static_cast<DType>(k);
+  Notes old_shards() const {
+    try {
+      return ShardIndex<Notes>(op, index_).shards;
+    } catch (const Error& error) {
+      throw Error(concat({error.what(), "\nTo save in its place, remove it first."}));
     }
-    file_.reject(
-        {"stores '", name, "' as ", code, ", expected F32, F64, BF16, F16, F8_E4M3, F8_E5M2, I64, I32, U8 or BOOL."});
   }
 
-  Shape read_numbers(JsonReader& json, const std::string& name) const {
-    Shape numbers;
-    json.array([&] {
-      if (numbers.rank() == max_rank) file_.reject({"gives '", name, "' more than ", max_rank, " axes or offsets."});
-      numbers.push_back(json.whole_number());
-    });
-    return numbers;
+  /// "model-00001-of-00003.safetensors", or with a `spare` of 1, "model-00001-of-00003.1.safetensors".
+  std::string name_of(std::size_t shard, int spare) const {
+    char numbers[64];
+    std::snprintf(numbers, sizeof numbers, "-%05zu-of-%05zu", shard + 1, shards_.size());
+    return concat({stem_, static_cast<const char*>(numbers), spare == 0 ? "" : concat({".", spare}), ".safetensors"});
+  }
+  std::string path_of(std::size_t shard, int spare) const { return folder_ + name_of(shard, spare); }
+
+  bool is_named_as_shard(const std::string& name) const {
+    return name.starts_with(stem_ + "-") && name.find("-of-", stem_.size()) == stem_.size() + 6;
   }
 
-  void read_entry(JsonReader& json, const std::string& name) {
-    if (!names_.emplace(name, std::string()).second) reject_repeat(name);
-    Entry entry{name, {}, {}};
-    Shape offsets;
-    bool has_dtype = false, has_shape = false, has_offsets = false;
-    json.object([&](const std::string& key) {
-      if (key == "dtype" && !std::exchange(has_dtype, true)) {
-        const std::string code = json.string();
-        entry.widen = float8_named(code);
-        entry.dtype = entry.widen ? DType::u8 : dtype_named(code, name);
-      } else if (key == "shape" && !std::exchange(has_shape, true)) {
-        entry.shape = read_numbers(json, name);
-      } else if (key == "data_offsets" && !std::exchange(has_offsets, true)) {
-        offsets = read_numbers(json, name);
-      } else {
-        json.reject("'dtype', 'shape' and 'data_offsets', once each,");
+  bool is_in_use(int spare) const {
+    for (std::size_t k = 0; k < shards_.size(); ++k) {
+      if (old_.contains(name_of(k, spare))) return true;
+    }
+    return false;
+  }
+
+  void remove_shards(std::size_t count, int spare) const {
+    for (std::size_t k = 0; k < count; ++k) ::unlink(path_of(k, spare).c_str());
+  }
+
+  void write_under(int spare) const {
+    std::size_t done = 0;
+    try {
+      for (; done < shards_.size(); ++done) {
+        write_safetensors(op, path_of(done, spare), shards_[done], metadata_, Links::replaced);
       }
-    });
-    if (!has_dtype || !has_shape || offsets.rank() != 2) json.reject("a 'dtype', a 'shape' and two 'data_offsets'");
-    Index bound = sizeof(double);
-    for (const Index size : entry.shape) {
-      if (__builtin_mul_overflow(bound, larger(size, 1), &bound)) {
-        file_.reject({"gives '", name, "' the shape ", entry.shape, ", whose size would overflow."});
-      }
-    }
-    if (offsets[1] - offsets[0] != byte_count(entry.dtype, entry.shape)) {
-      file_.reject({"gives '", name, "' the bytes ", offsets, ", expected ", byte_count(entry.dtype, entry.shape),
-                    " of them for shape ", entry.shape, "."});
-    }
-    entries_.emplace(std::pair(offsets[0], offsets[1]), std::move(entry));
-  }
-
-  void check_tiling() const {
-    Index end = 0;
-    for (const auto& [span, entry] : entries_) {
-      if (span.first != end) {
-        file_.reject(
-            {"starts '", entry.name, "' at byte ", span.first, ", expected ", end, ": no gap and no overlap."});
-      }
-      end = span.second;
-    }
-    const Index present = file_.size() - data_start_;
-    if (present != end) {
-      file_.reject({present < end ? "is truncated" : "is too long", ": it has ", present, " bytes of data, expected ",
-                    end, "."});
+      write_index(spare);
+    } catch (...) {
+      remove_shards(done, spare);
+      throw;
     }
   }
 
-  InputFile file_;
-  Index data_start_ = 0;
-  Notes names_;
-  /// By first and last byte.
-  std::multimap<std::pair<Index, Index>, Entry> entries_;
+  /// The save is whole already. Without hard links, or room for another index, it keeps its spare names.
+  void take_usual_names(int spare) const {
+    remove_shards(shards_.size(), 0);
+    for (std::size_t k = 0; k < shards_.size(); ++k) {
+      if (::link(path_of(k, spare).c_str(), path_of(k, 0).c_str()) != 0) return remove_shards(k, 0);
+    }
+    try {
+      write_index(0);
+    } catch (const Error&) {
+      return remove_shards(shards_.size(), 0);
+    }
+    remove_shards(shards_.size(), spare);
+  }
+
+  void write_index(int spare) const {
+    std::string text = concat({"{\n  \"metadata\": {\n    \"total_size\": ", total_bytes_});
+    std::size_t notes = 1, tensors = 0;
+    for (const auto& [key, value] : metadata_) {
+      if (key == "total_size") continue;
+      text += concat({",\n    ", storable(op, key), ": ", storable(op, value)});
+      ++notes;
+    }
+    text += "\n  },\n  \"weight_map\": {";
+    for (std::size_t k = 0; k < shards_.size(); ++k) {
+      const std::string shard = storable(op, name_of(k, spare));
+      for (const auto& entry : shards_[k]) {
+        text += concat({tensors++ == 0 ? "\n    " : ",\n    ", storable(op, entry.first), ": ", shard});
+      }
+    }
+    text += "\n  }\n}\n";
+    check_header_size(op, text, tensors, notes);
+    // Through a link, it would land in a folder that has other shards.
+    ReplacementFile file(op, index_, Links::replaced);
+    file.write(text.data(), static_cast<Index>(text.size()));
+    file.commit();
+  }
+
+  std::string index_, folder_, stem_;
+  const Notes& metadata_;
+  List<Dict> shards_;
+  Index total_bytes_ = 0;
+  /// The shards of the index that was there are the keys.
+  Notes old_;
 };
+
+}  // namespace weft::detail
+
+// ---- weft/io/safetensors.hpp
+namespace weft {
+namespace detail {
+
+template <class Dict, class Notes = Metadata>
+Dict read_safetensors(std::string_view op, const FileName& path, Reading reading) {
+  if (names_an_index<Once<Dict>>(op, path)) return ShardIndex<Notes>(op, path).template tensors<Dict>(reading);
+  return SafetensorsReader<Notes>(op, path).template tensors<Dict>(reading);
+}
 
 }  // namespace detail
 
 /// Stores a module, or any map of names to tensors. Whatever happens, the file at `path` is wholly old or wholly new.
 template <class M = StateDict, class Notes = Metadata>
 void save_safetensors(const detail::FileName& path, const M& tensors, const Notes& metadata = {}) {
-  detail::write_safetensors(path, detail::list_state(tensors), metadata);
+  detail::write_safetensors("save_safetensors", path, detail::list_state(tensors), metadata);
 }
 
-/// The tensors in a file, each contiguous, and float8 ones as bf16. For a module:
+/// The same in several files beside `index`, which is a path such as "model.safetensors.index.json". Each has at most
+/// `max_shard_bytes` of elements, or else one tensor. Whatever happens, what `index` loads is wholly old or wholly new.
+template <class M = StateDict, class Notes = Metadata>
+void save_sharded_safetensors(const detail::FileName& index, const M& tensors, Index max_shard_bytes,
+                              const Notes& metadata = {}) {
+  detail::ShardWriter<StateDict, Notes>(index, detail::list_state(tensors), max_shard_bytes, metadata).write();
+}
+
+/// The tensors in a file, or in the shards of an index such as "model.safetensors.index.json". Each is contiguous, has
+/// memory of its own, and is widened if weft lacks its type. For a module:
 /// `load_state_dict(module, load_safetensors(path))`.
 template <class Dict = StateDict>
 Dict load_safetensors(const detail::FileName& path) {
-  return detail::SafetensorsReader<>("load_safetensors", path).tensors<Dict>();
+  return detail::read_safetensors<Dict>("load_safetensors", path, detail::Reading::copied);
 }
 
-/// The metadata of a file, without reading its tensors.
+/// The same without a copy: the tensors lie in the files' pages, which are read as they are used. Writing to a tensor
+/// never changes a file. While they live, a file may be replaced or removed, but not rewritten in place.
+template <class Dict = StateDict>
+Dict map_safetensors(const detail::FileName& path) {
+  return detail::read_safetensors<Dict>("map_safetensors", path, detail::Reading::mapped);
+}
+
+/// The metadata of a file or an index, without reading its tensors.
 template <class Notes = Metadata>
 Notes load_safetensors_metadata(const detail::FileName& path) {
-  return detail::SafetensorsReader<Notes>("load_safetensors_metadata", path).metadata;
+  constexpr std::string_view op = "load_safetensors_metadata";
+  if (detail::names_an_index<detail::Once<Notes>>(op, path)) return detail::ShardIndex<Notes>(op, path).metadata;
+  return detail::SafetensorsReader<Notes>(op, path).metadata;
 }
 
 }  // namespace weft

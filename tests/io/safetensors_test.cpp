@@ -1,42 +1,29 @@
 #include "weft/io/safetensors.hpp"
 
-#include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <csignal>
+#include <cstdint>
 #include <filesystem>
-#include <fstream>
-#include <iterator>
 #include <string>
+#include <vector>
 
+#include "io/files.hpp"
 #include "support/catch.hpp"
 #include "support/checks.hpp"
 #include "weft/ops/creation.hpp"
 
 namespace weft::safetensors_test {
 using namespace test;
-namespace fs = std::filesystem;
 
-struct Folder {
-  Folder() { fs::create_directory(path); }
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  auto files() const { return std::distance(fs::directory_iterator(path), {}); }
-
+struct Folder : FileFolder {
   std::string error_for_bytes(const std::string& bytes) const {
-    std::ofstream(file, std::ios::binary) << bytes;
-    return error_of([&] { load_safetensors(file); });
+    return error_of([&] { load_safetensors(put("file.safetensors", bytes)); });
   }
   std::string error_for(const std::string& header, const std::string& data = "") const {
-    const std::uint64_t length = header.size();
-    return error_for_bytes(std::string(reinterpret_cast<const char*>(&length), 8) + header + data);
+    return error_for_bytes(safetensors_bytes(header, data));
   }
 
-  fs::path path = fs::temp_directory_path() / ("weft-io-test-" + std::to_string(getpid()));
   fs::path file = path / "file.safetensors";
 };
 
@@ -63,6 +50,18 @@ TEST_CASE("a file from the safetensors package loads, and survives being saved a
   check_every_type(original);
   save_safetensors(folder.file, load_safetensors(original), load_safetensors_metadata(original));
   check_every_type(folder.file);
+}
+
+TEST_CASE("integer types that weft lacks load exactly, copied or mapped") {
+  const Folder folder;
+  const fs::path file = folder.put_stored("integers.safetensors");
+  for (const StateDict& tensors : {load_safetensors(file), map_safetensors(file)}) {
+    CHECK(tensors.at("int8").as<i32>().to_vector() == std::vector<i32>{-128, 1, 127});
+    CHECK(tensors.at("int16").as<i32>().to_vector() == std::vector<i32>{-32768, 1, 32767});
+    CHECK(tensors.at("uint16").as<i32>().to_vector() == std::vector<i32>{0, 1, 65535});
+    CHECK(tensors.at("uint32").as<i64>().to_vector() == std::vector<i64>{0, 1, 4294967295});
+    CHECK(tensors.at("uint64").as<i64>().to_vector() == std::vector<i64>{0, 1, INT64_MAX});
+  }
 }
 
 TEST_CASE("tensors of any layout are stored in row-major order") {
@@ -107,6 +106,8 @@ TEST_CASE("a damaged or foreign file gets an error that says what is wrong") {
   refuses("below 2^63", entry("a", "U8", "99999999999999999999", "0,0"));
   refuses("more than 12", entry("a", "U8", "1,1,1,1,1,1,1,1,1,1,1,1,1", "0,1"), "x");
   refuses("as C64", entry("a", "C64", "0", "0,0"));
+  refuses("uint64 18446744073709551615 in 'a'", entry("a", "U64", "", "0,8"), std::string(8, '\xFF'));
+  refuses("gap", entry("a", "U8", "0", "9223372036854775807,9223372036854775807"));
   refuses("neither 0 nor 1", entry("a", "BOOL", "1", "0,1"), "x");
   for (const char* number : {"-1", "1.0", "1e0", "01", "1,"}) refuses("number", entry("a", "U8", number, "0,1"), "x");
   refuses("two 'data_offsets'", entry("a", "U8", "0", "0"));
@@ -136,18 +137,8 @@ TEST_CASE("a save that fails or is killed halfway leaves the old file whole") {
   CHECK(fails_naming("reserves", [&] { save_safetensors(folder.file, {{"__metadata__", ones({3})}}); }));
   CHECK(fails_naming("No such file", [&] { save_safetensors(folder.path / "absent" / "file", {{"a", ones({3})}}); }));
 
-  // A limit on the size of files stands in for a full disk, and its signal picks the moment for SIGKILL.
   const auto save_in_child = [&](void (*at_limit)(int)) {
-    const pid_t child = fork();
-    if (child == 0) {
-      const rlimit limit{1000, 1000};
-      setrlimit(RLIMIT_FSIZE, &limit);
-      std::signal(SIGXFSZ, at_limit);
-      _exit(fails_naming("cannot be written", [&] { save_safetensors(folder.file, {{"new", ones({1000})}}); }) ? 0 : 1);
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    return status;
+    return with_small_disk(at_limit, [&] { save_safetensors(folder.file, {{"new", ones({1000})}}); });
   };
   CHECK((save_in_child(SIG_IGN) == 0 && folder.files() == 1));
   CHECK(WTERMSIG(save_in_child([](int) { std::raise(SIGKILL); })) == SIGKILL);

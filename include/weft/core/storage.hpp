@@ -67,13 +67,19 @@ class Storage : public Counted {
   std::byte* data_as_it_is() const { return static_cast<std::byte*>(data_); }
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
-  bool borrowed() const { return !owned_ && data_ != nullptr; }
+  /// Whether its memory may be reached without it: through another storage, or from outside weft.
+  bool borrowed() const { return !owned_ && !unshared_ && data_ != nullptr; }
+  bool read_only() const { return read_only_; }
   bool pinned() const { return pinned_; }
   Device device() const { return device_; }
 
   /// Counts in-place writes, so that backward can tell that what it saved has changed.
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
-  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  /// Comes before each write, so it is also where memory that must not be written is guarded.
+  void bump_version() {
+    if (read_only_) fail_read_only();
+    version_.fetch_add(1, std::memory_order_relaxed);
+  }
 
   bool is_pending() const { return pending_.load(std::memory_order_acquire); }
   /// Null unless it is pending.
@@ -97,6 +103,10 @@ class Storage : public Counted {
   /// Set if the elements are a copy that can be made again. A graph then leaves them to this, and nothing may write.
   Ref<Stash> stash;
 
+ protected:
+  /// For a subclass that keeps somebody else's memory alive, and knows more about it.
+  bool unshared_ = false, read_only_ = false;
+
  private:
   /// Guards `producer_`, for a few instructions.
   struct Turn {
@@ -112,6 +122,10 @@ class Storage : public Counted {
 
   [[gnu::noinline]] void await() {
     while (const Ref<Producer> next = producer()) next->produce(*this);
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail_read_only() {
+    fail("from_dlpack", {"the tensor was lent as read-only, so it cannot be written in place.\nclone() it first."});
   }
 
   static void* allocate(std::size_t bytes, Device device) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,11 +31,17 @@ struct FileName {
   std::string text;
 };
 
+/// The folder part of `path`: empty, or ending in a slash.
+inline std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
 /// An open file. Its errors name the op and the path.
 class File {
  public:
   File(const File&) = delete;
   File& operator=(const File&) = delete;
+
+  std::string_view op() const { return op_; }
+  const std::string& path() const { return path_; }
 
   [[noreturn]] void reject(std::initializer_list<Piece> problem) const {
     fail(op_, {"'", path_, "' ", concat(problem)});
@@ -72,6 +79,36 @@ class InputFile : public File {
 
   Index size() const { return size_; }
 
+  /// Whether its path now leads to another file, or to none.
+  bool was_replaced() const {
+    struct stat opened = {}, named = {};
+    return ::fstat(descriptor_, &opened) != 0 || ::stat(path_.c_str(), &named) != 0 || opened.st_ino != named.st_ino ||
+           opened.st_dev != named.st_dev;
+  }
+
+  /// All of it, in pages that are copied when they are first written to. They are the caller's to unmap.
+  void* map() const {
+    // Without MAP_NORESERVE, a file larger than the machine's memory is refused.
+    void* const pages = ::mmap(nullptr, static_cast<std::size_t>(size_), PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_NORESERVE, descriptor_, 0);
+    require(pages != MAP_FAILED, "mapped");
+    return pages;
+  }
+
+  std::string text(Index offset, Index bytes) const {
+    std::string result(static_cast<std::size_t>(bytes), ' ');
+    read(result.data(), offset, bytes);
+    return result;
+  }
+
+  /// Throws unless exactly `bytes` follow `start`.
+  void check_data_size(Index start, Index bytes) const {
+    const Index present = size_ - start;
+    if (present == bytes) return;
+    reject({present < bytes ? "is truncated" : "is too long", ": it has ", present, " bytes of data, expected ", bytes,
+            "."});
+  }
+
   void read(void* to, Index offset, Index bytes) const {
     for (Index done = 0; done < bytes;) {
       const auto wanted = static_cast<std::size_t>(smaller(bytes - done, most_bytes));
@@ -86,17 +123,21 @@ class InputFile : public File {
   Index size_ = 0;
 };
 
+/// What becomes of a symbolic link that is written to.
+enum class Links : bool { followed, replaced };
+
 /// Writes beside `path`, and takes its place only on `commit`, so the file there is always wholly old or wholly new.
 class ReplacementFile : public File {
  public:
-  ReplacementFile(std::string_view op, const FileName& path) : File(op, path), target_(path_) {
+  ReplacementFile(std::string_view op, const FileName& path, Links links = Links::followed)
+      : File(op, path), target_(path_) {
     struct stat old = {};
     const bool exists = ::stat(path_.c_str(), &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) reject({"is not a regular file."});
-    if (exists) follow_links();
+    if (exists && links == Links::followed) follow_links();
     static std::atomic<unsigned> serial{0};
     do {
-      temporary_ = concat({folder(), ".weft-", ::getpid(), "-", serial.fetch_add(1), ".tmp"});
+      temporary_ = concat({folder_of(target_), ".weft-", ::getpid(), "-", serial.fetch_add(1), ".tmp"});
       descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
     } while (descriptor_ < 0 && errno == EEXIST);
     require(descriptor_ >= 0, "written");
@@ -119,7 +160,7 @@ class ReplacementFile : public File {
 
   void commit() {
     require(::fsync(descriptor_) == 0 && ::close(std::exchange(descriptor_, -1)) == 0, "written");
-    const std::string parent = folder() + ".";
+    const std::string parent = folder_of(target_) + ".";
     require(std::rename(temporary_.c_str(), target_.c_str()) == 0, "replaced");
     temporary_.clear();
     // Makes the new name outlast a power cut, where the file system can.
@@ -128,9 +169,6 @@ class ReplacementFile : public File {
   }
 
  private:
-  /// Empty, or ending in a slash.
-  std::string folder() const { return target_.substr(0, target_.rfind('/') + 1); }
-
   void follow_links() {
     char resolved[4096];  // PATH_MAX on Linux, and above it elsewhere
     require(::realpath(path_.c_str(), resolved) != nullptr, "written");

@@ -43,9 +43,11 @@ inline std::string json_string(std::string_view text) {
   return result += '"';
 }
 
-/// Reads JSON whose structure the caller knows. It builds no tree, and nests only as deep as the caller does.
+/// Reads JSON whose structure the caller knows. It builds no tree.
 class JsonReader {
  public:
+  static constexpr int max_nesting = 64;
+
   /// `context` opens each error message.
   JsonReader(std::string_view op, std::string_view context, std::string_view text)
       : op_(op), context_(context), text_(text) {
@@ -106,6 +108,15 @@ class JsonReader {
     return value;
   }
 
+  /// A string's contents, or any other value as it is written.
+  std::string any_value() {
+    skip_spaces();
+    if (peek() == '"') return string();
+    const std::size_t start = at_;
+    skip_value(max_nesting);
+    return std::string(text_.substr(start, at_ - start));
+  }
+
   void end() {
     skip_spaces();
     if (at_ != text_.size()) reject("the end");
@@ -131,6 +142,37 @@ class JsonReader {
 
   void expect(std::string_view token) {
     if (!accept(token)) reject(concat({"'", token, "'"}));
+  }
+
+  void skip_value(int levels_left) {
+    skip_spaces();
+    if (levels_left == 0 && (peek() == '{' || peek() == '[')) {
+      reject(concat({"at most ", max_nesting, " levels of nesting"}));
+    }
+    if (peek() == '{') return object([&](const std::string& /*key*/) { skip_value(levels_left - 1); });
+    if (peek() == '[') return array([&] { skip_value(levels_left - 1); });
+    if (peek() == '"') return void(string());
+    // Python writes the last three, though JSON lacks them.
+    for (const char* word : {"null", "true", "false", "NaN", "Infinity", "-Infinity"}) {
+      if (accept(word)) return;
+    }
+    skip_one_of("-");
+    if (!skip_one_of("0")) skip_digits("a value");
+    if (skip_one_of(".")) skip_digits("a digit");
+    if (!skip_one_of("eE")) return;
+    skip_one_of("+-");
+    skip_digits("a digit");
+  }
+
+  bool skip_one_of(std::string_view letters) {
+    const bool found = letters.find(peek()) != std::string_view::npos;
+    if (found) ++at_;
+    return found;
+  }
+
+  void skip_digits(std::string_view expected) {
+    if (peek() < '0' || peek() > '9') reject(expected);
+    while (peek() >= '0' && peek() <= '9') ++at_;
   }
 
   /// The "u00e9" after a backslash.
