@@ -61,9 +61,12 @@ IdxArray read_idx(const std::filesystem::path& path, int rank) {
 
   IdxArray array;
   std::uint64_t count = 1;
+  std::int64_t room = most_idx_bytes;
   for (int axis = 0; axis < rank; ++axis) {
-    array.sizes.push_back(header_word());
-    if (__builtin_mul_overflow(count, array.sizes.back(), &count)) fail(path, " is damaged: its sizes overflow.");
+    const std::int64_t size = array.sizes.emplace_back(header_word());
+    room /= std::max<std::int64_t>(size, 1);  // a size of 0 does not excuse the others
+    if (room == 0) fail(path, " is damaged or too large: its sizes come to more than ", most_idx_bytes, " bytes.");
+    count *= size;
   }
   array.bytes = file.read(count);
   if (array.bytes.size() < count) {

@@ -12,6 +12,8 @@ struct IdxArray {
   std::vector<std::uint8_t> bytes;
 };
 
+inline constexpr std::int64_t most_idx_bytes = 64'000'000'000;
+
 /// Reads a file in MNIST's IDX format, gzipped or plain, which must hold unsigned bytes along `rank` axes.
 IdxArray read_idx(const std::filesystem::path& path, int rank);
 
