@@ -13,6 +13,8 @@ namespace {
 
 using Row = std::vector<std::string>;
 
+constexpr std::string_view byte_order_mark = "\uFEFF";
+
 /// Whichever of the three comes most often outside quotes, in the first line that has one.
 char separator_of(std::string_view content) {
   constexpr std::string_view candidates = ",;\t";
@@ -45,8 +47,13 @@ class CsvReader {
   Row next() {
     while (!rest_.empty()) {
       row_line_ = line_;
+      if (rest_.starts_with(byte_order_mark)) take(byte_order_mark.size());  // of a file that was joined on
       Row row{field()};
-      while (skip(separator_)) row.push_back(field());
+      while (skip(separator_)) {
+        if (row.size() == most_csv_fields)
+          reject("the row has more than ", most_csv_fields, " fields, which is the limit.");
+        row.push_back(field());
+      }
       skip('\n');
       if (!std::ranges::all_of(row, &std::string::empty)) return row;
     }
@@ -93,6 +100,12 @@ class CsvReader {
   std::size_t line_ = 1, row_line_ = 1;
 };
 
+/// At most `most` bytes, and only whole characters.
+std::string_view start_of(std::string_view heading, std::size_t most) {
+  while (most < heading.size() && (heading[most] & 0xC0) == 0x80) --most;
+  return heading.substr(0, most);
+}
+
 std::size_t column_named(const std::string& name, const Row& header, const CsvReader& reader) {
   const auto fits = [&](const std::string& heading) { return strcasecmp(heading.c_str(), name.c_str()) == 0; };
   const auto count = std::ranges::count_if(header, fits);
@@ -100,7 +113,7 @@ std::size_t column_named(const std::string& name, const Row& header, const CsvRe
   if (count == 0) {
     std::string found;
     for (std::size_t k = 0; k < header.size() && found.size() < 200; ++k) {
-      found += text(k == 0 ? "'" : ", '", header[k].substr(0, 60), "'");
+      found += text(k == 0 ? "'" : ", '", start_of(header[k], 60), "'");
     }
     reader.reject("no column is named '", name, "'. The first row must name the columns, and has ", found, ".");
   }
