@@ -35,7 +35,7 @@ class EinsumEquation {
     }
     output = with_ellipsis({{}, 0}, ellipsis_rank_);
     for (Index label = 0; label < letters; ++label) {
-      if (uses_[label] == 1) output.push_back(label);
+      if (uses_[label] == 1) output = with_label(output, output.rank(), label);
     }
   }
 
@@ -45,6 +45,8 @@ class EinsumEquation {
   Index sizes[label_count] = {};
 
  private:
+  static constexpr std::string_view names = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+
   struct Term {
     Axes letters;
     /// How many letters come before the ellipsis, or -1 without one.
@@ -56,32 +58,36 @@ class EinsumEquation {
   }
 
   static std::string_view name_of(Index label) {
-    constexpr std::string_view names = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
     return label < letters ? names.substr(static_cast<std::size_t>(label), 1) : "...";
+  }
+
+  Axes with_label(const Axes& labels, int place, Index label) const {
+    if (labels.rank() == max_rank) reject({"gives a tensor more than ", max_rank, " axes, which is the limit."});
+    return labels.inserted(place, label);
   }
 
   [[gnu::noinline]] Term parse(std::string_view text) const {
     Term term;
     for (; !text.empty(); text.remove_prefix(1)) {
       const char symbol = text.front();
-      if (symbol >= 'A' && symbol <= 'Z') {
-        term.letters.push_back(symbol - 'A');
-      } else if (symbol >= 'a' && symbol <= 'z') {
-        term.letters.push_back(symbol - 'a' + letters / 2);
+      if (const std::size_t label = names.find(symbol); label != std::string_view::npos) {
+        term.letters = with_label(term.letters, term.letters.rank(), static_cast<Index>(label));
       } else if (text.starts_with("...") && term.ellipsis < 0) {
         term.ellipsis = term.letters.rank();
         text.remove_prefix(2);
       } else if (symbol != ' ') {
-        reject({"has a stray '", text.substr(0, 1), "', expected letters and at most one \"...\" in each term."});
+        std::size_t bytes = 1;  // of a character in UTF-8
+        while (bytes < text.size() && (text[bytes] & 0xC0) == 0x80) ++bytes;
+        reject({"has a stray '", text.substr(0, bytes), "', expected letters and at most one \"...\" in each term."});
       }
     }
     return term;
   }
 
-  [[gnu::noinline]] static Axes with_ellipsis(const Term& term, int rank) {
+  [[gnu::noinline]] Axes with_ellipsis(const Term& term, int rank) const {
     Axes labels = term.letters;
     for (int axis = 0; axis < rank && term.ellipsis >= 0; ++axis) {
-      labels = labels.inserted(term.ellipsis, label_count - 1 - axis);
+      labels = with_label(labels, term.ellipsis, label_count - 1 - axis);
     }
     return labels;
   }

@@ -35,7 +35,7 @@ struct PatternSide {
       }
       at = end > at ? end : at + 1;
     }
-    if (grouping) fault = PatternFault::syntax;
+    if (grouping && fault == PatternFault::none) fault = PatternFault::syntax;
   }
 
   /// -1 if there is no such name.
@@ -100,10 +100,13 @@ struct Pattern {
   constexpr bool sizes_follow(const Axes& given) const {
     int part = 0;
     for (const Index count : grouping.from) {
-      Index unknown = count;
-      for (const Index known : given) unknown -= known >= part && known < part + count ? 1 : 0;
+      int unknown = 0;
+      for (Index k = 0; k < count; ++k, ++part) {
+        bool is_given = false;
+        for (const Index known : given) is_given |= known == part;
+        unknown += is_given ? 0 : 1;
+      }
       if (unknown > 1) return false;
-      part += static_cast<int>(count);
     }
     return true;
   }
