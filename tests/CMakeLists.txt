@@ -95,3 +95,4 @@ if(TARGET test_examples)
 endif()
 
 add_subdirectory(compile_fail)
+add_subdirectory(soak)
