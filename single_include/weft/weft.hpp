@@ -11798,6 +11798,46 @@ auto fmod(const A& a, const B& b) { return detail::divide_rounding<detail::Fmod>
 #include <string_view>
 #include <vector>
 
+// ---- weft/core/checks.hpp
+#include <limits>
+#include <string_view>
+
+// ---- weft/core/checks.hpp
+// Checks on the numbers that ops, layers, optimizers and loaders are given.
+namespace weft::detail {
+
+/// Returns `value`.
+[[gnu::noinline]] inline Index check_at_least(std::string_view op, std::string_view name, Index value,
+                                              Index least = 0) {
+  if (value < least) fail(op, {"'", name, "' is ", value, ", expected ", least, " or more."});
+  return value;
+}
+
+/// Throws unless least <= value <= most.
+[[gnu::noinline]] inline void check_between(std::string_view op, std::string_view name, Index value, Index least,
+                                            Index most) {
+  if (value < least || value > most) fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", most, "."});
+}
+
+/// Refuses NaN too, as the two below do.
+[[gnu::noinline]] inline void check_not_negative(std::string_view op, std::string_view name, double value) {
+  if (!(value >= 0)) fail(op, {"'", name, "' is ", value, ", expected 0 or more."});
+}
+
+/// Returns `value`.
+[[gnu::noinline]] inline double check_probability(std::string_view op, std::string_view name, double value) {
+  if (!(value >= 0 && value <= 1)) fail(op, {"'", name, "' is ", value, ", expected a probability from 0 to 1."});
+  return value;
+}
+
+/// Throws unless 0 <= value < limit.
+[[gnu::noinline]] inline void check_option(std::string_view op, std::string_view name, double value,
+                                           double limit = std::numeric_limits<double>::infinity()) {
+  if (!(value >= 0 && value < limit)) fail(op, {"'", name, "' is ", value, ", expected 0 or more, below ", limit, "."});
+}
+
+}  // namespace weft::detail
+
 // ---- weft/ops/cat.hpp
 #include <array>
 #include <cstddef>
@@ -12202,7 +12242,7 @@ auto split(const Tensor<T, Layout>& x, std::initializer_list<Index> sizes, Index
 template <Element T, LayoutPolicy Layout>
 auto chunk(const Tensor<T, Layout>& x, Index count, Index axis = 0) {
   const int along = detail::existing_axis("chunk", x.shape(), axis);
-  if (count < 1) detail::fail("chunk", {"'count' is ", count, ", expected 1 or more."});
+  detail::check_at_least("chunk", "count", count, 1);
   if (x.shape()[along] == 0) return detail::split_views(detail::even_split(x.shape(), along, 0, count, false), x);
   return split(x, (x.shape()[along] - 1) / count + 1, along);
 }
@@ -14544,9 +14584,7 @@ struct Attention {
     fail(op, {"'query', 'key' and 'value' have shapes ", q, ", ", k, " and ", v,
               ", expected [..., L, E], [..., S, E] and [..., S, V]."});
   }
-  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
-    fail(op, {"'dropout_p' is ", options.dropout_p, ", expected a probability from 0 to 1."});
-  }
+  check_probability(op, "dropout_p", options.dropout_p);
   const auto leading = [](const Shape& shape) { return shape.slice(0, shape.rank() - 2); };
   Shape scores = broadcast_shapes(op, broadcast_shapes(op, leading(q), leading(k)), leading(v));
   const Index heads = scores.numel(), queries = q[q.rank() - 2], keys = k[k.rank() - 2];
@@ -15570,7 +15608,7 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
                                                    std::string_view fix = {}) {
   if (weight.defined()) check_shape(op, "weight", weight.shape(), expected, fix);
   if (bias.defined()) check_shape(op, "bias", bias.shape(), expected, fix);
-  if (!(eps >= 0)) fail(op, {"'eps' is ", eps, ", expected 0 or more."});
+  check_not_negative(op, "eps", eps);
 }
 
 [[gnu::noinline]] inline NormSizes channel_sizes(std::string_view op, const Shape& shape) {
@@ -16263,7 +16301,7 @@ auto huber_loss(const TensorLike auto& input, const TensorLike auto& target, con
 /// huber_loss with a delta of beta, divided by beta. At 0 that is l1_loss.
 auto smooth_l1_loss(const TensorLike auto& input, const TensorLike auto& target,
                     const SmoothL1LossOptions& options = {}) {
-  if (!(options.beta >= 0)) detail::fail("smooth_l1_loss", {"'beta' is ", options.beta, ", expected 0 or more."});
+  detail::check_not_negative("smooth_l1_loss", "beta", options.beta);
   detail::check_target("smooth_l1_loss", input, target);
   if (options.beta == 0) return l1_loss(input, target, {options.reduction});
   return detail::paired_loss(detail::SmoothL1Loss{{options.beta, 1}}, input, target, options.reduction);
@@ -18469,10 +18507,7 @@ struct ConvCall {
   bool transposed() const { return !output_padding.empty(); }
 
   [[gnu::noinline]] void check_range(std::string_view name, const Shape& values, Index least) const {
-    for (const Index value : values) {
-      if (value >= least && value <= largest_option) continue;
-      fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", largest_option, "."});
-    }
+    for (const Index value : values) check_between(op, name, value, least, largest_option);
   }
 
   void check_options() const {
@@ -19838,10 +19873,6 @@ void fill_in_order(std::string_view op, const TensorBase& x, const OnCpu& on_cpu
   if (!in_order) overwrite(op, body(x), *ordered);
 }
 
-[[gnu::noinline]] inline void check_probability(std::string_view op, double p) {
-  if (!(p >= 0 && p <= 1)) fail(op, {"'p' is ", p, ", expected a probability from 0 to 1."});
-}
-
 }  // namespace detail
 
 /// Overwrites `x` with numbers that are uniform in [low, high).
@@ -19867,7 +19898,7 @@ template <Floating T, LayoutPolicy Layout>
 Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double deviation = 1,
                           Generator& generator = default_generator()) {
   using Real = detail::Compute<T>;
-  if (!(deviation >= 0)) detail::fail("normal_", {"'deviation' is ", deviation, ", expected 0 or more."});
+  detail::check_not_negative("normal_", "deviation", deviation);
   detail::fill_in_order<T>(
       "normal_", x,
       [&](T* out) {
@@ -19880,7 +19911,7 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
 /// Overwrites `x` with 1 at probability `p`, and else 0.
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generator& generator = default_generator()) {
-  detail::check_probability("bernoulli_", p);
+  detail::check_probability("bernoulli_", "p", p);
   detail::fill_in_order<T>(
       "bernoulli_", x,
       [&](T* out) {
@@ -19952,7 +19983,7 @@ auto randint_like(const TensorLike auto& x, Index low, Index high, Generator& ge
 /// 0 to count - 1 in a random order.
 template <Integer T = i64>
 Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
-  if (count < 0) detail::fail("randperm", {"'count' is ", count, ", expected 0 or more."});
+  detail::check_at_least("randperm", "count", count, 0);
   detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
   Tensor<T> result = empty<T>({count});
   if (result.device().is_meta()) return result;
@@ -20001,7 +20032,7 @@ struct Dropout {
 template <Floating T, class L>
 Tensor<T, DenseOf<L>> drop(std::string_view op, const Tensor<T, L>& x, const Shape& mask_shape, double p,
                            bool training) {
-  check_probability(op, p);
+  check_probability(op, "p", p);
   if (!training || p == 0) return Tensor<T, DenseOf<L>>(to_dense(x, kind(x)));
   const OnDevice beside(x.device());
   const DynTensor<bool> kept = bernoulli_(fresh<bool>(mask_shape, kind(x)), 1 - p);
@@ -21578,7 +21609,7 @@ auto arange(Stop stop) {
 /// `count` evenly spaced numbers from `start` to `stop`, both included.
 template <Numeric T = float>
 Tensor<T> linspace(double start, double stop, Index count) {
-  if (count < 0) detail::fail("linspace", {"'count' is ", count, ", expected 0 or more."});
+  detail::check_at_least("linspace", "count", count, 0);
   detail::element_from<T>("linspace", start);
   detail::element_from<T>("linspace", stop);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
@@ -22892,9 +22923,8 @@ struct UnfoldOptions {
 namespace detail {
 
 /// Throws unless `value` is small enough that its product with another such cannot overflow.
-[[gnu::noinline]] inline void check_patch_option(std::string_view op, std::string_view name, Index value, Index least) {
-  if (value < least || value > INT32_MAX)
-    fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", INT32_MAX, "."});
+inline void check_patch_option(std::string_view op, std::string_view name, Index value, Index least) {
+  check_between(op, name, value, least, INT32_MAX);
 }
 
 /// Reshape to `split`, permute by `order`, and reshape to `result`.
@@ -23704,7 +23734,7 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
   if (weights.rank() != 1 && weights.rank() != 2) {
     detail::fail("multinomial", {"'weights' has shape ", weights.shape(), ", expected 1 or 2 axes."});
   }
-  if (count < 1) detail::fail("multinomial", {"'count' is ", count, ", expected 1 or more."});
+  detail::check_at_least("multinomial", "count", count, 1);
   detail::check_has_values("multinomial", detail::body(weights));
   const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;
@@ -23933,7 +23963,7 @@ auto prod(const TensorLike auto& x) { return prod(flatten(x), 0); }
 template <Numeric T, LayoutPolicy Layout>
 auto diff(const Tensor<T, Layout>& x, Index order = 1, Index axis = -1) {
   const int along = detail::existing_axis("diff", x.shape(), axis);
-  if (order < 0) detail::fail("diff", {"'order' is ", order, ", expected 0 or more."});
+  detail::check_at_least("diff", "order", order, 0);
   auto result = detail::erased(x);
   if (order == 0 || x.size(along) == 0) result = clone(result);
   for (Index k = 0; k < order && result.size(along) > 0; ++k)
@@ -24176,7 +24206,7 @@ template <Element T, LayoutPolicy Layout>
 auto topk(const Tensor<T, Layout>& x, Index count, Index axis = -1, bool largest = true) {
   const int along = detail::wrap_axis("topk", axis, x.rank());
   const Index size = x.rank() == 0 ? 1 : x.size(along);
-  if (count < 0 || count > size) detail::fail("topk", {"'count' is ", count, ", expected 0 to ", size, "."});
+  detail::check_between("topk", "count", count, 0, size);
   using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
   return detail::with_values(x, axis, dispatch<Indices>(detail::Rank{along, count, largest}, x));
 }
@@ -24327,7 +24357,7 @@ auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
     detail::fail("cdist", {"'a' has shape ", a.shape(), " and 'b' has shape ", b.shape(),
                            ", expected at least 2 axes each, and equal last sizes."});
   }
-  if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
+  detail::check_not_negative("cdist", "p", p);
   const auto rows = unsqueeze(a, -2);
   const auto columns = unsqueeze(b, -3);
   using Result = decltype(norm(rows - columns));
@@ -24389,29 +24419,6 @@ auto trace(const TensorLike auto& x) {
 #include <numbers>
 #include <string_view>
 #include <utility>
-
-// ---- weft/core/checks.hpp
-#include <limits>
-#include <string_view>
-
-// ---- weft/core/checks.hpp
-// Checks on the numbers that layers, optimizers and loaders are given.
-namespace weft::detail {
-
-/// Returns `value`.
-[[gnu::noinline]] inline Index check_at_least(std::string_view op, std::string_view name, Index value,
-                                              Index least = 0) {
-  if (value < least) fail(op, {"'", name, "' is ", value, ", expected ", least, " or more."});
-  return value;
-}
-
-/// Throws unless 0 <= value < limit.
-[[gnu::noinline]] inline void check_option(std::string_view op, std::string_view name, double value,
-                                           double limit = std::numeric_limits<double>::infinity()) {
-  if (!(value >= 0 && value < limit)) fail(op, {"'", name, "' is ", value, ", expected 0 or more, below ", limit, "."});
-}
-
-}  // namespace weft::detail
 
 // ---- weft/nn/init.hpp
 // Each initialiser overwrites a tensor, even one that requires grad, and returns it.
@@ -24758,20 +24765,6 @@ struct FeatureDropout {
 
 }  // namespace weft::nn
 
-// ---- weft/nn/dropout_option.hpp
-#include <string_view>
-
-// ---- weft/nn/dropout_option.hpp
-namespace weft::detail {
-
-/// Throws unless a layer's option `dropout` is a probability, and returns it.
-[[gnu::noinline]] inline double checked_dropout(std::string_view layer, double p) {
-  if (!(p >= 0 && p <= 1)) fail(layer, {"'dropout' is ", p, ", expected a probability from 0 to 1."});
-  return p;
-}
-
-}  // namespace weft::detail
-
 // ---- weft/nn/linear.hpp
 namespace weft::nn {
 
@@ -24932,7 +24925,7 @@ struct MultiheadAttention {
   MultiheadAttention(Index embed_dim, Index heads, const MultiheadAttentionOptions& options = {})
       : out_proj(detail::check_at_least(name, "embed_dim", embed_dim, 1), embed_dim, {.bias = false}),
         num_heads(detail::check_at_least(name, "num_heads", heads, 1)),
-        dropout{detail::checked_dropout(name, options.dropout)},
+        dropout{detail::check_probability(name, "dropout", options.dropout)},
         batch_first(options.batch_first) {
     using Q = detail::Flat<P>;
     if (embed_dim % heads != 0) {
@@ -27309,7 +27302,7 @@ std::vector<RecurrentWeights<P>> stack_weights(std::string_view name, Index gate
                                                const auto& options, Index proj_size = 0) {
   check_recurrent_sizes(name, input_size, hidden_size);
   check_at_least(name, "num_layers", options.num_layers, 1);
-  checked_dropout(name, options.dropout);
+  check_probability(name, "dropout", options.dropout);
   if (proj_size < 0 || proj_size >= hidden_size) {
     fail(name, {"'proj_size' is ", proj_size, ", expected 0 or a size below 'hidden_size', ", hidden_size, "."});
   }
@@ -28429,7 +28422,7 @@ class Optimizer {
 
   /// The options of a group, which may be changed between steps. Group 0 has the parameters that no other has taken.
   Options& options(Index group = 0) {
-    if (!groups_.contains(group)) fail(Rule::name, {"'group' is ", group, ", expected 0 to ", groups_.size() - 1, "."});
+    check_between(Rule::name, "group", group, 0, static_cast<Index>(groups_.size()) - 1);
     return groups_.at(group);
   }
 
@@ -29012,7 +29005,7 @@ class GradientList {
 template <class M>
 Ref<Body> clip_by_norm(const M& module, double max_norm, const ClipOptions& options) {
   constexpr const char* op = "clip_grad_norm_";
-  if (!(max_norm >= 0)) fail(op, {"'max_norm' is ", max_norm, ", expected 0 or more."});
+  check_not_negative(op, "max_norm", max_norm);
   if (!(options.norm_type > 0)) fail(op, {"'norm_type' is ", options.norm_type, ", expected more than 0."});
   const GradientList<> gradients(module);
   Ref<Body> norm = gradients.norm(options.norm_type);
@@ -29043,7 +29036,7 @@ Norm clip_grad_norm_async_(const M& module, double max_norm, const ClipOptions& 
 /// Clamps each element of the gradients of `module` to [-clip_value, clip_value].
 template <class M>
 void clip_grad_value_(const M& module, double clip_value) {
-  if (!(clip_value >= 0)) detail::fail("clip_grad_value_", {"'clip_value' is ", clip_value, ", expected 0 or more."});
+  detail::check_not_negative("clip_grad_value_", "clip_value", clip_value);
   detail::GradientList<>(module).scale_clamp(1, clip_value);
 }
 
@@ -29086,9 +29079,7 @@ class GradScaler {
     if (!(options.backoff_factor > 0 && options.backoff_factor < 1)) {
       fail(name, {"'backoff_factor' is ", options.backoff_factor, ", expected more than 0 and less than 1."});
     }
-    if (options.growth_interval < 1) {
-      fail(name, {"'growth_interval' is ", options.growth_interval, ", expected 1 or more."});
-    }
+    check_at_least(name, "growth_interval", options.growth_interval, 1);
   }
 
   double get_scale() const { return options_.enabled ? scale_ : 1; }
@@ -31924,12 +31915,8 @@ class DataLoader : public detail::LoaderPosition<> {
   };
 
   static Index checked_depth(const DataLoaderOptions& options) {
-    if (options.num_workers < 0 || options.num_workers > 1024) {
-      detail::fail("DataLoader", {"'num_workers' is ", options.num_workers, ", expected 0 to 1024."});
-    }
-    if (options.prefetch_factor < 1 || options.prefetch_factor > 1024) {
-      detail::fail("DataLoader", {"'prefetch_factor' is ", options.prefetch_factor, ", expected 1 to 1024."});
-    }
+    detail::check_between("DataLoader", "num_workers", options.num_workers, 0, 1024);
+    detail::check_between("DataLoader", "prefetch_factor", options.prefetch_factor, 1, 1024);
     return options.num_workers * options.prefetch_factor;
   }
 

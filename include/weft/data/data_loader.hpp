@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/data/batch_order.hpp"
 #include "weft/data/collate.hpp"
 #include "weft/data/workers.hpp"
@@ -154,12 +155,8 @@ class DataLoader : public detail::LoaderPosition<> {
   };
 
   static Index checked_depth(const DataLoaderOptions& options) {
-    if (options.num_workers < 0 || options.num_workers > 1024) {
-      detail::fail("DataLoader", {"'num_workers' is ", options.num_workers, ", expected 0 to 1024."});
-    }
-    if (options.prefetch_factor < 1 || options.prefetch_factor > 1024) {
-      detail::fail("DataLoader", {"'prefetch_factor' is ", options.prefetch_factor, ", expected 1 to 1024."});
-    }
+    detail::check_between("DataLoader", "num_workers", options.num_workers, 0, 1024);
+    detail::check_between("DataLoader", "prefetch_factor", options.prefetch_factor, 1, 1024);
     return options.num_workers * options.prefetch_factor;
   }
 

@@ -6,9 +6,9 @@
 #include <tuple>
 #include <utility>
 
+#include "weft/core/checks.hpp"
 #include "weft/core/fields.hpp"
 #include "weft/nn/dropout.hpp"
-#include "weft/nn/dropout_option.hpp"
 #include "weft/nn/linear.hpp"
 #include "weft/ops/attention.hpp"
 #include "weft/ops/split.hpp"
@@ -147,7 +147,7 @@ struct MultiheadAttention {
   MultiheadAttention(Index embed_dim, Index heads, const MultiheadAttentionOptions& options = {})
       : out_proj(detail::check_at_least(name, "embed_dim", embed_dim, 1), embed_dim, {.bias = false}),
         num_heads(detail::check_at_least(name, "num_heads", heads, 1)),
-        dropout{detail::checked_dropout(name, options.dropout)},
+        dropout{detail::check_probability(name, "dropout", options.dropout)},
         batch_first(options.batch_first) {
     using Q = detail::Flat<P>;
     if (embed_dim % heads != 0) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/core/fields.hpp"
-#include "weft/nn/dropout_option.hpp"
 #include "weft/nn/init.hpp"
 #include "weft/nn/recurrent_steps.hpp"
 #include "weft/ops/dropout.hpp"
@@ -51,7 +51,7 @@ std::vector<RecurrentWeights<P>> stack_weights(std::string_view name, Index gate
                                                const auto& options, Index proj_size = 0) {
   check_recurrent_sizes(name, input_size, hidden_size);
   check_at_least(name, "num_layers", options.num_layers, 1);
-  checked_dropout(name, options.dropout);
+  check_probability(name, "dropout", options.dropout);
   if (proj_size < 0 || proj_size >= hidden_size) {
     fail(name, {"'proj_size' is ", proj_size, ", expected 0 or a size below 'hidden_size', ", hidden_size, "."});
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/attention/backward.hpp"
 #include "weft/cpu/attention/forward.hpp"
 #include "weft/gpu/products.hpp"
@@ -230,9 +231,7 @@ struct Attention {
     fail(op, {"'query', 'key' and 'value' have shapes ", q, ", ", k, " and ", v,
               ", expected [..., L, E], [..., S, E] and [..., S, V]."});
   }
-  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
-    fail(op, {"'dropout_p' is ", options.dropout_p, ", expected a probability from 0 to 1."});
-  }
+  check_probability(op, "dropout_p", options.dropout_p);
   const auto leading = [](const Shape& shape) { return shape.slice(0, shape.rank() - 2); };
   Shape scores = broadcast_shapes(op, broadcast_shapes(op, leading(q), leading(k)), leading(v));
   const Index heads = scores.numel(), queries = q[q.rank() - 2], keys = k[k.rank() - 2];

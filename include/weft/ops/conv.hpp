@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/core/per_axis.hpp"
 #include "weft/ops/conv_passes.hpp"
 #include "weft/ops/operands.hpp"
@@ -96,10 +97,7 @@ struct ConvCall {
   bool transposed() const { return !output_padding.empty(); }
 
   [[gnu::noinline]] void check_range(std::string_view name, const Shape& values, Index least) const {
-    for (const Index value : values) {
-      if (value >= least && value <= largest_option) continue;
-      fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", largest_option, "."});
-    }
+    for (const Index value : values) check_between(op, name, value, least, largest_option);
   }
 
   void check_options() const {

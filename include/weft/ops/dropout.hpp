@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/elementwise.hpp"
 #include "weft/ops/random.hpp"
 
@@ -28,7 +29,7 @@ struct Dropout {
 template <Floating T, class L>
 Tensor<T, DenseOf<L>> drop(std::string_view op, const Tensor<T, L>& x, const Shape& mask_shape, double p,
                            bool training) {
-  check_probability(op, p);
+  check_probability(op, "p", p);
   if (!training || p == 0) return Tensor<T, DenseOf<L>>(to_dense(x, kind(x)));
   const OnDevice beside(x.device());
   const DynTensor<bool> kept = bernoulli_(fresh<bool>(mask_shape, kind(x)), 1 - p);

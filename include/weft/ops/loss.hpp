@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/ops/compare.hpp"
 #include "weft/ops/exponential.hpp"
@@ -136,7 +137,7 @@ auto huber_loss(const TensorLike auto& input, const TensorLike auto& target, con
 /// huber_loss with a delta of beta, divided by beta. At 0 that is l1_loss.
 auto smooth_l1_loss(const TensorLike auto& input, const TensorLike auto& target,
                     const SmoothL1LossOptions& options = {}) {
-  if (!(options.beta >= 0)) detail::fail("smooth_l1_loss", {"'beta' is ", options.beta, ", expected 0 or more."});
+  detail::check_not_negative("smooth_l1_loss", "beta", options.beta);
   detail::check_target("smooth_l1_loss", input, target);
   if (options.beta == 0) return l1_loss(input, target, {options.reduction});
   return detail::paired_loss(detail::SmoothL1Loss{{options.beta, 1}}, input, target, options.reduction);

@@ -6,6 +6,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/norm/operands.hpp"
 #include "weft/gpu/norms.hpp"
 #include "weft/ops/operands.hpp"
@@ -38,7 +39,7 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
                                                    std::string_view fix = {}) {
   if (weight.defined()) check_shape(op, "weight", weight.shape(), expected, fix);
   if (bias.defined()) check_shape(op, "bias", bias.shape(), expected, fix);
-  if (!(eps >= 0)) fail(op, {"'eps' is ", eps, ", expected 0 or more."});
+  check_not_negative(op, "eps", eps);
 }
 
 [[gnu::noinline]] inline NormSizes channel_sizes(std::string_view op, const Shape& shape) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/core/per_axis.hpp"
 #include "weft/ops/pad.hpp"
 #include "weft/ops/permute.hpp"
@@ -18,9 +19,8 @@ struct UnfoldOptions {
 namespace detail {
 
 /// Throws unless `value` is small enough that its product with another such cannot overflow.
-[[gnu::noinline]] inline void check_patch_option(std::string_view op, std::string_view name, Index value, Index least) {
-  if (value < least || value > INT32_MAX)
-    fail(op, {"'", name, "' is ", value, ", expected ", least, " to ", INT32_MAX, "."});
+inline void check_patch_option(std::string_view op, std::string_view name, Index value, Index least) {
+  check_between(op, name, value, least, INT32_MAX);
 }
 
 /// Reshape to `split`, permute by `order`, and reshape to `result`.

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/random.hpp"
 #include "weft/gpu/random.hpp"
 #include "weft/ops/creation.hpp"
@@ -27,10 +28,6 @@ void fill_in_order(std::string_view op, const TensorBase& x, const OnCpu& on_cpu
     on_cpu(reinterpret_cast<T*>(ordered->data()));
   }
   if (!in_order) overwrite(op, body(x), *ordered);
-}
-
-[[gnu::noinline]] inline void check_probability(std::string_view op, double p) {
-  if (!(p >= 0 && p <= 1)) fail(op, {"'p' is ", p, ", expected a probability from 0 to 1."});
 }
 
 }  // namespace detail
@@ -58,7 +55,7 @@ template <Floating T, LayoutPolicy Layout>
 Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double deviation = 1,
                           Generator& generator = default_generator()) {
   using Real = detail::Compute<T>;
-  if (!(deviation >= 0)) detail::fail("normal_", {"'deviation' is ", deviation, ", expected 0 or more."});
+  detail::check_not_negative("normal_", "deviation", deviation);
   detail::fill_in_order<T>(
       "normal_", x,
       [&](T* out) {
@@ -71,7 +68,7 @@ Tensor<T, Layout> normal_(const Tensor<T, Layout>& x, double mean = 0, double de
 /// Overwrites `x` with 1 at probability `p`, and else 0.
 template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generator& generator = default_generator()) {
-  detail::check_probability("bernoulli_", p);
+  detail::check_probability("bernoulli_", "p", p);
   detail::fill_in_order<T>(
       "bernoulli_", x,
       [&](T* out) {
@@ -143,7 +140,7 @@ auto randint_like(const TensorLike auto& x, Index low, Index high, Generator& ge
 /// 0 to count - 1 in a random order.
 template <Integer T = i64>
 Tensor<T> randperm(Index count, Generator& generator = default_generator()) {
-  if (count < 0) detail::fail("randperm", {"'count' is ", count, ", expected 0 or more."});
+  detail::check_at_least("randperm", "count", count, 0);
   detail::scalar_as<T>("randperm", detail::larger(count - 1, 0));
   Tensor<T> result = empty<T>({count});
   if (result.device().is_meta()) return result;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "weft/core/checks.hpp"
 #include "weft/core/progression.hpp"
 #include "weft/ops/broadcast.hpp"
 #include "weft/ops/creation.hpp"
@@ -76,7 +77,7 @@ auto arange(Stop stop) {
 /// `count` evenly spaced numbers from `start` to `stop`, both included.
 template <Numeric T = float>
 Tensor<T> linspace(double start, double stop, Index count) {
-  if (count < 0) detail::fail("linspace", {"'count' is ", count, ", expected 0 or more."});
+  detail::check_at_least("linspace", "count", count, 0);
   detail::element_from<T>("linspace", start);
   detail::element_from<T>("linspace", stop);
   const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;

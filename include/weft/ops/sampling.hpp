@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/compare.hpp"
 #include "weft/ops/random.hpp"
 
@@ -71,7 +72,7 @@ Tensor<i64> multinomial(const Tensor<T, Layout>& weights, Index count, bool repl
   if (weights.rank() != 1 && weights.rank() != 2) {
     detail::fail("multinomial", {"'weights' has shape ", weights.shape(), ", expected 1 or 2 axes."});
   }
-  if (count < 1) detail::fail("multinomial", {"'count' is ", count, ", expected 1 or more."});
+  detail::check_at_least("multinomial", "count", count, 1);
   detail::check_has_values("multinomial", detail::body(weights));
   const DynTensor<T> table = detail::packed(detail::erased(weights.detach()));
   const Index categories = weights.size(-1), rows = weights.rank() == 2 ? weights.size(0) : 1;

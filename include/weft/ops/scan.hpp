@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/scan.hpp"
 #include "weft/gpu/ordering.hpp"
 #include "weft/ops/arithmetic.hpp"
@@ -140,7 +141,7 @@ auto prod(const TensorLike auto& x) { return prod(flatten(x), 0); }
 template <Numeric T, LayoutPolicy Layout>
 auto diff(const Tensor<T, Layout>& x, Index order = 1, Index axis = -1) {
   const int along = detail::existing_axis("diff", x.shape(), axis);
-  if (order < 0) detail::fail("diff", {"'order' is ", order, ", expected 0 or more."});
+  detail::check_at_least("diff", "order", order, 0);
   auto result = detail::erased(x);
   if (order == 0 || x.size(along) == 0) result = clone(result);
   for (Index k = 0; k < order && result.size(along) > 0; ++k)

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/search.hpp"
 #include "weft/gpu/ordering.hpp"
 #include "weft/ops/extrema.hpp"
@@ -102,7 +103,7 @@ template <Element T, LayoutPolicy Layout>
 auto topk(const Tensor<T, Layout>& x, Index count, Index axis = -1, bool largest = true) {
   const int along = detail::wrap_axis("topk", axis, x.rank());
   const Index size = x.rank() == 0 ? 1 : x.size(along);
-  if (count < 0 || count > size) detail::fail("topk", {"'count' is ", count, ", expected 0 to ", size, "."});
+  detail::check_between("topk", "count", count, 0, size);
   using Indices = Tensor<i64, detail::StaticOr<contiguous, Layout>>;
   return detail::with_values(x, axis, dispatch<Indices>(detail::Rank{along, count, largest}, x));
 }

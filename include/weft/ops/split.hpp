@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/cat.hpp"
 
 // Cutting an axis into views. With a static count the result is a std::array: `auto [a, b] = chunk<2>(x, 1)`.
@@ -95,7 +96,7 @@ auto split(const Tensor<T, Layout>& x, std::initializer_list<Index> sizes, Index
 template <Element T, LayoutPolicy Layout>
 auto chunk(const Tensor<T, Layout>& x, Index count, Index axis = 0) {
   const int along = detail::existing_axis("chunk", x.shape(), axis);
-  if (count < 1) detail::fail("chunk", {"'count' is ", count, ", expected 1 or more."});
+  detail::check_at_least("chunk", "count", count, 1);
   if (x.shape()[along] == 0) return detail::split_views(detail::even_split(x.shape(), along, 0, count, false), x);
   return split(x, (x.shape()[along] - 1) / count + 1, along);
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <string_view>
 
+#include "weft/core/checks.hpp"
 #include "weft/ops/extrema.hpp"
 #include "weft/ops/loss.hpp"
 #include "weft/ops/math.hpp"
@@ -128,7 +129,7 @@ auto cdist(const TensorLike auto& a, const TensorLike auto& b, double p = 2) {
     detail::fail("cdist", {"'a' has shape ", a.shape(), " and 'b' has shape ", b.shape(),
                            ", expected at least 2 axes each, and equal last sizes."});
   }
-  if (!(p >= 0)) detail::fail("cdist", {"'p' is ", p, ", expected 0 or more."});
+  detail::check_not_negative("cdist", "p", p);
   const auto rows = unsqueeze(a, -2);
   const auto columns = unsqueeze(b, -3);
   using Result = decltype(norm(rows - columns));

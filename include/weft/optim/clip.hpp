@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/cpu/dense_vector.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/optim/blocks.hpp"
@@ -159,7 +160,7 @@ class GradientList {
 template <class M>
 Ref<Body> clip_by_norm(const M& module, double max_norm, const ClipOptions& options) {
   constexpr const char* op = "clip_grad_norm_";
-  if (!(max_norm >= 0)) fail(op, {"'max_norm' is ", max_norm, ", expected 0 or more."});
+  check_not_negative(op, "max_norm", max_norm);
   if (!(options.norm_type > 0)) fail(op, {"'norm_type' is ", options.norm_type, ", expected more than 0."});
   const GradientList<> gradients(module);
   Ref<Body> norm = gradients.norm(options.norm_type);
@@ -190,7 +191,7 @@ Norm clip_grad_norm_async_(const M& module, double max_norm, const ClipOptions& 
 /// Clamps each element of the gradients of `module` to [-clip_value, clip_value].
 template <class M>
 void clip_grad_value_(const M& module, double clip_value) {
-  if (!(clip_value >= 0)) detail::fail("clip_grad_value_", {"'clip_value' is ", clip_value, ", expected 0 or more."});
+  detail::check_not_negative("clip_grad_value_", "clip_value", clip_value);
   detail::GradientList<>(module).scale_clamp(1, clip_value);
 }
 

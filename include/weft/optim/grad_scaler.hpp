@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "weft/core/checks.hpp"
 #include "weft/nn/module.hpp"
 #include "weft/nn/state_dict.hpp"
 #include "weft/ops/arithmetic.hpp"
@@ -40,9 +41,7 @@ class GradScaler {
     if (!(options.backoff_factor > 0 && options.backoff_factor < 1)) {
       fail(name, {"'backoff_factor' is ", options.backoff_factor, ", expected more than 0 and less than 1."});
     }
-    if (options.growth_interval < 1) {
-      fail(name, {"'growth_interval' is ", options.growth_interval, ", expected 1 or more."});
-    }
+    check_at_least(name, "growth_interval", options.growth_interval, 1);
   }
 
   double get_scale() const { return options_.enabled ? scale_ : 1; }

@@ -113,7 +113,7 @@ class Optimizer {
 
   /// The options of a group, which may be changed between steps. Group 0 has the parameters that no other has taken.
   Options& options(Index group = 0) {
-    if (!groups_.contains(group)) fail(Rule::name, {"'group' is ", group, ", expected 0 to ", groups_.size() - 1, "."});
+    check_between(Rule::name, "group", group, 0, static_cast<Index>(groups_.size()) - 1);
     return groups_.at(group);
   }
 
