@@ -3421,6 +3421,11 @@ inline Device device_of(const Body& body) { return body.storage->device(); }
 inline bool is_on_gpu(const Body& body) { return device_of(body).is_cuda(); }
 inline bool is_meta(const Body& body) { return device_of(body).is_meta(); }
 
+/// The bytes of its elements, without any gaps between them.
+inline std::size_t bytes_in(const Body& body) {
+  return static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
+}
+
 /// Throws if `body` is on the meta device.
 inline void check_has_values(std::string_view op, const Body& body, std::string_view name = "a tensor") {
   if (!is_meta(body)) return;
@@ -3476,6 +3481,22 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
   return !body.wrapped && same_addresses(body.shape, body.strides, dense_strides(layout, body.shape));
 }
 
+/// An axis along which the elements share memory, as those of an expanded view do, or -1.
+inline int repeating_axis(const Body& body) {
+  for (int axis = 0; axis < body.shape.rank(); ++axis) {
+    if (body.strides[axis] == 0 && body.shape[axis] > 1 && body.shape.numel() != 0) return axis;
+  }
+  return -1;
+}
+
+/// How the gradient of `body` lies once it is complete: as a user's own layout does, and otherwise densely.
+inline LayoutKind gradient_layout(const Body& body) {
+  return body.layout == LayoutKind::custom ? body.layout : dense_kind(body.layout);
+}
+inline Strides gradient_strides(const Body& body) {
+  return body.layout == LayoutKind::custom ? body.strides : dense_strides(body.layout, body.shape);
+}
+
 /// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.
 /// `ignored` owners of its storage do not count.
 [[gnu::noinline]] inline bool is_exclusive(const Body& body, int ignored = 0) {
@@ -3483,7 +3504,7 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
   const int owners = storage.use_count() - ignored;
   const bool alone = body.base ? body.base->use_count() == 1 && owners == 2 : owners == 1;
   return body.use_count() == 1 && alone && storage.owned() && body.layout != LayoutKind::strided &&
-         storage.bytes() == static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
+         storage.bytes() == bytes_in(body);
 }
 
 }  // namespace weft::detail
@@ -3830,8 +3851,7 @@ inline void copy_across_devices(const Body& to, const Body& from) {
     copy_elements(*staged, from);
     return copy_elements(to, *staged);
   }
-  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from),
-                                      static_cast<std::size_t>(to.shape.numel() * size_of(to.dtype)));
+  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from), bytes_in(to));
 }
 
 /// Sets every element to the one at `value`, which is on the host.
@@ -3843,6 +3863,11 @@ inline void copy_across_devices(const Body& to, const Body& from) {
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
 
+inline void zero_elements(const Body& to) {
+  constexpr std::uint64_t zero = 0;
+  fill_elements(to, &zero);
+}
+
 /// copy_elements() between two floating types, on one GPU.
 inline void convert_on_gpu(const Body& to, const Body& from) {
   gpu::table<gpu::Pointwise>().convert(gpu_view(to), gpu_view(from));
@@ -3850,9 +3875,8 @@ inline void convert_on_gpu(const Body& to, const Body& from) {
 
 [[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout,
                                                   Device device = {}) {
-  constexpr std::uint64_t zero = 0;
   Ref<Body> result = allocate(dtype, shape, layout, device);
-  fill_elements(*result, &zero);
+  zero_elements(*result);
   return result;
 }
 
@@ -3873,8 +3897,7 @@ inline void convert_on_gpu(const Body& to, const Body& from) {
 /// Whether two tensors of one shape and element type hold the same bits. The host waits for a GPU's.
 [[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
   if (a.shape.numel() == 0 || (a.address() == b.address() && a.strides == b.strides)) return true;
-  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes) == 0;
+  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes_in(a)) == 0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
@@ -3883,7 +3906,7 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
 [[gnu::noinline]] inline void count_layout_copy(const Body& source) {
   if (is_meta(source)) return;
   ++layout_copy_count;
-  if (tracer != nullptr) tracer->copied_layout(static_cast<std::size_t>(source.shape.numel() * size_of(source.dtype)));
+  if (tracer != nullptr) tracer->copied_layout(bytes_in(source));
 }
 
 /// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.
@@ -4115,6 +4138,11 @@ enum class Like : bool { tensor, gradient };
   return view_of(*element, source.shape, Strides::filled(source.shape.rank(), 0), LayoutKind::strided);
 }
 
+inline Ref<Body> hollow_zeros(const Body& source, Like like) {
+  constexpr std::uint64_t zero = 0;
+  return hollow(source, &zero, like);
+}
+
 /// Whether the gradient of a tensor is a wrapper too.
 inline bool has_wrapped_gradient(const Body& body) { return body.wrapped && !body.wrapped->plain_results; }
 
@@ -4184,10 +4212,8 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     fail(op, {"the tensor is a passing copy of another, or a view of that, so the write would be lost.\n",
               "Write to the whole original, or to a clone()."});
   }
-  for (int axis = 0; axis < target.shape.rank(); ++axis) {
-    if (target.strides[axis] == 0 && target.shape[axis] > 1 && target.shape.numel() != 0) {
-      fail(op, {"cannot write to a tensor whose elements share memory along axis ", axis, ".\nclone() it first."});
-    }
+  if (const int axis = repeating_axis(target); axis >= 0) {
+    fail(op, {"cannot write to a tensor whose elements share memory along axis ", axis, ".\nclone() it first."});
   }
   target.storage->bump_version();
 }
@@ -4410,8 +4436,7 @@ struct Slot {
         layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout),
         device(device_of(tensor)),
         ops(gradient_ops) {
-    constexpr std::uint64_t zero = 0;
-    if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow(tensor, &zero);
+    if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow_zeros(tensor, Like::gradient);
   }
 
   [[gnu::noinline]] AnyTensor zeros() const {
@@ -5780,14 +5805,13 @@ class LeafObserver : public Counted {
 /// Where the gradients of a leaf tensor add up.
 class Leaf final : public Node {
  public:
-  Leaf(const Body& tensor, const GradientOps* ops)
-      : strides_(tensor.layout == LayoutKind::custom ? tensor.strides : dense_strides(tensor.layout, tensor.shape)) {
+  Leaf(const Body& tensor, const GradientOps* ops) : strides_(gradient_strides(tensor)) {
     name = "leaf";
     is_leaf = true;
     order = next_order(0);
     outputs = Array<Slot>(1);
     outputs[0] = {tensor, ops};
-    if (tensor.layout == LayoutKind::strided) outputs[0].layout = LayoutKind::contiguous;
+    outputs[0].layout = gradient_layout(tensor);
   }
 
   void backward(InputGrads& /*result*/, const AnyTensor* /*gradients*/, const AnyTensor* /*tensors*/) const override {}
@@ -7735,11 +7759,6 @@ Ref<Body> recode(const Tensor<From, L>& x, FunctionRef<Ref<Body>()> recoded) {
   return handle(dispatch<DynTensor<To>>(Recode<To, From>{recoded}, DynTensor<From>(handle(x))));
 }
 
-inline Ref<Body> hollow_zeros(const Body& source, Like like) {
-  constexpr std::uint64_t zero = 0;
-  return hollow(source, &zero, like);
-}
-
 template <class T>
 [[gnu::noinline]] Opaque<T> values_inside(const TensorBase& x) {
   const bool recorded = is_differentiating() && (x.requires_grad() || body(x).tangents);
@@ -8331,10 +8350,8 @@ namespace detail {
     const Body& input = body(inputs[k]);
     if (!results[k].defined() && options.materialize_grads) results[k] = slot_of(targets[k]).zeros();
     if (results[k].defined()) {
-      const bool custom = input.layout == LayoutKind::custom;
-      results[k] = slot_of(targets[k])
-                       .ops->to_layout(results[k], custom ? input.layout : dense_kind(input.layout),
-                                       custom ? input.strides : dense_strides(input.layout, input.shape), false);
+      results[k] =
+          slot_of(targets[k]).ops->to_layout(results[k], gradient_layout(input), gradient_strides(input), false);
     } else if (!options.allow_unused) {
       fail_unused(k);
     }
@@ -26658,10 +26675,8 @@ class Loader {
         recoded_.emplace_back(to.wrapped, with_attributes(*to.wrapped, *from->wrapped));
       }
       if (to.wrapped) return;
-      for (int axis = 0; axis < to.shape.rank(); ++axis) {
-        if (to.strides[axis] == 0 && to.shape[axis] > 1 && to.shape.numel() != 0) {
-          fail(op, {"'", part, "' is an expanded view in the module, expected a tensor that can be written to."});
-        }
+      if (repeating_axis(to) >= 0) {
+        fail(op, {"'", part, "' is an expanded view in the module, expected a tensor that can be written to."});
       }
       writes_.push_back({&to, from});
     });
@@ -28231,9 +28246,8 @@ constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? 
 
 /// State that lies in memory as `values` do, which are packed.
 [[gnu::noinline]] inline Ref<Body> zero_state(const Body& values) {
-  constexpr double zero = 0;
   Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides, device_of(values));
-  fill_elements(*state, &zero);
+  zero_elements(*state);
   return state;
 }
 
@@ -34866,13 +34880,9 @@ inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, 
       return lay_in(flat, offset, name, *own, gradient != nullptr ? inner.body.get() : nullptr);
     });
   }
-  const bool custom = parameter.layout == LayoutKind::custom;
-  const LayoutKind layout = custom ? parameter.layout : dense_kind(parameter.layout);
-  Ref<Body> piece = next_piece(flat, offset, parameter.shape, layout,
-                               custom ? parameter.strides : dense_strides(layout, parameter.shape));
+  Ref<Body> piece = next_piece(flat, offset, parameter.shape, gradient_layout(parameter), gradient_strides(parameter));
   if (gradient == nullptr) {
-    constexpr std::uint64_t zero = 0;
-    fill_elements(*piece, &zero);
+    zero_elements(*piece);
   } else {
     check_shape("DDP", name, gradient->shape, parameter.shape);
     copy_elements(*piece, *gradient);
@@ -36442,10 +36452,7 @@ class ShardPieces {
   const AnyTensor& flat() const { return flat_; }
 
   /// For a buffer that is sent, so that its padding is not garbage.
-  void clear() const {
-    constexpr std::uint64_t zero = 0;
-    fill_elements(body(flat_), &zero);
-  }
+  void clear() const { zero_elements(body(flat_)); }
 
   Ref<Body> corner(Index piece, const Shape& used) const {
     return view_of(body(flat_), used, contiguous::strides(shape_), LayoutKind::strided, piece * shape_.numel());
@@ -36529,12 +36536,7 @@ class ShardTransfer {
 
   Ref<Body> room(const Shape& shape) const { return allocate(x_.dtype, shape, x_.layout, device_of(x_)); }
 
-  Ref<Body> zeros(const Shape& shape) const {
-    constexpr std::uint64_t zero = 0;
-    Ref<Body> result = room(shape);
-    fill_elements(*result, &zero);
-    return result;
-  }
+  Ref<Body> zeros(const Shape& shape) const { return allocate_zeros(x_.dtype, shape, x_.layout, device_of(x_)); }
 
   ShardPieces dealt(const AxisCut& to, const Shape& piece) const {
     ShardPieces pieces(x_, piece, to.ranks);

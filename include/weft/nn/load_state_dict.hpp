@@ -137,10 +137,8 @@ class Loader {
         recoded_.emplace_back(to.wrapped, with_attributes(*to.wrapped, *from->wrapped));
       }
       if (to.wrapped) return;
-      for (int axis = 0; axis < to.shape.rank(); ++axis) {
-        if (to.strides[axis] == 0 && to.shape[axis] > 1 && to.shape.numel() != 0) {
-          fail(op, {"'", part, "' is an expanded view in the module, expected a tensor that can be written to."});
-        }
+      if (repeating_axis(to) >= 0) {
+        fail(op, {"'", part, "' is an expanded view in the module, expected a tensor that can be written to."});
       }
       writes_.push_back({&to, from});
     });

@@ -13,9 +13,8 @@ constexpr DType state_dtype(DType parameter) { return parameter == DType::f64 ? 
 
 /// State that lies in memory as `values` do, which are packed.
 [[gnu::noinline]] inline Ref<Body> zero_state(const Body& values) {
-  constexpr double zero = 0;
   Ref<Body> state = allocate(state_dtype(values.dtype), values.shape, values.layout, values.strides, device_of(values));
-  fill_elements(*state, &zero);
+  zero_elements(*state);
   return state;
 }
 

@@ -67,6 +67,11 @@ inline Device device_of(const Body& body) { return body.storage->device(); }
 inline bool is_on_gpu(const Body& body) { return device_of(body).is_cuda(); }
 inline bool is_meta(const Body& body) { return device_of(body).is_meta(); }
 
+/// The bytes of its elements, without any gaps between them.
+inline std::size_t bytes_in(const Body& body) {
+  return static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
+}
+
 /// Throws if `body` is on the meta device.
 inline void check_has_values(std::string_view op, const Body& body, std::string_view name = "a tensor") {
   if (!is_meta(body)) return;
@@ -122,6 +127,22 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
   return !body.wrapped && same_addresses(body.shape, body.strides, dense_strides(layout, body.shape));
 }
 
+/// An axis along which the elements share memory, as those of an expanded view do, or -1.
+inline int repeating_axis(const Body& body) {
+  for (int axis = 0; axis < body.shape.rank(); ++axis) {
+    if (body.strides[axis] == 0 && body.shape[axis] > 1 && body.shape.numel() != 0) return axis;
+  }
+  return -1;
+}
+
+/// How the gradient of `body` lies once it is complete: as a user's own layout does, and otherwise densely.
+inline LayoutKind gradient_layout(const Body& body) {
+  return body.layout == LayoutKind::custom ? body.layout : dense_kind(body.layout);
+}
+inline Strides gradient_strides(const Body& body) {
+  return body.layout == LayoutKind::custom ? body.strides : dense_strides(body.layout, body.shape);
+}
+
 /// Whether the one handle to `body` is the only way to reach its memory, so that it can be written or kept.
 /// `ignored` owners of its storage do not count.
 [[gnu::noinline]] inline bool is_exclusive(const Body& body, int ignored = 0) {
@@ -129,7 +150,7 @@ inline bool lies_as(const Body& body, LayoutKind layout) {
   const int owners = storage.use_count() - ignored;
   const bool alone = body.base ? body.base->use_count() == 1 && owners == 2 : owners == 1;
   return body.use_count() == 1 && alone && storage.owned() && body.layout != LayoutKind::strided &&
-         storage.bytes() == static_cast<std::size_t>(body.shape.numel() * size_of(body.dtype));
+         storage.bytes() == bytes_in(body);
 }
 
 }  // namespace weft::detail

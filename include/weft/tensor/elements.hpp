@@ -53,8 +53,7 @@ inline void copy_across_devices(const Body& to, const Body& from) {
     copy_elements(*staged, from);
     return copy_elements(to, *staged);
   }
-  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from),
-                                      static_cast<std::size_t>(to.shape.numel() * size_of(to.dtype)));
+  gpu::table<gpu::Runtime>().transfer(to.address(), device_of(to), from.address(), device_of(from), bytes_in(to));
 }
 
 /// Sets every element to the one at `value`, which is on the host.
@@ -66,6 +65,11 @@ inline void copy_across_devices(const Body& to, const Body& from) {
   kernels::copy(to.shape, strided_data(to), {const_cast<void*>(value), nowhere.begin(), size_of(to.dtype)});
 }
 
+inline void zero_elements(const Body& to) {
+  constexpr std::uint64_t zero = 0;
+  fill_elements(to, &zero);
+}
+
 /// copy_elements() between two floating types, on one GPU.
 inline void convert_on_gpu(const Body& to, const Body& from) {
   gpu::table<gpu::Pointwise>().convert(gpu_view(to), gpu_view(from));
@@ -73,9 +77,8 @@ inline void convert_on_gpu(const Body& to, const Body& from) {
 
 [[gnu::noinline]] inline Ref<Body> allocate_zeros(DType dtype, const Shape& shape, LayoutKind layout,
                                                   Device device = {}) {
-  constexpr std::uint64_t zero = 0;
   Ref<Body> result = allocate(dtype, shape, layout, device);
-  fill_elements(*result, &zero);
+  zero_elements(*result);
   return result;
 }
 
@@ -96,8 +99,7 @@ inline void convert_on_gpu(const Body& to, const Body& from) {
 /// Whether two tensors of one shape and element type hold the same bits. The host waits for a GPU's.
 [[gnu::noinline]] inline bool same_bits(const Body& a, const Body& b) {
   if (a.shape.numel() == 0 || (a.address() == b.address() && a.strides == b.strides)) return true;
-  const auto bytes = static_cast<std::size_t>(a.shape.numel() * size_of(a.dtype));
-  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes) == 0;
+  return std::memcmp(rows_on_host(*detached(a))->data(), rows_on_host(*detached(b))->data(), bytes_in(a)) == 0;
 }
 
 inline constinit thread_local std::uint64_t layout_copy_count = 0;
@@ -106,7 +108,7 @@ inline constinit thread_local std::uint64_t layout_copy_count = 0;
 [[gnu::noinline]] inline void count_layout_copy(const Body& source) {
   if (is_meta(source)) return;
   ++layout_copy_count;
-  if (tracer != nullptr) tracer->copied_layout(static_cast<std::size_t>(source.shape.numel() * size_of(source.dtype)));
+  if (tracer != nullptr) tracer->copied_layout(bytes_in(source));
 }
 
 /// For a kernel that needs its operand in a dense `layout`: the tensor itself if it lies that way, else a counted copy.

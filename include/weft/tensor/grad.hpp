@@ -43,10 +43,8 @@ namespace detail {
     const Body& input = body(inputs[k]);
     if (!results[k].defined() && options.materialize_grads) results[k] = slot_of(targets[k]).zeros();
     if (results[k].defined()) {
-      const bool custom = input.layout == LayoutKind::custom;
-      results[k] = slot_of(targets[k])
-                       .ops->to_layout(results[k], custom ? input.layout : dense_kind(input.layout),
-                                       custom ? input.strides : dense_strides(input.layout, input.shape), false);
+      results[k] =
+          slot_of(targets[k]).ops->to_layout(results[k], gradient_layout(input), gradient_strides(input), false);
     } else if (!options.allow_unused) {
       fail_unused(k);
     }

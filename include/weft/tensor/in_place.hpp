@@ -32,10 +32,8 @@ inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr
     fail(op, {"the tensor is a passing copy of another, or a view of that, so the write would be lost.\n",
               "Write to the whole original, or to a clone()."});
   }
-  for (int axis = 0; axis < target.shape.rank(); ++axis) {
-    if (target.strides[axis] == 0 && target.shape[axis] > 1 && target.shape.numel() != 0) {
-      fail(op, {"cannot write to a tensor whose elements share memory along axis ", axis, ".\nclone() it first."});
-    }
+  if (const int axis = repeating_axis(target); axis >= 0) {
+    fail(op, {"cannot write to a tensor whose elements share memory along axis ", axis, ".\nclone() it first."});
   }
   target.storage->bump_version();
 }

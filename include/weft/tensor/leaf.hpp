@@ -26,14 +26,13 @@ class LeafObserver : public Counted {
 /// Where the gradients of a leaf tensor add up.
 class Leaf final : public Node {
  public:
-  Leaf(const Body& tensor, const GradientOps* ops)
-      : strides_(tensor.layout == LayoutKind::custom ? tensor.strides : dense_strides(tensor.layout, tensor.shape)) {
+  Leaf(const Body& tensor, const GradientOps* ops) : strides_(gradient_strides(tensor)) {
     name = "leaf";
     is_leaf = true;
     order = next_order(0);
     outputs = Array<Slot>(1);
     outputs[0] = {tensor, ops};
-    if (tensor.layout == LayoutKind::strided) outputs[0].layout = LayoutKind::contiguous;
+    outputs[0].layout = gradient_layout(tensor);
   }
 
   void backward(InputGrads& /*result*/, const AnyTensor* /*gradients*/, const AnyTensor* /*tensors*/) const override {}

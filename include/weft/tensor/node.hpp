@@ -56,8 +56,7 @@ struct Slot {
         layout(tensor.wrapped ? LayoutKind::contiguous : tensor.layout),
         device(device_of(tensor)),
         ops(gradient_ops) {
-    constexpr std::uint64_t zero = 0;
-    if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow(tensor, &zero);
+    if (has_wrapped_gradient(tensor)) wrapped_zeros = hollow_zeros(tensor, Like::gradient);
   }
 
   [[gnu::noinline]] AnyTensor zeros() const {

@@ -87,11 +87,6 @@ Ref<Body> recode(const Tensor<From, L>& x, FunctionRef<Ref<Body>()> recoded) {
   return handle(dispatch<DynTensor<To>>(Recode<To, From>{recoded}, DynTensor<From>(handle(x))));
 }
 
-inline Ref<Body> hollow_zeros(const Body& source, Like like) {
-  constexpr std::uint64_t zero = 0;
-  return hollow(source, &zero, like);
-}
-
 template <class T>
 [[gnu::noinline]] Opaque<T> values_inside(const TensorBase& x) {
   const bool recorded = is_differentiating() && (x.requires_grad() || body(x).tangents);

@@ -124,6 +124,11 @@ enum class Like : bool { tensor, gradient };
   return view_of(*element, source.shape, Strides::filled(source.shape.rank(), 0), LayoutKind::strided);
 }
 
+inline Ref<Body> hollow_zeros(const Body& source, Like like) {
+  constexpr std::uint64_t zero = 0;
+  return hollow(source, &zero, like);
+}
+
 /// Whether the gradient of a tensor is a wrapper too.
 inline bool has_wrapped_gradient(const Body& body) { return body.wrapped && !body.wrapped->plain_results; }
 

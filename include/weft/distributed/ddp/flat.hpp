@@ -42,13 +42,9 @@ inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, 
       return lay_in(flat, offset, name, *own, gradient != nullptr ? inner.body.get() : nullptr);
     });
   }
-  const bool custom = parameter.layout == LayoutKind::custom;
-  const LayoutKind layout = custom ? parameter.layout : dense_kind(parameter.layout);
-  Ref<Body> piece = next_piece(flat, offset, parameter.shape, layout,
-                               custom ? parameter.strides : dense_strides(layout, parameter.shape));
+  Ref<Body> piece = next_piece(flat, offset, parameter.shape, gradient_layout(parameter), gradient_strides(parameter));
   if (gradient == nullptr) {
-    constexpr std::uint64_t zero = 0;
-    fill_elements(*piece, &zero);
+    zero_elements(*piece);
   } else {
     check_shape("DDP", name, gradient->shape, parameter.shape);
     copy_elements(*piece, *gradient);

@@ -56,10 +56,7 @@ class ShardPieces {
   const AnyTensor& flat() const { return flat_; }
 
   /// For a buffer that is sent, so that its padding is not garbage.
-  void clear() const {
-    constexpr std::uint64_t zero = 0;
-    fill_elements(body(flat_), &zero);
-  }
+  void clear() const { zero_elements(body(flat_)); }
 
   Ref<Body> corner(Index piece, const Shape& used) const {
     return view_of(body(flat_), used, contiguous::strides(shape_), LayoutKind::strided, piece * shape_.numel());
@@ -143,12 +140,7 @@ class ShardTransfer {
 
   Ref<Body> room(const Shape& shape) const { return allocate(x_.dtype, shape, x_.layout, device_of(x_)); }
 
-  Ref<Body> zeros(const Shape& shape) const {
-    constexpr std::uint64_t zero = 0;
-    Ref<Body> result = room(shape);
-    fill_elements(*result, &zero);
-    return result;
-  }
+  Ref<Body> zeros(const Shape& shape) const { return allocate_zeros(x_.dtype, shape, x_.layout, device_of(x_)); }
 
   ShardPieces dealt(const AxisCut& to, const Shape& piece) const {
     ShardPieces pieces(x_, piece, to.ranks);
