@@ -310,6 +310,18 @@ inline void manual_seed(std::uint64_t seed) { default_generator().manual_seed(se
 
 namespace detail {
 
+/// Makes `generator` the thread's own until the end of the scope.
+class GeneratorScope {
+ public:
+  explicit GeneratorScope(Generator generator) : previous_(std::exchange(default_generator(), generator)) {}
+  GeneratorScope(const GeneratorScope&) = delete;
+  GeneratorScope& operator=(const GeneratorScope&) = delete;
+  ~GeneratorScope() { default_generator() = previous_; }
+
+ private:
+  Generator previous_;
+};
+
 /// Four 32-bit words, each in the low half of a `Wide`: a 64-bit unsigned integer, or a SIMD vector of them.
 template <class Wide>
 struct PhiloxBlock {
@@ -3548,6 +3560,12 @@ struct Modes {
 
 inline constinit thread_local Modes modes;
 
+/// Ops run as they are called from here on, and no compiled graph hears of them.
+inline void detach_recorder() {
+  modes.recorder = nullptr;
+  modes.recording = false;
+}
+
 /// Puts the thread's modes back as they were.
 class ModeScope {
  public:
@@ -4194,6 +4212,13 @@ namespace weft::detail {
 
 inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr && body.tangents; }
 
+/// Whether an op on `body` would be recorded, for either mode.
+inline bool is_differentiated(const Body& body) {
+  return (modes.grad_enabled && body.requires_grad) || has_live_tangent(body);
+}
+/// The tensor may be undefined.
+inline bool is_differentiated(const TensorBase& x) { return x.defined() && is_differentiated(*handle(x)); }
+
 /// begin_write(), for a write that a compiled graph may put off: one by map_into().
 [[gnu::noinline]] inline void begin_deferrable_write(std::string_view op, const Body& target) {
   const Body& base = target.base ? *target.base : target;
@@ -4244,7 +4269,7 @@ inline bool same_start(const Body& a, const Body& b) {
 }
 
 [[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
-  if ((modes.grad_enabled && source.requires_grad) || has_live_tangent(source)) {
+  if (is_differentiated(source)) {
     fail(op, {"'source' is being differentiated, and an in-place write would lose its derivative.\n"
               "Use the op that returns a new tensor, or detach() the source."});
   }
@@ -6044,9 +6069,7 @@ class CallTensors {
   /// Whether the call has to be recorded, for either mode.
   [[gnu::noinline]] bool differentiated() const {
     for (Index k = 0; k < operand_count_; ++k) {
-      if (body(k) != nullptr && ((modes.grad_enabled && body(k)->requires_grad) || has_live_tangent(*body(k)))) {
-        return true;
-      }
+      if (is_differentiated(*tensors_[k])) return true;
     }
     return false;
   }
@@ -6393,8 +6416,7 @@ class BackwardPass {
     segment_ = nullptr;
     Task* waiting = std::exchange(first_waiting_, nullptr);
     const Ref<Recorder> ended = std::move(recorder_);
-    modes.recording = false;
-    modes.recorder = nullptr;
+    detach_recorder();
     if (ended) ended->finish();
     for (; waiting != nullptr; waiting = waiting->next_waiting) execute(*waiting);
     if (segment == nullptr || is_differentiating() || modes.inspector != nullptr) return;
@@ -6494,8 +6516,7 @@ class BackwardPass {
                                                     const BackwardOptions& options, bool allow_unused = true) {
   run_pending(op, "needs the values");
   const ModeScope scope;
-  modes.recorder = nullptr;
-  modes.recording = false;
+  detach_recorder();
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
   modes.device = {};
@@ -8208,16 +8229,6 @@ class Recomputation : public Stash {
     std::uint64_t version;
   };
 
-  /// Lends the thread the generator's earlier state, so that dropout repeats itself.
-  struct GeneratorScope {
-    explicit GeneratorScope(const Generator& earlier) : current(std::exchange(default_generator(), earlier)) {}
-    GeneratorScope(const GeneratorScope&) = delete;
-    GeneratorScope& operator=(const GeneratorScope&) = delete;
-    ~GeneratorScope() { default_generator() = current; }
-
-    Generator current;
-  };
-
   /// A leaf itself would keep its gradient alive, and a recorded gradient would then keep this alive.
   static Ref<Body> in_graph_alone(const Body& tensor) {
     Ref<Body> alias = detached(tensor);
@@ -8231,7 +8242,7 @@ class Recomputation : public Stash {
     for (const Watched& watched : watched_) {
       if (watched.storage->version() != watched.version) fail_changed();
     }
-    const GeneratorScope generator(generator_);
+    const GeneratorScope generator(generator_);  // so that dropout repeats itself
     const ModeScope scope;
     modes = {.device = device_,
              .autocast = autocast_,
@@ -11766,8 +11777,7 @@ void refuse_zero_divisor(std::string_view op, const B& b) {
   const auto divisors = as_tensor<T>(op, b);
   const ModeScope scope;
   if (!body(divisors).wrapped && !body(divisors).storage->is_pending()) {
-    modes.recorder = nullptr;
-    modes.recording = false;
+    detach_recorder();
   }
   refuse_any(op, "'b' holds a 0, expected integers that are not.", divisors == 0);
 }
@@ -15636,10 +15646,6 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
 /// What the doorway would check, for tensors that go to a kernel without passing it.
 [[gnu::noinline]] inline void check_one_device(std::string_view op, std::initializer_list<const TensorBase*> tensors) {
   find_device(op, {tensors.begin(), static_cast<int>(tensors.size())}, false, true);
-}
-
-inline bool is_differentiated(const TensorBase& x) {
-  return x.defined() && ((is_grad_enabled() && x.requires_grad()) || has_live_tangent(body(x)));
 }
 
 /// The output, and the mean and biased variance of each set of elements along a last axis of size 2.
@@ -19936,8 +19942,7 @@ Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generat
           detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
         } else {
           const detail::ModeScope scope;  // a compiled graph has been told of this write already
-          detail::modes.recorder = nullptr;
-          detail::modes.recording = false;
+          detail::detach_recorder();
           detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
                            bernoulli_(empty<bool>(x.shape()), p, generator));
         }
@@ -23234,8 +23239,7 @@ namespace detail {
 template <bool with_indices, class T, class L>
 auto call_max_pool(const Tensor<T, L>& x, const PoolWindows& windows, const Shape& sizes) {
   require_floating<T>();
-  const bool recorded = (is_grad_enabled() && x.requires_grad()) || has_live_tangent(body(x));
-  const MaxPool op{windows, sizes, dense_kind(kind(x)), with_indices || recorded};
+  const MaxPool op{windows, sizes, dense_kind(kind(x)), with_indices || is_differentiated(x)};
   const auto [values, indices] = dispatch<MaxPool::Outputs<T>>(op, x);
   if constexpr (with_indices) {
     return std::tuple(Tensor<T, DenseOf<L>>(values), Tensor<i64, DenseOf<L>>(indices));
@@ -31818,18 +31822,6 @@ struct DataLoaderOptions {
 
 namespace detail {
 
-/// Makes `generator` the thread's own until the end of the scope.
-class GeneratorScope {
- public:
-  explicit GeneratorScope(Generator generator) : previous_(std::exchange(default_generator(), generator)) {}
-  GeneratorScope(const GeneratorScope&) = delete;
-  GeneratorScope& operator=(const GeneratorScope&) = delete;
-  ~GeneratorScope() { default_generator() = previous_; }
-
- private:
-  Generator previous_;
-};
-
 template <class X>
 void pin_tensors(X& batch) {
   if constexpr (TensorHandle<X>) {
@@ -38445,8 +38437,7 @@ struct Gather {
     }
     run_pending(name, "sends a gradient");
     const ModeScope uncompiled;
-    modes.recording = false;
-    modes.recorder = nullptr;
+    detach_recorder();
     if (use && BackwardScope::outermost->pass.accumulates()) {
       use->engine->add_gradient(place.index, grad, *gradient_ops<T>());
     } else {

@@ -39,6 +39,18 @@ inline void manual_seed(std::uint64_t seed) { default_generator().manual_seed(se
 
 namespace detail {
 
+/// Makes `generator` the thread's own until the end of the scope.
+class GeneratorScope {
+ public:
+  explicit GeneratorScope(Generator generator) : previous_(std::exchange(default_generator(), generator)) {}
+  GeneratorScope(const GeneratorScope&) = delete;
+  GeneratorScope& operator=(const GeneratorScope&) = delete;
+  ~GeneratorScope() { default_generator() = previous_; }
+
+ private:
+  Generator previous_;
+};
+
 /// Four 32-bit words, each in the low half of a `Wide`: a 64-bit unsigned integer, or a SIMD vector of them.
 template <class Wide>
 struct PhiloxBlock {

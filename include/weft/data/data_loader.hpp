@@ -44,18 +44,6 @@ struct DataLoaderOptions {
 
 namespace detail {
 
-/// Makes `generator` the thread's own until the end of the scope.
-class GeneratorScope {
- public:
-  explicit GeneratorScope(Generator generator) : previous_(std::exchange(default_generator(), generator)) {}
-  GeneratorScope(const GeneratorScope&) = delete;
-  GeneratorScope& operator=(const GeneratorScope&) = delete;
-  ~GeneratorScope() { default_generator() = previous_; }
-
- private:
-  Generator previous_;
-};
-
 template <class X>
 void pin_tensors(X& batch) {
   if constexpr (TensorHandle<X>) {

@@ -52,10 +52,6 @@ Tensor<Compute<T>, OperandLayout<L>> norm_parameter(const Tensor<U, L>& given) {
   find_device(op, {tensors.begin(), static_cast<int>(tensors.size())}, false, true);
 }
 
-inline bool is_differentiated(const TensorBase& x) {
-  return x.defined() && ((is_grad_enabled() && x.requires_grad()) || has_live_tangent(body(x)));
-}
-
 /// The output, and the mean and biased variance of each set of elements along a last axis of size 2.
 template <class T, class Layout>
 using Normalised = std::tuple<Tensor<T, Layout>, DynTensor<double>>;

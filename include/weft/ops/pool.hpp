@@ -34,8 +34,7 @@ namespace detail {
 template <bool with_indices, class T, class L>
 auto call_max_pool(const Tensor<T, L>& x, const PoolWindows& windows, const Shape& sizes) {
   require_floating<T>();
-  const bool recorded = (is_grad_enabled() && x.requires_grad()) || has_live_tangent(body(x));
-  const MaxPool op{windows, sizes, dense_kind(kind(x)), with_indices || recorded};
+  const MaxPool op{windows, sizes, dense_kind(kind(x)), with_indices || is_differentiated(x)};
   const auto [values, indices] = dispatch<MaxPool::Outputs<T>>(op, x);
   if constexpr (with_indices) {
     return std::tuple(Tensor<T, DenseOf<L>>(values), Tensor<i64, DenseOf<L>>(indices));

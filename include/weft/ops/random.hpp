@@ -76,8 +76,7 @@ Tensor<T, Layout> bernoulli_(const Tensor<T, Layout>& x, double p = 0.5, Generat
           detail::kernels::fill_bernoulli(generator, out, x.numel(), p);
         } else {
           const detail::ModeScope scope;  // a compiled graph has been told of this write already
-          detail::modes.recorder = nullptr;
-          detail::modes.recording = false;
+          detail::detach_recorder();
           detail::map_into(from_blob(out, x.shape()), detail::Convert<T, bool>{},
                            bernoulli_(empty<bool>(x.shape()), p, generator));
         }

@@ -110,8 +110,7 @@ void refuse_zero_divisor(std::string_view op, const B& b) {
   const auto divisors = as_tensor<T>(op, b);
   const ModeScope scope;
   if (!body(divisors).wrapped && !body(divisors).storage->is_pending()) {
-    modes.recorder = nullptr;
-    modes.recording = false;
+    detach_recorder();
   }
   refuse_any(op, "'b' holds a 0, expected integers that are not.", divisors == 0);
 }

@@ -79,16 +79,6 @@ class Recomputation : public Stash {
     std::uint64_t version;
   };
 
-  /// Lends the thread the generator's earlier state, so that dropout repeats itself.
-  struct GeneratorScope {
-    explicit GeneratorScope(const Generator& earlier) : current(std::exchange(default_generator(), earlier)) {}
-    GeneratorScope(const GeneratorScope&) = delete;
-    GeneratorScope& operator=(const GeneratorScope&) = delete;
-    ~GeneratorScope() { default_generator() = current; }
-
-    Generator current;
-  };
-
   /// A leaf itself would keep its gradient alive, and a recorded gradient would then keep this alive.
   static Ref<Body> in_graph_alone(const Body& tensor) {
     Ref<Body> alias = detached(tensor);
@@ -102,7 +92,7 @@ class Recomputation : public Stash {
     for (const Watched& watched : watched_) {
       if (watched.storage->version() != watched.version) fail_changed();
     }
-    const GeneratorScope generator(generator_);
+    const GeneratorScope generator(generator_);  // so that dropout repeats itself
     const ModeScope scope;
     modes = {.device = device_,
              .autocast = autocast_,

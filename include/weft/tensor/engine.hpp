@@ -198,8 +198,7 @@ class BackwardPass {
     segment_ = nullptr;
     Task* waiting = std::exchange(first_waiting_, nullptr);
     const Ref<Recorder> ended = std::move(recorder_);
-    modes.recording = false;
-    modes.recorder = nullptr;
+    detach_recorder();
     if (ended) ended->finish();
     for (; waiting != nullptr; waiting = waiting->next_waiting) execute(*waiting);
     if (segment == nullptr || is_differentiating() || modes.inspector != nullptr) return;
@@ -299,8 +298,7 @@ class BackwardPass {
                                                     const BackwardOptions& options, bool allow_unused = true) {
   run_pending(op, "needs the values");
   const ModeScope scope;
-  modes.recorder = nullptr;
-  modes.recording = false;
+  detach_recorder();
   modes.grad_enabled = options.create_graph;
   modes.backward_of = {};
   modes.device = {};

@@ -14,6 +14,13 @@ namespace weft::detail {
 
 inline bool has_live_tangent(const Body& body) { return modes.forward != nullptr && body.tangents; }
 
+/// Whether an op on `body` would be recorded, for either mode.
+inline bool is_differentiated(const Body& body) {
+  return (modes.grad_enabled && body.requires_grad) || has_live_tangent(body);
+}
+/// The tensor may be undefined.
+inline bool is_differentiated(const TensorBase& x) { return x.defined() && is_differentiated(*handle(x)); }
+
 /// begin_write(), for a write that a compiled graph may put off: one by map_into().
 [[gnu::noinline]] inline void begin_deferrable_write(std::string_view op, const Body& target) {
   const Body& base = target.base ? *target.base : target;
@@ -64,7 +71,7 @@ inline bool same_start(const Body& a, const Body& b) {
 }
 
 [[gnu::noinline]] inline void check_source(std::string_view op, const Body& source) {
-  if ((modes.grad_enabled && source.requires_grad) || has_live_tangent(source)) {
+  if (is_differentiated(source)) {
     fail(op, {"'source' is being differentiated, and an in-place write would lose its derivative.\n"
               "Use the op that returns a new tensor, or detach() the source."});
   }

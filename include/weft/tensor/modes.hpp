@@ -39,6 +39,12 @@ struct Modes {
 
 inline constinit thread_local Modes modes;
 
+/// Ops run as they are called from here on, and no compiled graph hears of them.
+inline void detach_recorder() {
+  modes.recorder = nullptr;
+  modes.recording = false;
+}
+
 /// Puts the thread's modes back as they were.
 class ModeScope {
  public:

@@ -60,9 +60,7 @@ class CallTensors {
   /// Whether the call has to be recorded, for either mode.
   [[gnu::noinline]] bool differentiated() const {
     for (Index k = 0; k < operand_count_; ++k) {
-      if (body(k) != nullptr && ((modes.grad_enabled && body(k)->requires_grad) || has_live_tangent(*body(k)))) {
-        return true;
-      }
+      if (is_differentiated(*tensors_[k])) return true;
     }
     return false;
   }

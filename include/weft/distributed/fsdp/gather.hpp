@@ -95,8 +95,7 @@ struct Gather {
     }
     run_pending(name, "sends a gradient");
     const ModeScope uncompiled;
-    modes.recording = false;
-    modes.recorder = nullptr;
+    detach_recorder();
     if (use && BackwardScope::outermost->pass.accumulates()) {
       use->engine->add_gradient(place.index, grad, *gradient_ops<T>());
     } else {
