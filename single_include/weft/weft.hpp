@@ -561,10 +561,11 @@ class Piece {
 template <class...>
 inline constexpr bool never = false;
 
-/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
-/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
-template <class X>
-using Once = std::conditional_t<never<X>, X, void>;
+/// T, but only once X is known, so that a template on it is compiled only where it is used. g++ compiles an
+/// interface's one implementation into every program that calls the interface, so the implementations of optional
+/// features are templates on a `Lazy` that comes from here.
+template <class X, class T = void>
+using Once = std::conditional_t<never<X>, X, T>;
 
 }  // namespace detail
 }  // namespace weft
@@ -5633,6 +5634,15 @@ inline DType factor_type(DType stored) {
 #include <utility>
 #include <vector>
 
+// ---- weft/core/type_id.hpp
+namespace weft::detail {
+
+/// Its address tells a type from all others.
+template <class X>
+inline constexpr char type_id = 0;
+
+}  // namespace weft::detail
+
 // ---- weft/tensor/engine.hpp
 #include <algorithm>
 #include <cstdint>
@@ -6596,10 +6606,6 @@ concept Forgets =
   return alias;
 }
 
-/// Its address tells a subclass from all others.
-template <class Subclass>
-inline constexpr char subclass_id = 0;
-
 [[gnu::noinline]] inline void check_subclass(const Body& tensor, const void* id, std::string_view name) {
   if ((tensor.wrapped ? tensor.wrapped->subclass_id : nullptr) == id) return;
   fail("as", {"the tensor is ", subclass_name(tensor), ", expected ", name, "."});
@@ -6763,8 +6769,7 @@ template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> AnyTensor::as() const {
   if (dtype() != dtype_of<T>) detail::fail("as", {"the tensor holds ", dtype(), ", expected ", dtype_of<T>, "."});
   if constexpr (WrapperLayout<Layout>) {
-    detail::check_subclass(detail::body(*this), &detail::subclass_id<typename Layout::subclass>,
-                           Layout::subclass::name);
+    detail::check_subclass(detail::body(*this), &detail::type_id<typename Layout::subclass>, Layout::subclass::name);
   } else {
     detail::check_subclass(detail::body(*this), nullptr, "a plain tensor");
   }
@@ -7890,7 +7895,7 @@ class WrappedParts final : public Wrapped {
       : parts(
             map_parts<Parts>(given, [](auto, const auto& field) { return field.defined() ? field.detach() : field; })) {
     subclass = S::name;
-    subclass_id = &detail::subclass_id<S>;
+    subclass_id = &type_id<S>;
     plain_results = PlainGradient<wrapper<S>>;
     aligns = HasAlign<S, T>;
     spread = HasAcrossRanks<S, T>;
@@ -25958,9 +25963,6 @@ class Recaster {
   };
 
   template <class X>
-  static constexpr char type_id = 0;
-
-  template <class X>
   static void clear([[maybe_unused]] const TensorBase& x) {
     if constexpr (!std::is_const_v<X>) static_cast<X&>(const_cast<TensorBase&>(x)) = X();
   }
@@ -35789,7 +35791,7 @@ void find_tensors(const X& x, FunctionRef<void(const TensorBase&)> f) {
 
 /// Reducer<>, in a way that leaves it uninstantiated until there is an M.
 template <class M>
-using ReducerFor = Reducer<std::conditional_t<never<M>, M, BucketPlan<>>>;
+using ReducerFor = Reducer<Once<M, BucketPlan<>>>;
 
 }  // namespace detail::ddp
 
@@ -37743,10 +37745,6 @@ template <detail::NoTensor M, class Dealer = detail::ModuleDealer<>>
 namespace weft {
 namespace detail::fsdp {
 
-/// Its address tells a type from all others.
-template <class X>
-inline constexpr char type_id = 0;
-
 struct TypeList {
   const void* const* ids = nullptr;
   Index count = 0;
@@ -37776,7 +37774,7 @@ namespace dist {
 /// `{.unit_types = dist::unit_types<Block<float>>()}`, with the types as they are before the module is sharded.
 template <class First, class... Rest>
 detail::fsdp::TypeList unit_types() {
-  static constexpr const void* ids[] = {&detail::fsdp::type_id<First>, &detail::fsdp::type_id<Rest>...};
+  static constexpr const void* ids[] = {&detail::type_id<First>, &detail::type_id<Rest>...};
   return {ids, 1 + Index{sizeof...(Rest)}};
 }
 
@@ -38343,7 +38341,7 @@ class Engine final : public EngineLink {
 
 /// Engine<>, in a way that leaves it uninstantiated until there is an X.
 template <class X>
-using EngineFor = Engine<std::vector<std::conditional_t<never<X>, X, Index>>>;
+using EngineFor = Engine<std::vector<Once<X, Index>>>;
 
 }  // namespace weft::detail::fsdp
 
@@ -38765,7 +38763,7 @@ class Holdings {
 
 /// Holdings<>, in a way that leaves it uninstantiated until there is an M.
 template <class M>
-using HoldingsFor = Holdings<std::conditional_t<never<M>, M, StateDict>>;
+using HoldingsFor = Holdings<Once<M, StateDict>>;
 
 }  // namespace detail::fsdp
 
@@ -40127,7 +40125,7 @@ class UpsampledConvPattern {
   }
 
  private:
-  using Upsampling = Resample<std::conditional_t<never<T>, T, Interpolate>>;
+  using Upsampling = Resample<Once<T, Interpolate>>;
 
   static const Upsampling& op_of(const Instruction& instruction) {
     return *static_cast<const Upsampling*>(instruction.attributes->get());
@@ -40204,7 +40202,7 @@ void fuse_patterns(Graph& graph) {
 /// `Lazy` only keeps this from being compiled in programs that do not call it.
 template <class Lazy>
 const KnownOps& known_ops() {
-  using Float = std::conditional_t<never<Lazy>, Lazy, float>;
+  using Float = Once<Lazy, float>;
   static constexpr KnownOps table{ChainedSums<Float, double>::find, fuse_patterns<Float>};
   return table;
 }

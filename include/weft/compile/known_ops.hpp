@@ -28,7 +28,7 @@ void fuse_patterns(Graph& graph) {
 /// `Lazy` only keeps this from being compiled in programs that do not call it.
 template <class Lazy>
 const KnownOps& known_ops() {
-  using Float = std::conditional_t<never<Lazy>, Lazy, float>;
+  using Float = Once<Lazy, float>;
   static constexpr KnownOps table{ChainedSums<Float, double>::find, fuse_patterns<Float>};
   return table;
 }

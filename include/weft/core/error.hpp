@@ -72,10 +72,11 @@ class Piece {
 template <class...>
 inline constexpr bool never = false;
 
-/// void, but only once X is known. g++ compiles an interface's one implementation into every program that calls the
-/// interface, so the implementations of optional features are templates on a `Lazy` that comes from here.
-template <class X>
-using Once = std::conditional_t<never<X>, X, void>;
+/// T, but only once X is known, so that a template on it is compiled only where it is used. g++ compiles an
+/// interface's one implementation into every program that calls the interface, so the implementations of optional
+/// features are templates on a `Lazy` that comes from here.
+template <class X, class T = void>
+using Once = std::conditional_t<never<X>, X, T>;
 
 }  // namespace detail
 }  // namespace weft

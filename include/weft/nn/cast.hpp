@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "weft/core/type_id.hpp"
 #include "weft/nn/enable_training.hpp"
 #include "weft/nn/rebind.hpp"
 #include "weft/nn/rebuild.hpp"
@@ -117,9 +118,6 @@ class Recaster {
     /// How many of the identity's claims are those of the two modules.
     int holders = 0;
   };
-
-  template <class X>
-  static constexpr char type_id = 0;
 
   template <class X>
   static void clear([[maybe_unused]] const TensorBase& x) {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "weft/core/type_id.hpp"
 #include "weft/tensor/any_tensor.hpp"
 #include "weft/tensor/engine.hpp"
 
@@ -47,10 +48,6 @@ concept Forgets =
   alias->tangents = source.tangents;
   return alias;
 }
-
-/// Its address tells a subclass from all others.
-template <class Subclass>
-inline constexpr char subclass_id = 0;
 
 [[gnu::noinline]] inline void check_subclass(const Body& tensor, const void* id, std::string_view name) {
   if ((tensor.wrapped ? tensor.wrapped->subclass_id : nullptr) == id) return;
@@ -215,8 +212,7 @@ template <Element T, LayoutPolicy Layout>
 Tensor<T, Layout> AnyTensor::as() const {
   if (dtype() != dtype_of<T>) detail::fail("as", {"the tensor holds ", dtype(), ", expected ", dtype_of<T>, "."});
   if constexpr (WrapperLayout<Layout>) {
-    detail::check_subclass(detail::body(*this), &detail::subclass_id<typename Layout::subclass>,
-                           Layout::subclass::name);
+    detail::check_subclass(detail::body(*this), &detail::type_id<typename Layout::subclass>, Layout::subclass::name);
   } else {
     detail::check_subclass(detail::body(*this), nullptr, "a plain tensor");
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/core/fields.hpp"
+#include "weft/core/type_id.hpp"
 #include "weft/tensor/wrap_ops.hpp"
 
 // Tensors that are made of other tensors. To autograd a wrapper is one tensor: unwrap() and wrap() are ops, each the
@@ -106,7 +107,7 @@ class WrappedParts final : public Wrapped {
       : parts(
             map_parts<Parts>(given, [](auto, const auto& field) { return field.defined() ? field.detach() : field; })) {
     subclass = S::name;
-    subclass_id = &detail::subclass_id<S>;
+    subclass_id = &type_id<S>;
     plain_results = PlainGradient<wrapper<S>>;
     aligns = HasAlign<S, T>;
     spread = HasAcrossRanks<S, T>;

@@ -126,7 +126,7 @@ class UpsampledConvPattern {
   }
 
  private:
-  using Upsampling = Resample<std::conditional_t<never<T>, T, Interpolate>>;
+  using Upsampling = Resample<Once<T, Interpolate>>;
 
   static const Upsampling& op_of(const Instruction& instruction) {
     return *static_cast<const Upsampling*>(instruction.attributes->get());

@@ -32,7 +32,7 @@ void find_tensors(const X& x, FunctionRef<void(const TensorBase&)> f) {
 
 /// Reducer<>, in a way that leaves it uninstantiated until there is an M.
 template <class M>
-using ReducerFor = Reducer<std::conditional_t<never<M>, M, BucketPlan<>>>;
+using ReducerFor = Reducer<Once<M, BucketPlan<>>>;
 
 }  // namespace detail::ddp
 

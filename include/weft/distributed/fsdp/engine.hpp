@@ -135,6 +135,6 @@ class Engine final : public EngineLink {
 
 /// Engine<>, in a way that leaves it uninstantiated until there is an X.
 template <class X>
-using EngineFor = Engine<std::vector<std::conditional_t<never<X>, X, Index>>>;
+using EngineFor = Engine<std::vector<Once<X, Index>>>;
 
 }  // namespace weft::detail::fsdp

@@ -2,15 +2,12 @@
 
 #include <optional>
 
+#include "weft/core/type_id.hpp"
 #include "weft/tensor/autocast.hpp"
 #include "weft/tensor/cast.hpp"
 
 namespace weft {
 namespace detail::fsdp {
-
-/// Its address tells a type from all others.
-template <class X>
-inline constexpr char type_id = 0;
 
 struct TypeList {
   const void* const* ids = nullptr;
@@ -41,7 +38,7 @@ namespace dist {
 /// `{.unit_types = dist::unit_types<Block<float>>()}`, with the types as they are before the module is sharded.
 template <class First, class... Rest>
 detail::fsdp::TypeList unit_types() {
-  static constexpr const void* ids[] = {&detail::fsdp::type_id<First>, &detail::fsdp::type_id<Rest>...};
+  static constexpr const void* ids[] = {&detail::type_id<First>, &detail::type_id<Rest>...};
   return {ids, 1 + Index{sizeof...(Rest)}};
 }
 

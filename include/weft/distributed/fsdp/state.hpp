@@ -96,7 +96,7 @@ class Holdings {
 
 /// Holdings<>, in a way that leaves it uninstantiated until there is an M.
 template <class M>
-using HoldingsFor = Holdings<std::conditional_t<never<M>, M, StateDict>>;
+using HoldingsFor = Holdings<Once<M, StateDict>>;
 
 }  // namespace detail::fsdp
 
