@@ -580,7 +580,6 @@ using Once = std::conditional_t<never<X>, X, T>;
 // ---- weft/core/shape.hpp
 #include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -1035,10 +1034,8 @@ class CallStack : public Counted {
 }  // namespace weft::detail
 
 // ---- weft/tensor/node.hpp
-#include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <string>
 #include <string_view>
 
 // ---- weft/tensor/any_tensor.hpp
@@ -1054,7 +1051,6 @@ class CallStack : public Counted {
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <initializer_list>
 #include <string_view>
 
 // ---- weft/core/attributes.hpp
@@ -1143,7 +1139,6 @@ class Attributes : public Counted {
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -5722,7 +5717,6 @@ void at_end_of_backward(
 }  // namespace weft::detail
 
 // ---- weft/tensor/hooks.hpp
-#include <atomic>
 #include <mutex>
 #include <type_traits>
 #include <utility>
@@ -5817,7 +5811,6 @@ inline bool has_hooks(const Node& node) {
 // ---- weft/tensor/leaf.hpp
 #include <atomic>
 #include <mutex>
-#include <string_view>
 #include <utility>
 
 // ---- weft/tensor/leaf.hpp
@@ -5955,23 +5948,6 @@ class LeafTie final : public LeafOwner {
 
 /// Null unless the tensor is a leaf that requires grad, or once did.
 inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Leaf*>(body.edge.node.get()) : nullptr; }
-
-/// Calls `f(leaf)` whenever backward has added to the gradient of `tensor`. The result is for Leaf::remove_observer.
-template <class F>
-Ref<LeafObserver> after_accumulation(const TensorBase& tensor, F f) {
-  struct Callback final : LeafObserver {
-    explicit Callback(F&& given) : call(std::move(given)) {}
-    void accumulated(Leaf& leaf) override { call(leaf); }
-
-    F call;
-  };
-  Leaf* const leaf = leaf_of(body(tensor));
-  if (leaf == nullptr)
-    fail("after_accumulation", {"the tensor keeps no gradient, expected a leaf that requires grad."});
-  Ref<LeafObserver> observer(new Callback(std::move(f)));
-  leaf->add_observer(observer);
-  return observer;
-}
 
 [[gnu::noinline]] inline void set_requires_grad(Body& body, bool required, const GradientOps* ops) {
   if (body.requires_grad == required) return;
@@ -7697,7 +7673,6 @@ const GradientOps* gradient_ops() {
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 // ---- weft/tensor/wrap_ops.hpp
 #include <cstdint>
@@ -8521,18 +8496,12 @@ class JvpScope final : public ForwardLevel {
     }
     Array<AnyTensor> result(probes.size());
     if (outputs.empty()) return result;
-    const Array<AnyTensor> found =
-        gradients_of(listed(outputs), listed(inputs), listed(seeds), {.create_graph = recording, .allow_unused = true});
+    const Array<AnyTensor> found = gradients_of(flatten_bundle(outputs), flatten_bundle(inputs), flatten_bundle(seeds),
+                                                {.create_graph = recording, .allow_unused = true});
     for (Index k = 0, next = 0; k < probes.size(); ++k) {
       if (probes[k].defined()) result[k] = found[next++];
     }
     return result;
-  }
-
-  static Array<AnyTensor> listed(const std::vector<AnyTensor>& tensors) {
-    Array<AnyTensor> list(static_cast<Index>(tensors.size()));
-    for (Index k = 0; k < list.size(); ++k) list[k] = tensors[k];
-    return list;
   }
 
   static std::uint64_t new_level() {
@@ -11200,7 +11169,6 @@ auto lerp(const TensorLike auto& a, const TensorLike auto& b, double weight) {
 
 // ---- weft/ops/permute.hpp
 #include <concepts>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -20709,7 +20677,6 @@ auto argmin(const TensorLike auto& x) { return argmin(flatten(x.detach()), 0); }
 // ---- weft/ops/gradcheck.hpp
 #include <cmath>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 // ---- weft/ops/gradcheck.hpp
@@ -22786,9 +22753,6 @@ struct NanToNumOptions {
 
 namespace detail {
 
-template <class T>
-constexpr double largest_finite = std::numeric_limits<T>::max();
-
 struct NanToNum {
   static constexpr std::string_view name = "nan_to_num";
   double nan, posinf, neginf;
@@ -22805,7 +22769,7 @@ struct NanToNum {
 /// `x` with numbers in place of NaN and the infinities.
 template <Floating T, LayoutPolicy Layout>
 auto nan_to_num(const Tensor<T, Layout>& x, const NanToNumOptions& options = {}) {
-  constexpr double largest = detail::largest_finite<T>;
+  constexpr double largest = std::numeric_limits<T>::max();
   return elementwise(detail::NanToNum{options.nan, options.posinf.value_or(largest), options.neginf.value_or(-largest)},
                      x);
 }
@@ -28170,7 +28134,6 @@ void for_each_block(std::size_t count, const Task& task) {
 #include <utility>
 
 // ---- weft/optim/trained_parts.hpp
-#include <concepts>
 #include <string_view>
 
 // ---- weft/optim/trained_parts.hpp
@@ -28219,26 +28182,6 @@ inline void check_write_back(std::string_view op, const Body& part, const Ref<Bo
   if (&part == &values) return part.storage->bump_version();
   const NoGrad unrecorded;
   overwrite(op, part, values);
-}
-
-/// The tensor as it is now: an AnyParameter may have been taken before a conversion.
-template <class X>
-AnyTensor current_tensor(const X& parameter) {
-  if constexpr (std::same_as<X, AnyParameter>) {
-    return AnyTensor(identity_of(parameter)->body);
-  } else {
-    return parameter;
-  }
-}
-
-/// Calls `f(T{})` with the element type of current_tensor(parameter).
-template <class X, class F>
-void visit_current_element(const X& parameter, const F& f) {
-  if constexpr (std::same_as<X, AnyParameter>) {
-    visit_element_of(current_tensor(parameter), f);
-  } else {
-    visit_element_of(parameter, f);
-  }
 }
 
 }  // namespace weft::detail
@@ -28386,7 +28329,7 @@ class Optimizer {
     Rule::check(options);
     groups_.emplace(0, options);
     walk_parameters(module, [&](const Trail& trail, const auto& parameter) {
-      visit_current_element(parameter, []<class T>(T) { enable_step<Step, T>(); });
+      visit_element_of(parameter, []<class T>(T) { enable_step<Step, T>(); });
       follow(trail, identity_of(parameter));
     });
     if (slots_.empty()) fail_without_parameters(Rule::name);
@@ -28772,12 +28715,12 @@ void update_average(const Average& average, const M& model, double decay, const 
   }
   auto next = current.begin();
   detail::walk_parameters(average, [&]<class X>(const detail::Trail& /*trail*/, const X& parameter) {
-    const AnyTensor target = detail::current_tensor(parameter), source = detail::current_tensor(next++->tensor);
-    detail::visit_current_element(parameter, [&]<class T>(T) {
+    const AnyTensor& source = next++->tensor;
+    detail::visit_element_of(parameter, [&]<class T>(T) {
       if constexpr (std::same_as<Average, M> && TensorLike<X>) {
-        detail::move_towards<T, T>(target, source, 1 - decay);
+        detail::move_towards<T, T>(parameter, source, 1 - decay);
       } else {
-        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(target, source, 1 - decay); });
+        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(parameter, source, 1 - decay); });
       }
     });
   });
@@ -28918,7 +28861,7 @@ class GradientList {
   template <class M>
   explicit GradientList(const M& module) {
     walk_parameters(module, [&](const Trail& /*trail*/, const auto& parameter) {
-      visit_current_element(parameter, [&]<class T>(T) { add(current_tensor(parameter), Item::template of<T>); });
+      visit_element_of(parameter, [&]<class T>(T) { add(parameter, Item::template of<T>); });
     });
     blocks_ = cut_into_blocks(items_);
   }
@@ -33827,7 +33770,6 @@ auto all_to_all(const Tensor<T, Layout>& x, const Group& group, Index split_axis
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 // ---- weft/distributed/group.hpp
 // Groups of ranks, and the two ways to get one.
@@ -35154,7 +35096,6 @@ struct PlainAverage {
 #include <cstddef>
 #include <cstring>
 #include <string>
-#include <string_view>
 #include <vector>
 
 // ---- weft/distributed/ddp/replicate.hpp
@@ -36707,12 +36648,7 @@ class ShardedCall {
   explicit ShardedCall(std::string_view op) : op_(op) {}
 
   [[gnu::noinline]] void add(const TensorBase& local, const Distribution& distribution, const ShardOps& ops) {
-    if (count_ == operands_.size()) {
-      Array<Operand> grown(larger(2 * count_, 4));
-      for (Index k = 0; k < count_; ++k) grown[k] = std::move(operands_[k]);
-      operands_ = std::move(grown);
-    }
-    Operand& operand = operands_[count_++] = {local, distribution, &ops, {}};
+    Operand& operand = operands_.push_back({local, distribution, &ops, {}});
     if (distribution.mesh.defined()) {
       if (!mesh_.defined()) mesh_ = distribution.mesh;
     } else if (local.defined()) {
@@ -36721,7 +36657,7 @@ class ShardedCall {
   }
 
   std::string_view op() const { return op_; }
-  Index size() const { return count_; }
+  Index size() const { return static_cast<Index>(operands_.size()); }
   /// That of the whole operand. It has no axes if the operand was left out.
   const Shape& shape(Index operand) const { return operands_[operand].distribution.shape; }
   /// This rank's part of an operand.
@@ -36733,12 +36669,12 @@ class ShardedCall {
 
   [[gnu::noinline]] void plan(const ShardSignature& signature = {}) {
     signature_ = signature;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       Distribution& distribution = operands_[k].distribution;
       distribution = {mesh_, distribution.on(op_, mesh_), distribution.shape};
     }
     for (int dim = 0; dim < mesh_.dim(); ++dim) choices_[dim] = choose(dim);
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       Operand& operand = operands_[k];
       Distribution needed = operand.distribution;
       for (int dim = 0; dim < mesh_.dim(); ++dim) needed.placements[dim] = placement_for(k, choices_[dim]);
@@ -36771,7 +36707,7 @@ class ShardedCall {
 
   /// Expands each operand to this rank's part of a pointwise result.
   [[gnu::noinline]] void expand_to(const Shape& shape) {
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       if (local(k).defined()) local(k) = AnyTensor(operands_[k].ops->expand(op_, local(k), shape));
     }
   }
@@ -36779,8 +36715,8 @@ class ShardedCall {
   const Distribution& distribution(Index operand) const { return operands_[operand].distribution; }
 
   [[gnu::noinline]] Array<AnyTensor> locals() const {
-    Array<AnyTensor> list(count_);
-    for (Index k = 0; k < count_; ++k) list[k] = operands_[k].local;
+    Array<AnyTensor> list(size());
+    for (Index k = 0; k < size(); ++k) list[k] = operands_[k].local;
     return list;
   }
 
@@ -36827,7 +36763,7 @@ class ShardedCall {
   [[gnu::noinline]] Choice choose(int dim) const {
     Choice best{.terms = signature_.linear};
     Index least = INT64_MAX;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       const Operand& operand = operands_[k];
       if (!operand.local.defined()) continue;
       const dist::Placement& placement = operand.distribution.placements[dim];
@@ -36845,7 +36781,7 @@ class ShardedCall {
 
   [[gnu::noinline]] Index cost(const Choice& choice, int dim) const {
     Index total = 0;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       const dist::Placement &has = operands_[k].distribution.placements[dim], needs = placement_for(k, choice);
       if (has.is_replicate() || has == needs) continue;
       total += shape(k).numel() * (has.is_partial() && !needs.is_shard() ? 2 : 1);
@@ -36882,7 +36818,7 @@ class ShardedCall {
   }
 
   [[gnu::noinline]] Index size_of_label(Index label) const {
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       if (const int axis = axis_with(operands_[k].labels, label); axis >= 0) return shape(k)[axis];
     }
     return 1;
@@ -36907,8 +36843,7 @@ class ShardedCall {
 
   std::string_view op_;
   dist::DeviceMesh mesh_;
-  Array<Operand> operands_;
-  Index count_ = 0;
+  List<Operand> operands_;
   ShardSignature signature_;
   Choice choices_[max_mesh_dims];
   bool copied_ = false;

@@ -13,10 +13,23 @@
 namespace weft::backward_callbacks_test {
 using namespace test;
 
+/// Has `f(leaf)` called whenever backward has added to the gradient of `tensor`.
+template <class F>
+detail::Ref<detail::LeafObserver> after_accumulation(const TensorBase& tensor, F f) {
+  struct Callback final : detail::LeafObserver {
+    explicit Callback(F&& given) : call(std::move(given)) {}
+    void accumulated(detail::Leaf& leaf) override { call(leaf); }
+    F call;
+  };
+  detail::Ref<detail::LeafObserver> observer(new Callback(std::move(f)));
+  detail::leaf_of(detail::body(tensor))->add_observer(observer);
+  return observer;
+}
+
 TEST_CASE("a leaf's observer sees the whole gradient, follows a cast, and can be taken off", "[autograd]") {
   Parameter<double> x(tensor<double>({3}));
   Values seen;
-  const auto observer = detail::after_accumulation(x, [&](detail::Leaf& leaf) {
+  const auto observer = after_accumulation(x, [&](detail::Leaf& leaf) {
     const AnyTensor gradient = leaf.gradient();
     seen.push_back(gradient.dtype() == DType::f64 ? gradient.as<double>().item() : -gradient.as<float>().item());
   });
@@ -38,14 +51,14 @@ TEST_CASE("callbacks wait for the outermost backward pass, and clean up if it th
     log += event;
     if (failing == event) throw Error("failed");
   };
-  detail::after_accumulation(inner, [&](detail::Leaf& leaf) {
+  after_accumulation(inner, [&](detail::Leaf& leaf) {
     const detail::BackwardPass& pass = detail::BackwardScope::outermost->pass;
     CHECK((pass.reaches(*detail::leaf_of(detail::body(x))) && !pass.reaches(leaf)));
     detail::at_end_of_backward([&] { note("a"); }, [&] { log += "A"; });
     detail::at_end_of_backward([&] { note("b"); }, [&] { log += "B"; });
     detail::at_end_of_backward([] {});
   });
-  detail::after_accumulation(x, [&](detail::Leaf& /*leaf*/) { note("x"); });
+  after_accumulation(x, [&](detail::Leaf& /*leaf*/) { note("x"); });
   const auto run = [&](const char* event) {
     failing = event;
     const auto y = checkpoint([&] { return x * x; });

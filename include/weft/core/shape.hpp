@@ -2,7 +2,6 @@
 
 #include <concepts>
 #include <cstdint>
-#include <initializer_list>
 #include <iosfwd>
 #include <string>
 #include <string_view>

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "weft/ops/random.hpp"

@@ -18,9 +18,6 @@ struct NanToNumOptions {
 
 namespace detail {
 
-template <class T>
-constexpr double largest_finite = std::numeric_limits<T>::max();
-
 struct NanToNum {
   static constexpr std::string_view name = "nan_to_num";
   double nan, posinf, neginf;
@@ -37,7 +34,7 @@ struct NanToNum {
 /// `x` with numbers in place of NaN and the infinities.
 template <Floating T, LayoutPolicy Layout>
 auto nan_to_num(const Tensor<T, Layout>& x, const NanToNumOptions& options = {}) {
-  constexpr double largest = detail::largest_finite<T>;
+  constexpr double largest = std::numeric_limits<T>::max();
   return elementwise(detail::NanToNum{options.nan, options.posinf.value_or(largest), options.neginf.value_or(-largest)},
                      x);
 }

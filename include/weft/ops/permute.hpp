@@ -1,7 +1,6 @@
 #pragma once
 
 #include <concepts>
-#include <string_view>
 #include <type_traits>
 #include <utility>
 

@@ -94,12 +94,12 @@ void update_average(const Average& average, const M& model, double decay, const 
   }
   auto next = current.begin();
   detail::walk_parameters(average, [&]<class X>(const detail::Trail& /*trail*/, const X& parameter) {
-    const AnyTensor target = detail::current_tensor(parameter), source = detail::current_tensor(next++->tensor);
-    detail::visit_current_element(parameter, [&]<class T>(T) {
+    const AnyTensor& source = next++->tensor;
+    detail::visit_element_of(parameter, [&]<class T>(T) {
       if constexpr (std::same_as<Average, M> && TensorLike<X>) {
-        detail::move_towards<T, T>(target, source, 1 - decay);
+        detail::move_towards<T, T>(parameter, source, 1 - decay);
       } else {
-        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(target, source, 1 - decay); });
+        detail::visit_element_of(source, [&]<class U>(U) { detail::move_towards<T, U>(parameter, source, 1 - decay); });
       }
     });
   });

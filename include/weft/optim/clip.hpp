@@ -53,7 +53,7 @@ class GradientList {
   template <class M>
   explicit GradientList(const M& module) {
     walk_parameters(module, [&](const Trail& /*trail*/, const auto& parameter) {
-      visit_current_element(parameter, [&]<class T>(T) { add(current_tensor(parameter), Item::template of<T>); });
+      visit_element_of(parameter, [&]<class T>(T) { add(parameter, Item::template of<T>); });
     });
     blocks_ = cut_into_blocks(items_);
   }

@@ -57,7 +57,7 @@ class Optimizer {
     Rule::check(options);
     groups_.emplace(0, options);
     walk_parameters(module, [&](const Trail& trail, const auto& parameter) {
-      visit_current_element(parameter, []<class T>(T) { enable_step<Step, T>(); });
+      visit_element_of(parameter, []<class T>(T) { enable_step<Step, T>(); });
       follow(trail, identity_of(parameter));
     });
     if (slots_.empty()) fail_without_parameters(Rule::name);

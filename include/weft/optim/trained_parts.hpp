@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <string_view>
 
 #include "weft/nn/traversal.hpp"
@@ -50,26 +49,6 @@ inline void check_write_back(std::string_view op, const Body& part, const Ref<Bo
   if (&part == &values) return part.storage->bump_version();
   const NoGrad unrecorded;
   overwrite(op, part, values);
-}
-
-/// The tensor as it is now: an AnyParameter may have been taken before a conversion.
-template <class X>
-AnyTensor current_tensor(const X& parameter) {
-  if constexpr (std::same_as<X, AnyParameter>) {
-    return AnyTensor(identity_of(parameter)->body);
-  } else {
-    return parameter;
-  }
-}
-
-/// Calls `f(T{})` with the element type of current_tensor(parameter).
-template <class X, class F>
-void visit_current_element(const X& parameter, const F& f) {
-  if constexpr (std::same_as<X, AnyParameter>) {
-    visit_element_of(current_tensor(parameter), f);
-  } else {
-    visit_element_of(parameter, f);
-  }
 }
 
 }  // namespace weft::detail

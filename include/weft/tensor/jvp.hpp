@@ -118,18 +118,12 @@ class JvpScope final : public ForwardLevel {
     }
     Array<AnyTensor> result(probes.size());
     if (outputs.empty()) return result;
-    const Array<AnyTensor> found =
-        gradients_of(listed(outputs), listed(inputs), listed(seeds), {.create_graph = recording, .allow_unused = true});
+    const Array<AnyTensor> found = gradients_of(flatten_bundle(outputs), flatten_bundle(inputs), flatten_bundle(seeds),
+                                                {.create_graph = recording, .allow_unused = true});
     for (Index k = 0, next = 0; k < probes.size(); ++k) {
       if (probes[k].defined()) result[k] = found[next++];
     }
     return result;
-  }
-
-  static Array<AnyTensor> listed(const std::vector<AnyTensor>& tensors) {
-    Array<AnyTensor> list(static_cast<Index>(tensors.size()));
-    for (Index k = 0; k < list.size(); ++k) list[k] = tensors[k];
-    return list;
   }
 
   static std::uint64_t new_level() {

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <mutex>
-#include <string_view>
 #include <utility>
 
 #include "weft/tensor/node.hpp"
@@ -141,23 +140,6 @@ class LeafTie final : public LeafOwner {
 
 /// Null unless the tensor is a leaf that requires grad, or once did.
 inline Leaf* leaf_of(const Body& body) { return body.leaf_owner ? static_cast<Leaf*>(body.edge.node.get()) : nullptr; }
-
-/// Calls `f(leaf)` whenever backward has added to the gradient of `tensor`. The result is for Leaf::remove_observer.
-template <class F>
-Ref<LeafObserver> after_accumulation(const TensorBase& tensor, F f) {
-  struct Callback final : LeafObserver {
-    explicit Callback(F&& given) : call(std::move(given)) {}
-    void accumulated(Leaf& leaf) override { call(leaf); }
-
-    F call;
-  };
-  Leaf* const leaf = leaf_of(body(tensor));
-  if (leaf == nullptr)
-    fail("after_accumulation", {"the tensor keeps no gradient, expected a leaf that requires grad."});
-  Ref<LeafObserver> observer(new Callback(std::move(f)));
-  leaf->add_observer(observer);
-  return observer;
-}
 
 [[gnu::noinline]] inline void set_requires_grad(Body& body, bool required, const GradientOps* ops) {
   if (body.requires_grad == required) return;

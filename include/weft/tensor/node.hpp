@@ -1,9 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <string>
 #include <string_view>
 
 #include "weft/core/array.hpp"

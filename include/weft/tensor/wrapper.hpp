@@ -6,7 +6,6 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "weft/core/fields.hpp"
 #include "weft/core/type_id.hpp"

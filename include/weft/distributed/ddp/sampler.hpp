@@ -5,7 +5,6 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 #include "weft/data/data_loader.hpp"
 #include "weft/distributed/group.hpp"

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "weft/core/list.hpp"
 #include "weft/distributed/dtensor/redistribute.hpp"
 #include "weft/ops/contraction.hpp"
 
@@ -49,12 +50,7 @@ class ShardedCall {
   explicit ShardedCall(std::string_view op) : op_(op) {}
 
   [[gnu::noinline]] void add(const TensorBase& local, const Distribution& distribution, const ShardOps& ops) {
-    if (count_ == operands_.size()) {
-      Array<Operand> grown(larger(2 * count_, 4));
-      for (Index k = 0; k < count_; ++k) grown[k] = std::move(operands_[k]);
-      operands_ = std::move(grown);
-    }
-    Operand& operand = operands_[count_++] = {local, distribution, &ops, {}};
+    Operand& operand = operands_.push_back({local, distribution, &ops, {}});
     if (distribution.mesh.defined()) {
       if (!mesh_.defined()) mesh_ = distribution.mesh;
     } else if (local.defined()) {
@@ -63,7 +59,7 @@ class ShardedCall {
   }
 
   std::string_view op() const { return op_; }
-  Index size() const { return count_; }
+  Index size() const { return static_cast<Index>(operands_.size()); }
   /// That of the whole operand. It has no axes if the operand was left out.
   const Shape& shape(Index operand) const { return operands_[operand].distribution.shape; }
   /// This rank's part of an operand.
@@ -75,12 +71,12 @@ class ShardedCall {
 
   [[gnu::noinline]] void plan(const ShardSignature& signature = {}) {
     signature_ = signature;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       Distribution& distribution = operands_[k].distribution;
       distribution = {mesh_, distribution.on(op_, mesh_), distribution.shape};
     }
     for (int dim = 0; dim < mesh_.dim(); ++dim) choices_[dim] = choose(dim);
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       Operand& operand = operands_[k];
       Distribution needed = operand.distribution;
       for (int dim = 0; dim < mesh_.dim(); ++dim) needed.placements[dim] = placement_for(k, choices_[dim]);
@@ -113,7 +109,7 @@ class ShardedCall {
 
   /// Expands each operand to this rank's part of a pointwise result.
   [[gnu::noinline]] void expand_to(const Shape& shape) {
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       if (local(k).defined()) local(k) = AnyTensor(operands_[k].ops->expand(op_, local(k), shape));
     }
   }
@@ -121,8 +117,8 @@ class ShardedCall {
   const Distribution& distribution(Index operand) const { return operands_[operand].distribution; }
 
   [[gnu::noinline]] Array<AnyTensor> locals() const {
-    Array<AnyTensor> list(count_);
-    for (Index k = 0; k < count_; ++k) list[k] = operands_[k].local;
+    Array<AnyTensor> list(size());
+    for (Index k = 0; k < size(); ++k) list[k] = operands_[k].local;
     return list;
   }
 
@@ -169,7 +165,7 @@ class ShardedCall {
   [[gnu::noinline]] Choice choose(int dim) const {
     Choice best{.terms = signature_.linear};
     Index least = INT64_MAX;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       const Operand& operand = operands_[k];
       if (!operand.local.defined()) continue;
       const dist::Placement& placement = operand.distribution.placements[dim];
@@ -187,7 +183,7 @@ class ShardedCall {
 
   [[gnu::noinline]] Index cost(const Choice& choice, int dim) const {
     Index total = 0;
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       const dist::Placement &has = operands_[k].distribution.placements[dim], needs = placement_for(k, choice);
       if (has.is_replicate() || has == needs) continue;
       total += shape(k).numel() * (has.is_partial() && !needs.is_shard() ? 2 : 1);
@@ -224,7 +220,7 @@ class ShardedCall {
   }
 
   [[gnu::noinline]] Index size_of_label(Index label) const {
-    for (Index k = 0; k < count_; ++k) {
+    for (Index k = 0; k < size(); ++k) {
       if (const int axis = axis_with(operands_[k].labels, label); axis >= 0) return shape(k)[axis];
     }
     return 1;
@@ -249,8 +245,7 @@ class ShardedCall {
 
   std::string_view op_;
   dist::DeviceMesh mesh_;
-  Array<Operand> operands_;
-  Index count_ = 0;
+  List<Operand> operands_;
   ShardSignature signature_;
   Choice choices_[max_mesh_dims];
   bool copied_ = false;
