@@ -5639,13 +5639,390 @@ inline constexpr char type_id = 0;
 }  // namespace weft::detail
 
 // ---- weft/tensor/engine.hpp
-#include <algorithm>
-#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string_view>
 #include <utility>
+
+// ---- weft/tensor/backward_plan.hpp
+#include <algorithm>
+#include <cstdint>
+#include <mutex>
+#include <utility>
 #include <vector>
+
+// ---- weft/tensor/record.hpp
+#include <cstdint>
+#include <mutex>
+#include <string_view>
+
+// ---- weft/tensor/record.hpp
+// The half of the doorway that knows no types, and so is compiled once: it ties a call into the graph.
+namespace weft {
+
+/// What an op's backward receives after the gradient: see docs/writing-an-op.md.
+enum class Saves : std::uint8_t {
+  nothing,
+  inputs,
+  /// The inputs, where each one's gradient needs only the others, as in a product. Those not needed are undefined.
+  other_inputs,
+  /// The inputs that are not floating, such as masks and indices. The others are undefined.
+  index_inputs,
+  output,
+  inputs_and_output,
+  /// The same, but with the first of a tuple of outputs undefined.
+  inputs_and_auxiliary,
+};
+
+namespace detail {
+
+/// The tensors of one call in order: the operands, then the outputs.
+class CallTensors {
+ public:
+  CallTensors() = default;
+  CallTensors(const CallTensors&) = delete;
+  CallTensors& operator=(const CallTensors&) = delete;
+  ~CallTensors() {
+    if (tensors_ != local_tensors_) delete[] tensors_;
+    if (ops_ != local_ops_) delete[] ops_;
+  }
+
+  [[gnu::noinline]] void add(const TensorBase& tensor, const GradientOps* ops = nullptr) {
+    if (size_ == capacity_) {
+      grow(tensors_, local_tensors_);
+      grow(ops_, local_ops_);
+      capacity_ *= 2;
+    }
+    tensors_[size_] = &tensor;
+    ops_[size_++] = ops;
+  }
+  void end_operands() { operand_count_ = size_; }
+
+  Index size() const { return size_; }
+  Index operand_count() const { return operand_count_; }
+  HeldTensors list() const { return {tensors_, static_cast<int>(size_)}; }
+  const TensorBase& operator[](Index k) const { return *tensors_[k]; }
+  /// Null for an undefined tensor.
+  Body* body(Index k) const { return handle(*tensors_[k]).get(); }
+  /// Null for an output that has no gradient.
+  const GradientOps* ops(Index k) const { return body(k) != nullptr ? ops_[k] : nullptr; }
+
+  /// Whether the call has to be recorded, for either mode.
+  [[gnu::noinline]] bool differentiated() const {
+    for (Index k = 0; k < operand_count_; ++k) {
+      if (is_differentiated(*tensors_[k])) return true;
+    }
+    return false;
+  }
+
+ private:
+  static constexpr Index local_capacity = 8;
+
+  template <class T>
+  void grow(T*& items, T* local) const {
+    T* const grown = new T[2 * capacity_];
+    for (Index k = 0; k < size_; ++k) grown[k] = items[k];
+    if (items != local) delete[] items;
+    items = grown;
+  }
+
+  const TensorBase *local_tensors_[local_capacity], **tensors_ = local_tensors_;
+  const GradientOps *local_ops_[local_capacity], **ops_ = local_ops_;
+  Index size_ = 0, capacity_ = local_capacity, operand_count_ = 0;
+};
+
+/// What forward mode plugs into the doorway.
+class ForwardLevel {
+ public:
+  /// Gives the outputs of a call their tangents, for this jvp and those around it.
+  virtual void propagate(Node& node, const CallTensors& tensors) = 0;
+
+ protected:
+  ~ForwardLevel() = default;
+};
+
+/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded. New tensors go
+/// on the `device` of its operands.
+class BelowDoorway : ModeScope {
+ public:
+  explicit BelowDoorway(bool autocasts, Device device = {}, bool defers_maps = false) {
+    modes.recording &= defers_maps;
+    modes.epilogue = nullptr;
+    if (!autocasts) modes.autocast = nullptr;
+    modes.grad_enabled = false;
+    modes.forward = nullptr;
+    modes.device = device;
+  }
+};
+
+inline void save(Saved& saved, const Body& tensor) {
+  saved.value = AnyTensor(detached(tensor));
+  saved.version = tensor.storage->version();
+  body(saved.value).tangents = tensor.tangents;
+  Stash* const stash = tensor.storage->stash ? tensor.storage->stash.get() : modes.stash;
+  if (stash == nullptr) {
+    saved.claim = tensor.storage;
+    return;
+  }
+  saved.ticket = stash->put(saved.value);
+  saved.stash = Ref<Stash>::share(stash);
+  saved.value = {};
+}
+
+inline bool is_wanted(const Node& node, const CallTensors& tensors, Index k, Saves saves, Index edge_count) {
+  if (saves == Saves::inputs_and_auxiliary) return k != tensors.operand_count();
+  if (k >= tensors.operand_count()) return saves == Saves::output || saves == Saves::inputs_and_output;
+  if (saves == Saves::other_inputs) return edge_count > (node.edges[k].node ? 1 : 0);
+  if (saves == Saves::index_inputs) return !is_floating(tensors.body(k)->dtype);
+  return saves != Saves::output;
+}
+
+inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, Index edge_count) {
+  node.saved = Array<Saved>(tensors.size());
+  for (Index k = 0; k < tensors.size(); ++k) {
+    if (tensors.body(k) != nullptr && is_wanted(node, tensors, k, saves, edge_count))
+      save(node.saved[k], *tensors.body(k));
+  }
+}
+
+/// Makes `fresh` the origin of the call's outputs. Takes ownership of it.
+[[gnu::noinline]] inline void record(Node* fresh, const CallTensors& tensors, std::string_view name, Saves saves) {
+  const Ref<Node> node(fresh);
+  const Index operands = tensors.operand_count();
+  node->name = name;
+  node->edges = Array<Edge>(operands);
+  Index edge_count = 0;
+  for (Index k = 0; k < operands && modes.grad_enabled; ++k) {
+    if (tensors.body(k) == nullptr || !tensors.body(k)->requires_grad) continue;
+    node->edges[k] = tensors.body(k)->edge;
+    if (node->order < node->edges[k].node->order) node->order = node->edges[k].node->order;
+    ++edge_count;
+  }
+  node->claim_leaves();
+  node->order = next_order(node->order);
+  if (modes.inspector != nullptr) node->trace = modes.inspector->trace();
+
+  node->outputs = Array<Slot>(tensors.size() - operands);
+  for (Index k = operands; k < tensors.size(); ++k) {
+    if (tensors.ops(k) == nullptr) continue;
+    if (Body& shared = *tensors.body(k); shared.use_count() > 1 || shared.edge.node) {
+      // Forward returned a tensor that exists elsewhere, such as an operand. That one must keep its own history.
+      const_cast<Ref<Body>&>(handle(tensors[k])) = view_of(shared, shared.shape, shared.strides, shared.layout);
+    }
+    Body& output = *tensors.body(k);
+    node->outputs[k - operands] = {output, tensors.ops(k)};
+    node->device = device_of(output);
+    output.requires_grad = edge_count > 0;
+    if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
+  }
+  if (modes.recording) modes.recorder->adopt(*node);
+  if (modes.forward != nullptr) modes.forward->propagate(*node, tensors);
+  if (edge_count > 0 && saves != Saves::nothing) save_tensors(*node, tensors, saves, edge_count);
+}
+
+/// Throws unless the tensors that `node` saved are still as they were. The caller holds the node's lock.
+[[gnu::noinline]] inline void check_saved(const Node& node) {
+  if (node.released) {
+    fail("backward", {"the tensors that '", node.name, "' saved were freed by an earlier backward.\n",
+                      "Pass {.retain_graph = true} to that one, or run the forward pass again."});
+  }
+  for (const Saved& saved : node.saved) {
+    if (!saved.value.defined() || body(saved.value).storage->version() == saved.version) continue;
+    fail("backward", {"a tensor of shape ", saved.value.shape(), " that '", node.name, "' saved was then changed in ",
+                      "place.\nChange a clone() of it, or change it after backward."});
+  }
+}
+
+/// Takes what `node` saved, and ends its hold on the leaves. The caller holds the node's lock.
+inline Array<Saved> release(Node& node) {
+  node.released |= node.saved.size() != 0;
+  node.drop_claims();
+  return std::move(node.saved);
+}
+
+/// What `node` saved, tied to the graph again if its backward is being recorded. Unless `retain`, the node lets go.
+[[gnu::noinline]] inline Array<AnyTensor> unpack_saved(Node& node, bool retain) {
+  Array<Saved> saved;
+  {
+    const std::lock_guard lock(node.mutex);
+    check_saved(node);
+    if (retain) {
+      saved = Array<Saved>(node.saved.size());
+      for (Index k = 0; k < saved.size(); ++k) saved[k] = node.saved[k];
+    } else {
+      saved = release(node);
+    }
+  }
+  Array<AnyTensor> tensors(saved.size());
+  for (Index k = 0; k < saved.size(); ++k) {
+    tensors[k] = saved[k].stash ? saved[k].stash->take(saved[k].ticket) : saved[k].value;
+    if (!modes.grad_enabled || !tensors[k].defined()) continue;
+    const Index output = k - node.edges.size();
+    if (output < 0 ? !node.edges[k].node : node.outputs[output].ops == nullptr) continue;
+    const Ref<Body> tied = detached(body(tensors[k]));
+    tied->edge = output < 0 ? node.edges[k] : Edge{Ref<Node>::share(&node), static_cast<int>(output)};
+    tied->requires_grad = true;
+    tied->tangents = body(tensors[k]).tangents;
+    tensors[k] = AnyTensor(tied);
+  }
+  return tensors;
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/tensor/backward_plan.hpp
+namespace weft::detail {
+
+/// Which nodes a backward pass has to run, and in what order.
+class BackwardPlan {
+ public:
+  /// With no `targets`, gradients add up in the leaves. Otherwise only what leads to a target is run.
+  BackwardPlan(const Array<Edge>& roots, const Array<Edge>& targets) : roots_(roots), targets_(targets) {
+    discover();
+    mark_needed();
+  }
+
+  /// A target that no root leads to, or -1.
+  Index unreached_target() const {
+    for (Index task = 0; task < task_count_; ++task) {
+      if (tasks_[task].pending == 0) return tasks_[task].target;
+    }
+    return -1;
+  }
+
+  /// Whether gradients add up in the leaves: true for backward(), and false for grad().
+  bool accumulates() const { return targets_.size() == 0; }
+
+  /// Whether `node` is part of the graph that is being run.
+  bool reaches(const Node& node) const {
+    Index first = 0;
+    for (Index last = task_count_; first < last;) {
+      const Index middle = (first + last) / 2;
+      const Node* const other = tasks_[middle].node;
+      if (other->order != node.order ? other->order > node.order : other > &node) {
+        first = middle + 1;
+      } else {
+        last = middle;
+      }
+    }
+    return first < task_count_ && tasks_[first].node == &node;
+  }
+
+ protected:
+  struct Task {
+    Node* node = nullptr;
+    /// Where the tasks that this node's edges lead to are listed in `links_`.
+    Index first_link = 0;
+    /// How many edges have yet to deliver.
+    Index pending = 0;
+    /// The first target among this node's outputs, if any. The others are chained through `next_target_`.
+    Index target = -1;
+    /// Whether its gradient is wanted, and whether its backward has to run.
+    bool needed = false, runs = false;
+    Array<AnyTensor> gradients;
+    /// For a leaf whose gradient is pending.
+    bool waits = false;
+    Task* next_waiting = nullptr;
+  };
+
+  Task* needed_task(const Task& from, Index edge) const {
+    const Index link = links_[from.first_link + edge];
+    return link >= 0 && tasks_[link].needed ? &tasks_[link] : nullptr;
+  }
+
+  const Array<Edge>& roots_;
+  const Array<Edge>& targets_;
+  /// Newest first.
+  Array<Task> tasks_;
+  Array<Index> links_, next_target_;
+  Index task_count_ = 0;
+
+ private:
+  struct Visit {
+    std::uint64_t order;
+    Node* node;
+    /// The entry of `links_` that led here, or ~index for a target.
+    Index link;
+
+    bool operator<(const Visit& other) const { return order != other.order ? order < other.order : node < other.node; }
+  };
+
+  [[gnu::noinline]] void follow(const Edge& edge, Index link) {
+    if (!edge.node || edge.node->order < oldest_) return;
+    frontier_.push_back({edge.node->order, edge.node.get(), link});
+    std::push_heap(frontier_.begin(), frontier_.end());
+  }
+
+  [[gnu::noinline]] void follow_all(const Array<Edge>& edges) {
+    reserve(links_, link_count_ + edges.size());
+    for (const Edge& edge : edges) {
+      links_[link_count_] = -1;
+      follow(edge, link_count_++);
+    }
+  }
+
+  template <class T>
+  static void reserve(Array<T>& items, Index size) {
+    if (size <= items.size()) return;
+    Array<T> grown(larger(2 * size, 8));
+    for (Index k = 0; k < items.size(); ++k) grown[k] = std::move(items[k]);
+    items = std::move(grown);
+  }
+
+  // Taking the newest node first lists the graph in the order in which it must run, and brings a node's visits
+  // together.
+  void discover() {
+    for (Index k = 0; k < targets_.size(); ++k) {
+      if (k == 0 || targets_[k].node->order < oldest_) oldest_ = targets_[k].node->order;
+    }
+    next_target_ = Array<Index>(targets_.size());
+    for (Index k = 0; k < targets_.size(); ++k) follow(targets_[k], ~k);
+    follow_all(roots_);
+    while (!frontier_.empty()) {
+      std::pop_heap(frontier_.begin(), frontier_.end());
+      const Visit visit = frontier_.back();
+      frontier_.pop_back();
+      if (task_count_ == 0 || tasks_[task_count_ - 1].node != visit.node) {
+        reserve(tasks_, ++task_count_);
+        tasks_[task_count_ - 1].node = visit.node;
+      }
+      Task& task = tasks_[task_count_ - 1];
+      if (visit.link < 0) {
+        next_target_[~visit.link] = std::exchange(task.target, ~visit.link);
+        continue;
+      }
+      links_[visit.link] = task_count_ - 1;
+      if (task.pending++ > 0) continue;
+      task.first_link = link_count_;
+      follow_all(visit.node->edges);
+    }
+  }
+
+  // A graph that cannot be run is refused here, before any gradient has changed.
+  void mark_needed() {
+    for (Index index = task_count_ - 1; index >= 0; --index) {
+      Task& task = tasks_[index];
+      if (task.pending == 0) continue;
+      for (Index k = 0; k < task.node->edges.size(); ++k) task.runs |= needed_task(task, k) != nullptr;
+      task.needed = task.runs || task.target >= 0 || accumulates();
+      if (task.needed && task.node->successor) {
+        fail("backward", {"the graph uses a parameter as it was before a conversion.\nRun the forward pass again, ",
+                          "with the converted module."});
+      }
+      if (!task.runs) continue;
+      const std::lock_guard lock(task.node->mutex);
+      check_saved(*task.node);
+    }
+  }
+
+  /// Nodes older than every target cannot lead to one.
+  std::uint64_t oldest_ = 0;
+  std::vector<Visit> frontier_;
+  Index link_count_ = 0;
+};
+
+}  // namespace weft::detail
 
 // ---- weft/tensor/backward_scope.hpp
 #include <utility>
@@ -5996,226 +6373,6 @@ inline void AnyTensor::zero_grad() const { detail::set_gradient(*this, {}); }
 
 }  // namespace weft
 
-// ---- weft/tensor/record.hpp
-#include <cstdint>
-#include <mutex>
-#include <string_view>
-
-// ---- weft/tensor/record.hpp
-// The half of the doorway that knows no types, and so is compiled once: it ties a call into the graph.
-namespace weft {
-
-/// What an op's backward receives after the gradient: see docs/writing-an-op.md.
-enum class Saves : std::uint8_t {
-  nothing,
-  inputs,
-  /// The inputs, where each one's gradient needs only the others, as in a product. Those not needed are undefined.
-  other_inputs,
-  /// The inputs that are not floating, such as masks and indices. The others are undefined.
-  index_inputs,
-  output,
-  inputs_and_output,
-  /// The same, but with the first of a tuple of outputs undefined.
-  inputs_and_auxiliary,
-};
-
-namespace detail {
-
-/// The tensors of one call in order: the operands, then the outputs.
-class CallTensors {
- public:
-  CallTensors() = default;
-  CallTensors(const CallTensors&) = delete;
-  CallTensors& operator=(const CallTensors&) = delete;
-  ~CallTensors() {
-    if (tensors_ != local_tensors_) delete[] tensors_;
-    if (ops_ != local_ops_) delete[] ops_;
-  }
-
-  [[gnu::noinline]] void add(const TensorBase& tensor, const GradientOps* ops = nullptr) {
-    if (size_ == capacity_) {
-      grow(tensors_, local_tensors_);
-      grow(ops_, local_ops_);
-      capacity_ *= 2;
-    }
-    tensors_[size_] = &tensor;
-    ops_[size_++] = ops;
-  }
-  void end_operands() { operand_count_ = size_; }
-
-  Index size() const { return size_; }
-  Index operand_count() const { return operand_count_; }
-  HeldTensors list() const { return {tensors_, static_cast<int>(size_)}; }
-  const TensorBase& operator[](Index k) const { return *tensors_[k]; }
-  /// Null for an undefined tensor.
-  Body* body(Index k) const { return handle(*tensors_[k]).get(); }
-  /// Null for an output that has no gradient.
-  const GradientOps* ops(Index k) const { return body(k) != nullptr ? ops_[k] : nullptr; }
-
-  /// Whether the call has to be recorded, for either mode.
-  [[gnu::noinline]] bool differentiated() const {
-    for (Index k = 0; k < operand_count_; ++k) {
-      if (is_differentiated(*tensors_[k])) return true;
-    }
-    return false;
-  }
-
- private:
-  static constexpr Index local_capacity = 8;
-
-  template <class T>
-  void grow(T*& items, T* local) const {
-    T* const grown = new T[2 * capacity_];
-    for (Index k = 0; k < size_; ++k) grown[k] = items[k];
-    if (items != local) delete[] items;
-    items = grown;
-  }
-
-  const TensorBase *local_tensors_[local_capacity], **tensors_ = local_tensors_;
-  const GradientOps *local_ops_[local_capacity], **ops_ = local_ops_;
-  Index size_ = 0, capacity_ = local_capacity, operand_count_ = 0;
-};
-
-/// What forward mode plugs into the doorway.
-class ForwardLevel {
- public:
-  /// Gives the outputs of a call their tangents, for this jvp and those around it.
-  virtual void propagate(Node& node, const CallTensors& tensors) = 0;
-
- protected:
-  ~ForwardLevel() = default;
-};
-
-/// An op's forward runs in this scope: the ops that it calls are part of it, and are not recorded. New tensors go
-/// on the `device` of its operands.
-class BelowDoorway : ModeScope {
- public:
-  explicit BelowDoorway(bool autocasts, Device device = {}, bool defers_maps = false) {
-    modes.recording &= defers_maps;
-    modes.epilogue = nullptr;
-    if (!autocasts) modes.autocast = nullptr;
-    modes.grad_enabled = false;
-    modes.forward = nullptr;
-    modes.device = device;
-  }
-};
-
-inline void save(Saved& saved, const Body& tensor) {
-  saved.value = AnyTensor(detached(tensor));
-  saved.version = tensor.storage->version();
-  body(saved.value).tangents = tensor.tangents;
-  Stash* const stash = tensor.storage->stash ? tensor.storage->stash.get() : modes.stash;
-  if (stash == nullptr) {
-    saved.claim = tensor.storage;
-    return;
-  }
-  saved.ticket = stash->put(saved.value);
-  saved.stash = Ref<Stash>::share(stash);
-  saved.value = {};
-}
-
-inline bool is_wanted(const Node& node, const CallTensors& tensors, Index k, Saves saves, Index edge_count) {
-  if (saves == Saves::inputs_and_auxiliary) return k != tensors.operand_count();
-  if (k >= tensors.operand_count()) return saves == Saves::output || saves == Saves::inputs_and_output;
-  if (saves == Saves::other_inputs) return edge_count > (node.edges[k].node ? 1 : 0);
-  if (saves == Saves::index_inputs) return !is_floating(tensors.body(k)->dtype);
-  return saves != Saves::output;
-}
-
-inline void save_tensors(Node& node, const CallTensors& tensors, Saves saves, Index edge_count) {
-  node.saved = Array<Saved>(tensors.size());
-  for (Index k = 0; k < tensors.size(); ++k) {
-    if (tensors.body(k) != nullptr && is_wanted(node, tensors, k, saves, edge_count))
-      save(node.saved[k], *tensors.body(k));
-  }
-}
-
-/// Makes `fresh` the origin of the call's outputs. Takes ownership of it.
-[[gnu::noinline]] inline void record(Node* fresh, const CallTensors& tensors, std::string_view name, Saves saves) {
-  const Ref<Node> node(fresh);
-  const Index operands = tensors.operand_count();
-  node->name = name;
-  node->edges = Array<Edge>(operands);
-  Index edge_count = 0;
-  for (Index k = 0; k < operands && modes.grad_enabled; ++k) {
-    if (tensors.body(k) == nullptr || !tensors.body(k)->requires_grad) continue;
-    node->edges[k] = tensors.body(k)->edge;
-    if (node->order < node->edges[k].node->order) node->order = node->edges[k].node->order;
-    ++edge_count;
-  }
-  node->claim_leaves();
-  node->order = next_order(node->order);
-  if (modes.inspector != nullptr) node->trace = modes.inspector->trace();
-
-  node->outputs = Array<Slot>(tensors.size() - operands);
-  for (Index k = operands; k < tensors.size(); ++k) {
-    if (tensors.ops(k) == nullptr) continue;
-    if (Body& shared = *tensors.body(k); shared.use_count() > 1 || shared.edge.node) {
-      // Forward returned a tensor that exists elsewhere, such as an operand. That one must keep its own history.
-      const_cast<Ref<Body>&>(handle(tensors[k])) = view_of(shared, shared.shape, shared.strides, shared.layout);
-    }
-    Body& output = *tensors.body(k);
-    node->outputs[k - operands] = {output, tensors.ops(k)};
-    node->device = device_of(output);
-    output.requires_grad = edge_count > 0;
-    if (edge_count > 0) output.edge = {node, static_cast<int>(k - operands)};
-  }
-  if (modes.recording) modes.recorder->adopt(*node);
-  if (modes.forward != nullptr) modes.forward->propagate(*node, tensors);
-  if (edge_count > 0 && saves != Saves::nothing) save_tensors(*node, tensors, saves, edge_count);
-}
-
-/// Throws unless the tensors that `node` saved are still as they were. The caller holds the node's lock.
-[[gnu::noinline]] inline void check_saved(const Node& node) {
-  if (node.released) {
-    fail("backward", {"the tensors that '", node.name, "' saved were freed by an earlier backward.\n",
-                      "Pass {.retain_graph = true} to that one, or run the forward pass again."});
-  }
-  for (const Saved& saved : node.saved) {
-    if (!saved.value.defined() || body(saved.value).storage->version() == saved.version) continue;
-    fail("backward", {"a tensor of shape ", saved.value.shape(), " that '", node.name, "' saved was then changed in ",
-                      "place.\nChange a clone() of it, or change it after backward."});
-  }
-}
-
-/// Takes what `node` saved, and ends its hold on the leaves. The caller holds the node's lock.
-inline Array<Saved> release(Node& node) {
-  node.released |= node.saved.size() != 0;
-  node.drop_claims();
-  return std::move(node.saved);
-}
-
-/// What `node` saved, tied to the graph again if its backward is being recorded. Unless `retain`, the node lets go.
-[[gnu::noinline]] inline Array<AnyTensor> unpack_saved(Node& node, bool retain) {
-  Array<Saved> saved;
-  {
-    const std::lock_guard lock(node.mutex);
-    check_saved(node);
-    if (retain) {
-      saved = Array<Saved>(node.saved.size());
-      for (Index k = 0; k < saved.size(); ++k) saved[k] = node.saved[k];
-    } else {
-      saved = release(node);
-    }
-  }
-  Array<AnyTensor> tensors(saved.size());
-  for (Index k = 0; k < saved.size(); ++k) {
-    tensors[k] = saved[k].stash ? saved[k].stash->take(saved[k].ticket) : saved[k].value;
-    if (!modes.grad_enabled || !tensors[k].defined()) continue;
-    const Index output = k - node.edges.size();
-    if (output < 0 ? !node.edges[k].node : node.outputs[output].ops == nullptr) continue;
-    const Ref<Body> tied = detached(body(tensors[k]));
-    tied->edge = output < 0 ? node.edges[k] : Edge{Ref<Node>::share(&node), static_cast<int>(output)};
-    tied->requires_grad = true;
-    tied->tangents = body(tensors[k]).tangents;
-    tensors[k] = AnyTensor(tied);
-  }
-  return tensors;
-}
-
-}  // namespace detail
-}  // namespace weft
-
 // ---- weft/tensor/engine.hpp
 namespace weft {
 
@@ -6229,40 +6386,10 @@ struct BackwardOptions {
 namespace detail {
 
 /// One run of a graph, from its roots towards the leaves. It keeps its state to itself, so threads can share nodes.
-class BackwardPass {
+class BackwardPass : public BackwardPlan {
  public:
-  /// With no `targets`, gradients add up in the leaves. Otherwise only what leads to a target is run.
   BackwardPass(const Array<Edge>& roots, const Array<Edge>& targets, bool retain)
-      : roots_(roots), targets_(targets), retain_(retain), results_(targets.size()) {
-    discover();
-    mark_needed();
-  }
-
-  /// A target that no root leads to, or -1.
-  Index unreached_target() const {
-    for (Index task = 0; task < task_count_; ++task) {
-      if (tasks_[task].pending == 0) return tasks_[task].target;
-    }
-    return -1;
-  }
-
-  /// Whether gradients add up in the leaves: true for backward(), and false for grad().
-  bool accumulates() const { return targets_.size() == 0; }
-
-  /// Whether `node` is part of the graph that is being run.
-  bool reaches(const Node& node) const {
-    Index first = 0;
-    for (Index last = task_count_; first < last;) {
-      const Index middle = (first + last) / 2;
-      const Node* const other = tasks_[middle].node;
-      if (other->order != node.order ? other->order > node.order : other > &node) {
-        first = middle + 1;
-      } else {
-        last = middle;
-      }
-    }
-    return first < task_count_ && tasks_[first].node == &node;
-  }
+      : BackwardPlan(roots, targets), retain_(retain), results_(targets.size()) {}
 
   /// `seeds` has a gradient for each root. Returns one for each target, undefined where none arrived.
   Array<AnyTensor> run(const Array<AnyTensor>& seeds) {
@@ -6285,104 +6412,6 @@ class BackwardPass {
   }
 
  private:
-  struct Task {
-    Node* node = nullptr;
-    /// Where the tasks that this node's edges lead to are listed in `links_`.
-    Index first_link = 0;
-    /// How many edges have yet to deliver.
-    Index pending = 0;
-    /// The first target among this node's outputs, if any. The others are chained through `next_target_`.
-    Index target = -1;
-    /// Whether its gradient is wanted, and whether its backward has to run.
-    bool needed = false, runs = false;
-    Array<AnyTensor> gradients;
-    /// For a leaf whose gradient is pending.
-    bool waits = false;
-    Task* next_waiting = nullptr;
-  };
-
-  struct Visit {
-    std::uint64_t order;
-    Node* node;
-    /// The entry of `links_` that led here, or ~index for a target.
-    Index link;
-
-    bool operator<(const Visit& other) const { return order != other.order ? order < other.order : node < other.node; }
-  };
-
-  [[gnu::noinline]] void follow(const Edge& edge, Index link) {
-    if (!edge.node || edge.node->order < oldest_) return;
-    frontier_.push_back({edge.node->order, edge.node.get(), link});
-    std::push_heap(frontier_.begin(), frontier_.end());
-  }
-
-  [[gnu::noinline]] void follow_all(const Array<Edge>& edges) {
-    reserve(links_, link_count_ + edges.size());
-    for (const Edge& edge : edges) {
-      links_[link_count_] = -1;
-      follow(edge, link_count_++);
-    }
-  }
-
-  template <class T>
-  static void reserve(Array<T>& items, Index size) {
-    if (size <= items.size()) return;
-    Array<T> grown(larger(2 * size, 8));
-    for (Index k = 0; k < items.size(); ++k) grown[k] = std::move(items[k]);
-    items = std::move(grown);
-  }
-
-  // Taking the newest node first lists the graph in the order in which it must run, and brings a node's visits
-  // together.
-  void discover() {
-    for (Index k = 0; k < targets_.size(); ++k) {
-      if (k == 0 || targets_[k].node->order < oldest_) oldest_ = targets_[k].node->order;
-    }
-    next_target_ = Array<Index>(targets_.size());
-    for (Index k = 0; k < targets_.size(); ++k) follow(targets_[k], ~k);
-    follow_all(roots_);
-    while (!frontier_.empty()) {
-      std::pop_heap(frontier_.begin(), frontier_.end());
-      const Visit visit = frontier_.back();
-      frontier_.pop_back();
-      if (task_count_ == 0 || tasks_[task_count_ - 1].node != visit.node) {
-        reserve(tasks_, ++task_count_);
-        tasks_[task_count_ - 1].node = visit.node;
-      }
-      Task& task = tasks_[task_count_ - 1];
-      if (visit.link < 0) {
-        next_target_[~visit.link] = std::exchange(task.target, ~visit.link);
-        continue;
-      }
-      links_[visit.link] = task_count_ - 1;
-      if (task.pending++ > 0) continue;
-      task.first_link = link_count_;
-      follow_all(visit.node->edges);
-    }
-  }
-
-  Task* needed_task(const Task& from, Index edge) const {
-    const Index link = links_[from.first_link + edge];
-    return link >= 0 && tasks_[link].needed ? &tasks_[link] : nullptr;
-  }
-
-  // A graph that cannot be run is refused here, before any gradient has changed.
-  void mark_needed() {
-    for (Index index = task_count_ - 1; index >= 0; --index) {
-      Task& task = tasks_[index];
-      if (task.pending == 0) continue;
-      for (Index k = 0; k < task.node->edges.size(); ++k) task.runs |= needed_task(task, k) != nullptr;
-      task.needed = task.runs || task.target >= 0 || accumulates();
-      if (task.needed && task.node->successor) {
-        fail("backward", {"the graph uses a parameter as it was before a conversion.\nRun the forward pass again, ",
-                          "with the converted module."});
-      }
-      if (!task.runs) continue;
-      const std::lock_guard lock(task.node->mutex);
-      check_saved(*task.node);
-    }
-  }
-
   [[gnu::noinline]] static void deliver(Task& task, int output, AnyTensor gradient) {
     --task.pending;
     if (!gradient.defined()) return;
@@ -6477,15 +6506,7 @@ class BackwardPass {
     }
   }
 
-  const Array<Edge>& roots_;
-  const Array<Edge>& targets_;
   bool retain_;
-  /// Nodes older than every target cannot lead to one.
-  std::uint64_t oldest_ = 0;
-  std::vector<Visit> frontier_;
-  Array<Task> tasks_;
-  Array<Index> links_, next_target_;
-  Index task_count_ = 0, link_count_ = 0;
   Array<AnyTensor> results_;
   Segment* segment_ = nullptr;
   Ref<Recorder> recorder_;
