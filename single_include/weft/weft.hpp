@@ -41109,17 +41109,17 @@ namespace weft::detail::graphs {
 template <class Lazy>
 class Recipe final : public Producer {
  public:
-  /// For the first output of `maker`.
+  /// `maker` is pointwise, and so has one output.
   Recipe(const Graph& graph, const Instruction& maker) : instruction_(maker) {
-    for (List<Use>* uses : {&instruction_.inputs, &instruction_.outputs}) {
-      for (Use& use : *uses) {
-        if (!use) continue;
-        const Value& value = graph.values[use.value];
-        use.value = static_cast<int>(values_.size());
-        values_.push_back(value);
-        if (uses == &instruction_.outputs) values_.back().storage = {};
-      }
+    const auto keep = [&](Use& use) {
+      values_.push_back(graph.values[use.value]);
+      use.value = static_cast<int>(values_.size()) - 1;
+    };
+    for (Use& input : instruction_.inputs) {
+      if (input) keep(input);
     }
+    keep(instruction_.outputs[0]);
+    values_.back().storage = {};  // it owns this recipe
   }
 
   bool is_recipe() const override { return true; }
@@ -41136,8 +41136,9 @@ class Recipe final : public Producer {
   }
 
   const Instruction& instruction() const { return instruction_; }
-  std::size_t bytes(const Use& use) const { return values_[use.value].bytes; }
+  std::size_t result_bytes() const { return values_.back().bytes; }
 
+  /// Only autograd holds an ingredient, but a user's backward may write to what its op saved.
   const Ref<Storage>& ingredient(const Use& input) const {
     const Ref<Storage>& storage = values_[input.value].storage;
     if (storage->version() != values_[input.value].version) {
@@ -41451,6 +41452,35 @@ class PendingGraph final : public Producer {
 
 }  // namespace weft::detail::graphs
 
+// ---- weft/compile/reached_buckets.hpp
+#include <utility>
+
+// ---- weft/compile/reached_buckets.hpp
+namespace weft::detail::graphs {
+
+/// The buckets of the running DDP module whose parameters a compiled call has used so far.
+class ReachedBuckets {
+ public:
+  /// Notes the buckets of an op's operands, and says whether any is new.
+  bool reach_new(const CallTensors& operands) {
+    const dist::AnyDDP* const ddp = dist::active_ddp();
+    if (ddp == nullptr || !modes.grad_enabled) return false;
+    if (std::exchange(ddp_, ddp) != ddp) buckets_ = {};
+    const auto before = buckets_.size();
+    for (const TensorBase* operand : operands.list()) {
+      const Index bucket = operand->defined() && operand->requires_grad() ? ddp->bucket_of(*operand) : -1;
+      if (bucket >= 0 && !buckets_.contains(bucket)) buckets_.push_back(bucket);
+    }
+    return buckets_.size() != before;
+  }
+
+ private:
+  const dist::AnyDDP* ddp_ = nullptr;
+  List<Index> buckets_;
+};
+
+}  // namespace weft::detail::graphs
+
 // ---- weft/compile/shapes.hpp
 namespace weft::detail::graphs {
 
@@ -41752,10 +41782,7 @@ class Recording final : public Recorder {
     for (Use& input : again.inputs) {
       if (input) input.value = value_for(recipe.ingredient(input));
     }
-    for (Use& output : again.outputs) {
-      if (output) output.value = graph_->promise(recipe.bytes(output), again.device);
-    }
-    const int value = again.outputs[0].value;
+    const int value = again.outputs[0].value = graph_->promise(recipe.result_bytes(), again.device);
     again.note = "recomputed";
     graph_->append(std::move(again));
     return value;
@@ -41820,18 +41847,9 @@ class Recording final : public Recorder {
   }
 
   void cut_at_bucket(const CallTensors& operands) {
-    const auto* const ddp = dist::active_ddp();
-    if (ddp == nullptr || backward_ || !modes.grad_enabled || !history_->function->options.cut_at_buckets) return;
-    if (std::exchange(ddp_, ddp) != ddp) buckets_ = {};
-    bool is_new = false;
-    for (const TensorBase* operand : operands.list()) {
-      const Index bucket = operand->defined() && operand->requires_grad() ? ddp->bucket_of(*operand) : -1;
-      if (bucket < 0 || buckets_.contains(bucket)) continue;
-      buckets_.push_back(bucket);
-      is_new = true;
-    }
-    if (is_new && has_bucket_ && !is_empty()) break_graph("a DDP bucket ends", true);
-    has_bucket_ |= is_new;
+    if (backward_ || !history_->function->options.cut_at_buckets || !buckets_.reach_new(operands)) return;
+    if (has_bucket_ && !is_empty()) break_graph("a DDP bucket ends", true);
+    has_bucket_ = true;
   }
 
   Ref<History> history_;
@@ -41843,9 +41861,8 @@ class Recording final : public Recorder {
   bool fresh_ = false;
   /// False for an op that another op's forward calls.
   bool differentiable_ = false;
-  /// The buckets that this call has reached, and whether the graph has reached one first.
-  const void* ddp_ = nullptr;
-  List<Index> buckets_;
+  ReachedBuckets buckets_;
+  /// Whether the graph was the first to reach one of those.
   bool has_bucket_ = false;
 };
 

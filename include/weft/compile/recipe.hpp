@@ -11,17 +11,17 @@ namespace weft::detail::graphs {
 template <class Lazy>
 class Recipe final : public Producer {
  public:
-  /// For the first output of `maker`.
+  /// `maker` is pointwise, and so has one output.
   Recipe(const Graph& graph, const Instruction& maker) : instruction_(maker) {
-    for (List<Use>* uses : {&instruction_.inputs, &instruction_.outputs}) {
-      for (Use& use : *uses) {
-        if (!use) continue;
-        const Value& value = graph.values[use.value];
-        use.value = static_cast<int>(values_.size());
-        values_.push_back(value);
-        if (uses == &instruction_.outputs) values_.back().storage = {};
-      }
+    const auto keep = [&](Use& use) {
+      values_.push_back(graph.values[use.value]);
+      use.value = static_cast<int>(values_.size()) - 1;
+    };
+    for (Use& input : instruction_.inputs) {
+      if (input) keep(input);
     }
+    keep(instruction_.outputs[0]);
+    values_.back().storage = {};  // it owns this recipe
   }
 
   bool is_recipe() const override { return true; }
@@ -38,8 +38,9 @@ class Recipe final : public Producer {
   }
 
   const Instruction& instruction() const { return instruction_; }
-  std::size_t bytes(const Use& use) const { return values_[use.value].bytes; }
+  std::size_t result_bytes() const { return values_.back().bytes; }
 
+  /// Only autograd holds an ingredient, but a user's backward may write to what its op saved.
   const Ref<Storage>& ingredient(const Use& input) const {
     const Ref<Storage>& storage = values_[input.value].storage;
     if (storage->version() != values_[input.value].version) {

@@ -6,8 +6,8 @@
 
 #include "weft/compile/history.hpp"
 #include "weft/compile/pending_graph.hpp"
+#include "weft/compile/reached_buckets.hpp"
 #include "weft/compile/shapes.hpp"
-#include "weft/distributed/ddp/active.hpp"
 
 namespace weft::detail::graphs {
 
@@ -233,10 +233,7 @@ class Recording final : public Recorder {
     for (Use& input : again.inputs) {
       if (input) input.value = value_for(recipe.ingredient(input));
     }
-    for (Use& output : again.outputs) {
-      if (output) output.value = graph_->promise(recipe.bytes(output), again.device);
-    }
-    const int value = again.outputs[0].value;
+    const int value = again.outputs[0].value = graph_->promise(recipe.result_bytes(), again.device);
     again.note = "recomputed";
     graph_->append(std::move(again));
     return value;
@@ -301,18 +298,9 @@ class Recording final : public Recorder {
   }
 
   void cut_at_bucket(const CallTensors& operands) {
-    const auto* const ddp = dist::active_ddp();
-    if (ddp == nullptr || backward_ || !modes.grad_enabled || !history_->function->options.cut_at_buckets) return;
-    if (std::exchange(ddp_, ddp) != ddp) buckets_ = {};
-    bool is_new = false;
-    for (const TensorBase* operand : operands.list()) {
-      const Index bucket = operand->defined() && operand->requires_grad() ? ddp->bucket_of(*operand) : -1;
-      if (bucket < 0 || buckets_.contains(bucket)) continue;
-      buckets_.push_back(bucket);
-      is_new = true;
-    }
-    if (is_new && has_bucket_ && !is_empty()) break_graph("a DDP bucket ends", true);
-    has_bucket_ |= is_new;
+    if (backward_ || !history_->function->options.cut_at_buckets || !buckets_.reach_new(operands)) return;
+    if (has_bucket_ && !is_empty()) break_graph("a DDP bucket ends", true);
+    has_bucket_ = true;
   }
 
   Ref<History> history_;
@@ -324,9 +312,8 @@ class Recording final : public Recorder {
   bool fresh_ = false;
   /// False for an op that another op's forward calls.
   bool differentiable_ = false;
-  /// The buckets that this call has reached, and whether the graph has reached one first.
-  const void* ddp_ = nullptr;
-  List<Index> buckets_;
+  ReachedBuckets buckets_;
+  /// Whether the graph was the first to reach one of those.
   bool has_bucket_ = false;
 };
 
