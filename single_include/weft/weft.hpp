@@ -3483,6 +3483,16 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
   return body;
 }
 
+/// Elements of a packed tensor from `offset` on, as a contiguous one. Unlike a view, it holds up no conversion.
+[[gnu::noinline]] inline Ref<Body> window(const Body& flat, Index offset, const Shape& shape) {
+  Ref<Body> result = detached(flat);
+  result->offset += offset * size_of(flat.dtype);
+  result->shape = shape;
+  result->strides = contiguous::strides(shape);
+  result->layout = LayoutKind::contiguous;
+  return result;
+}
+
 /// Whether the elements lie as they would in a dense tensor of `layout`, whatever the tensor is labelled.
 inline bool lies_as(const Body& body, LayoutKind layout) {
   if (body.layout == layout) return true;
@@ -25684,23 +25694,28 @@ To rebuild(From& x, Replace& replace) {
 // Conversions between types that are known only at run time, for loading and for hooks. None is recorded.
 namespace weft::detail {
 
+/// to = from, for contiguous floating tensors of one shape, on one device.
+[[gnu::noinline]] inline void convert_rows(const Body& to, const Body& from) {
+  if (is_on_gpu(to)) return convert_on_gpu(to, from);
+  const Index count = to.shape.numel();
+  visit_floating(from.dtype, [&]<class T>(T) {
+    visit_floating(to.dtype, [&]<class U>(U) {
+      const T* const in = reinterpret_cast<const T*>(from.data());
+      U* const out = reinterpret_cast<U*>(to.data());
+      for (Index k = 0; k < count; ++k)
+        out[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(in[k])));
+    });
+  });
+}
+
 /// A contiguous copy of a plain floating tensor, in another floating type.
 [[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
   Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous, device_of(source));
   if (is_on_gpu(source)) {
-    gpu::table<gpu::Pointwise>().convert(gpu_view(*result), gpu_view(source));
-    return result;
+    convert_on_gpu(*result, source);
+  } else {
+    convert_rows(*result, *rows_on_host(*detached(source)));
   }
-  const Ref<Body> rows = rows_on_host(*detached(source));
-  const Index count = source.shape.numel();
-  visit_floating(source.dtype, [&]<class T>(T) {
-    visit_floating(dtype, [&]<class U>(U) {
-      const T* const from = reinterpret_cast<const T*>(rows->data());
-      U* const to = reinterpret_cast<U*>(result->data());
-      for (Index k = 0; k < count; ++k)
-        to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
-    });
-  });
   return result;
 }
 
@@ -28181,6 +28196,14 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
   }
 }
 
+/// How many elements the parts of `parameter` hold on this rank.
+inline Index trained_size(const Ref<Body>& parameter) {
+  Index size = 0;
+  for_each_part(parameter, {},
+                [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { size += part->shape.numel(); });
+  return size;
+}
+
 /// The elements of `part`, with no gap between them: itself if it can be, and otherwise a copy for write_back.
 [[gnu::noinline]] inline Ref<Body> packed_values(std::string_view op, const Ref<Body>& part) {
   if (part->wrapped) return packed_values(op, part->wrapped->to_plain());
@@ -29196,6 +29219,88 @@ using GradScaler = detail::GradScaler<>;
 #include <utility>
 #include <vector>
 
+// ---- weft/optim/flat_parameters.hpp
+#include <string_view>
+#include <vector>
+
+// ---- weft/optim/flat_parameters.hpp
+namespace weft::detail {
+
+/// The parts of some parameters as one `Vector` of doubles, in row-major order. It follows them through conversions.
+template <class Vector>
+class FlatParameters {
+ public:
+  explicit FlatParameters(std::string_view op) : op_(op) {}
+
+  void add(const Ref<Identity>& parameter) { identities_.push_back(parameter); }
+  bool empty() const { return identities_.empty(); }
+
+  void zero_grad() const {
+    for (const Ref<Identity>& parameter : identities_) AnyTensor(parameter->body).zero_grad();
+  }
+
+  [[gnu::noinline]] Index size() const {
+    Index total = 0;
+    for (const Ref<Identity>& identity : identities_) {
+      if (const Ref<Wrapped>& wrapped = identity->body->wrapped; wrapped && wrapped->spread) {
+        fail(op_, {"a parameter is a ", wrapped->subclass, ", expected one that is not spread over ranks."});
+      }
+      total += trained_size(identity->body);
+    }
+    return total;
+  }
+
+  /// The parameters, or their gradients with zeros for those that have none.
+  [[gnu::noinline]] Vector gather(bool gradients) const {
+    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous, device()));
+    Index next = 0;
+    const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
+      if (const Ref<Body>& source = gradients ? gradient : part) {
+        check_shape(op_, "gradient", source->shape, part->shape);
+        const Ref<Body> rows = lying_as(AnyTensor(packed_values(op_, source)), LayoutKind::contiguous);
+        convert_rows(*window(body(result), next, part->shape), *rows);
+      }
+      next += part->shape.numel();
+    };
+    for (const Ref<Identity>& identity : identities_) {
+      for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
+    }
+    return result;
+  }
+
+  [[gnu::noinline]] void scatter(const Vector& position) const {
+    if (position.numel() != size()) fail(op_, {"the closure changed the number of the parameters' elements."});
+    Index next = 0;
+    for (const Ref<Identity>& identity : identities_) {
+      const Body& parameter = *identity->body;
+      for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous, position.device());
+        convert_rows(*rows, *window(body(position), next, part->shape));
+        next += part->shape.numel();
+        // Graphs that saved a frozen parameter stay valid.
+        if (!parameter.requires_grad && same_bits(*packed_values(op_, part), *rows)) return;
+        parameter.storage->bump_version();
+        write_back(op_, *part, *rows);
+      });
+    }
+  }
+
+ private:
+  Device device() const {
+    const Device first = device_of(*identities_.front()->body);
+    for (const Ref<Identity>& identity : identities_) {
+      const Device other = device_of(*identity->body);
+      if (other != first) fail(op_, {"got parameters on ", first, " and on ", other, ", expected one device."});
+    }
+    return first;
+  }
+
+  std::string_view op_;
+  std::vector<Ref<Identity>> identities_;
+};
+
+}  // namespace weft::detail
+
 // ---- weft/optim/line_search.hpp
 #include <utility>
 
@@ -29308,9 +29413,8 @@ struct LBFGSOptions {
 
 namespace detail {
 
-/// It sees the parts of all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to
-/// once made, so a copy of the state costs only handles. Each decision needs a number from those vectors, for which the
-/// host waits if they are on a GPU.
+/// A `Vector` is never written to once made, so a copy of the state costs only handles. Each decision needs a number
+/// from those vectors, for which the host waits if they are on a GPU.
 template <class Vector = Tensor<double>>
 class Lbfgs {
  public:
@@ -29320,7 +29424,7 @@ class Lbfgs {
   requires(!std::derived_from<M, Lbfgs>) explicit Lbfgs(const M& module, const Options& options = {})
       : options_(options) {
     check_options();
-    for (const auto& item : named_parameters(module)) parameters_.push_back(identity_of(item.tensor));
+    for (const auto& item : named_parameters(module)) parameters_.add(identity_of(item.tensor));
     if (parameters_.empty()) fail_without_parameters(name);
   }
 
@@ -29339,9 +29443,7 @@ class Lbfgs {
     });
   }
 
-  void zero_grad() const {
-    for (const Ref<Identity>& parameter : parameters_) AnyTensor(parameter->body).zero_grad();
-  }
+  void zero_grad() const { parameters_.zero_grad(); }
 
   Options& options() { return options_; }
 
@@ -29365,7 +29467,7 @@ class Lbfgs {
   void load_state_dict(const StateDict& stored) {
     StateReader<> reader(stored, "lbfgs", version);
     const auto read = [&](const std::string& key) {
-      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {size()})), LayoutKind::contiguous));
+      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {parameters_.size()})), LayoutKind::contiguous));
     };
     State state;
     state.iterations = reader.count("iterations");
@@ -29406,29 +29508,8 @@ class Lbfgs {
     check_at_least(name, "history_size", options_.history_size, 1);
   }
 
-  [[gnu::noinline]] Index size() const {
-    Index total = 0;
-    for (const Ref<Identity>& identity : parameters_) {
-      if (const Ref<Wrapped>& wrapped = identity->body->wrapped; wrapped && wrapped->spread) {
-        fail(name, {"a parameter is a ", wrapped->subclass, ", expected one that is not spread over ranks."});
-      }
-      for_each_part(identity->body, {},
-                    [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { total += part->shape.numel(); });
-    }
-    return total;
-  }
-
   /// False once a conversion has changed the number of elements.
-  bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == size(); }
-
-  Device device() const {
-    const Device first = device_of(*parameters_.front()->body);
-    for (const Ref<Identity>& identity : parameters_) {
-      const Device other = device_of(*identity->body);
-      if (other != first) fail(name, {"got parameters on ", first, " and on ", other, ", expected one device."});
-    }
-    return first;
-  }
+  bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == parameters_.size(); }
 
   static State on_device(Device device, State state) {
     const auto bring = [device](Vector& x) {
@@ -29445,14 +29526,14 @@ class Lbfgs {
 
   [[gnu::noinline]] double run(FunctionRef<double()> closure) {
     check_options();
-    const Vector start = gather(false);
+    const Vector start = parameters_.gather(false);
     State state = state_fits() ? on_device(start.device(), state_) : State();
     try {
       const double loss = iterate(closure, state, start);
       state_ = std::move(state);
       return loss;
     } catch (...) {
-      scatter(start);
+      parameters_.scatter(start);
       throw;
     }
   }
@@ -29460,14 +29541,14 @@ class Lbfgs {
   double iterate(FunctionRef<double()> closure, State& state, Vector position) const {
     const Index max_eval = options_.max_eval > 0 ? options_.max_eval : options_.max_iter + options_.max_iter / 4;
     const double first_loss = closure(), tolerance = options_.tolerance_change;
-    LinePoint here{0, first_loss, 0, gather(true)};
+    LinePoint here{0, first_loss, 0, parameters_.gather(true)};
     Index evaluations = 1;
     for (Index iteration = 1; !(peak(here.gradient) <= options_.tolerance_grad); ++iteration) {
       const Vector direction = next_direction(state, here.gradient);
       const auto evaluate = [&](double step) {
-        scatter(combine(1, position, step, direction));
+        parameters_.scatter(combine(1, position, step, direction));
         ++evaluations;
-        LinePoint point{step, closure(), 0, gather(true)};
+        LinePoint point{step, closure(), 0, parameters_.gather(true)};
         point.slope = dot(point.gradient, direction);
         return point;
       };
@@ -29485,7 +29566,7 @@ class Lbfgs {
       state.move = combine(here.step, direction, 0, direction);
       if (!descends) break;
       position = combine(1, position, here.step, direction);
-      scatter(position);
+      parameters_.scatter(position);
       const bool settled = peak(state.move) <= tolerance || __builtin_fabs(here.loss - start.loss) < tolerance;
       if (last || settled || evaluations >= max_eval) break;
     }
@@ -29535,67 +29616,14 @@ class Lbfgs {
     return kernels::dense_power_sum(x.data(), x.numel(), 1);
   }
 
-  /// The elements of `x` from `first` on, in the given shape.
-  static Ref<Body> window(const Vector& x, Index first, const Shape& shape) {
-    return view_of(body(x), shape, contiguous::strides(shape), LayoutKind::contiguous, first);
-  }
-
-  /// to = from, for contiguous floating tensors of which one holds doubles.
-  [[gnu::noinline]] static void convert_rows(const Body& to, const Body& from) {
-    if (is_on_gpu(to)) return convert_on_gpu(to, from);
-    const auto run = [count = to.shape.numel()]<class T>(T* out, const auto* in) {
-      for (Index k = 0; k < count; ++k) out[k] = static_cast<T>(in[k]);
-    };
-    visit_floating(to.dtype == DType::f64 ? from.dtype : to.dtype, [&]<class T>(T) {
-      if (to.dtype == DType::f64)
-        return run(reinterpret_cast<double*>(to.data()), reinterpret_cast<const T*>(from.data()));
-      run(reinterpret_cast<T*>(to.data()), reinterpret_cast<const double*>(from.data()));
-    });
-  }
-
   /// a x + b y.
   [[gnu::noinline]] static Vector combine(double a, const Vector& x, double b, const Vector& y) {
     return Vector(map<double>(
         LayoutKind::contiguous, [a, b](auto u, auto v) { return u * a + v * b; }, x, y));
   }
 
-  /// The parameters, or their gradients with zeros for those that have none.
-  [[gnu::noinline]] Vector gather(bool gradients) const {
-    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous, device()));
-    Index next = 0;
-    const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
-      if (const Ref<Body>& source = gradients ? gradient : part) {
-        check_shape(name, "gradient", source->shape, part->shape);
-        const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
-        convert_rows(*window(result, next, part->shape), *rows);
-      }
-      next += part->shape.numel();
-    };
-    for (const Ref<Identity>& identity : parameters_) {
-      for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
-    }
-    return result;
-  }
-
-  [[gnu::noinline]] void scatter(const Vector& position) const {
-    if (position.numel() != size()) fail(name, {"the closure changed the number of the parameters' elements."});
-    Index next = 0;
-    for (const Ref<Identity>& identity : parameters_) {
-      const Body& parameter = *identity->body;
-      for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
-        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous, position.device());
-        convert_rows(*rows, *window(position, next, part->shape));
-        next += part->shape.numel();
-        // Graphs that saved a frozen parameter stay valid.
-        if (!parameter.requires_grad && same_bits(*packed_values(name, part), *rows)) return;
-        parameter.storage->bump_version();
-        write_back(name, *part, *rows);
-      });
-    }
-  }
-
   Options options_;
-  std::vector<Ref<Identity>> parameters_;
+  FlatParameters<Vector> parameters_{name};
   State state_;
 };
 
@@ -34803,26 +34831,6 @@ inline const AnyDDP* active_ddp() { return detail::ddp::ForwardScope::innermost(
 // Tensors laid end to end in one flat tensor.
 namespace weft::detail::ddp {
 
-/// The next elements of `flat`, from `offset` on, as a tensor that a conversion need not treat as a view.
-inline Ref<Body> next_piece(const Body& flat, Index& offset, const Shape& shape, LayoutKind layout,
-                            const Strides& strides) {
-  Ref<Body> piece = detached(flat);
-  piece->offset += offset * size_of(flat.dtype);
-  piece->shape = shape;
-  piece->strides = strides;
-  piece->layout = layout;
-  offset += shape.numel();
-  return piece;
-}
-
-/// How many elements the gradient of `parameter` holds on this rank.
-inline Index gradient_size(const Ref<Body>& parameter) {
-  Index size = 0;
-  for_each_part(parameter, {},
-                [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { size += part->shape.numel(); });
-  return size;
-}
-
 /// A gradient for `parameter`, in its layout, made of the next elements of `flat`. It has the values of `gradient`, and
 /// for a wrapper its attributes too, or zeros if that is null.
 inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, const Body& parameter,
@@ -34837,7 +34845,10 @@ inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, 
       return lay_in(flat, offset, name, *own, gradient != nullptr ? inner.body.get() : nullptr);
     });
   }
-  Ref<Body> piece = next_piece(flat, offset, parameter.shape, gradient_layout(parameter), gradient_strides(parameter));
+  Ref<Body> piece = window(flat, offset, parameter.shape);
+  piece->layout = gradient_layout(parameter);
+  piece->strides = gradient_strides(parameter);
+  offset += parameter.shape.numel();
   if (gradient == nullptr) {
     zero_elements(*piece);
   } else {
@@ -34862,11 +34873,9 @@ inline std::int64_t sample_checksum(const Ref<Body>& tensor) {
   if (tensor->wrapped || tensor->shape.numel() == 0) return 0;
   if (tensor->layout == LayoutKind::strided) return sample_checksum(dense_copy(*tensor, LayoutKind::contiguous));
   const Index count = smaller(tensor->shape.numel(), 251);
-  Index start = 0;
   const Ref<Body> sample =
-      rows_on_host(*next_piece(*tensor, start, {count}, LayoutKind::strided, {tensor->shape.numel() / count}));
-  return checksum(
-      {reinterpret_cast<const char*>(sample->data()), static_cast<std::size_t>(count * size_of(sample->dtype))});
+      rows_on_host(*view_of(*detached(*tensor), {count}, {tensor->shape.numel() / count}, LayoutKind::strided));
+  return checksum({reinterpret_cast<const char*>(sample->data()), bytes_in(*sample)});
 }
 
 }  // namespace weft::detail::ddp
@@ -35200,8 +35209,8 @@ class HeldTensors {
     if (!sending) group.broadcast(AnyTensor(flat), root);
     Index offset = 0;
     for (const Item& item : items) {
-      const Item piece =
-          next_piece(*flat, offset, item->shape, LayoutKind::contiguous, contiguous::strides(item->shape));
+      const Item piece = window(*flat, offset, item->shape);
+      offset += item->shape.numel();
       copy_elements(sending ? *piece : *item, sending ? *item : *piece);
     }
     if (sending) group.broadcast(AnyTensor(flat), root);
@@ -35567,7 +35576,7 @@ class Reducer final : public Counted {
       if (member.leaf_node.get() != leaf_of(*tensor)) release(k);
       if (!member.observer && leaf_of(*tensor) != nullptr) watch(k, *leaf_of(*tensor), claims);
       const Form form{member.observer && tensor->requires_grad, tensor->dtype, device_of(*tensor), tensor->layout,
-                      gradient_size(tensor)};
+                      trained_size(tensor)};
       stale_ |= std::exchange(member.form, form) != form;
     }
     if (stale_) plan_.cut(group, options);
@@ -37815,16 +37824,6 @@ struct Sharding : Counted {
   /// One for each copy of the module that has run. They own this, and take themselves off the list.
   EngineLink* engines = nullptr;
 };
-
-/// Elements of `flat` from `offset` on, as a contiguous tensor.
-[[gnu::noinline]] inline Ref<Body> window(const Body& flat, Index offset, const Shape& shape) {
-  Ref<Body> result = detached(flat);
-  result->offset += offset * size_of(flat.dtype);
-  result->shape = shape;
-  result->strides = contiguous::strides(shape);
-  result->layout = LayoutKind::contiguous;
-  return result;
-}
 
 /// `width` columns of the first `count` rows of a contiguous matrix.
 [[gnu::noinline]] inline Ref<Body> columns(const Body& matrix, Index first, Index width, Index count) {

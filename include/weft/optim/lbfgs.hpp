@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "weft/cpu/dense_vector.hpp"
+#include "weft/optim/flat_parameters.hpp"
 #include "weft/optim/line_search.hpp"
 #include "weft/optim/optimizer.hpp"
 #include "weft/tensor/gpu_norm.hpp"
-#include "weft/tensor/placement.hpp"
 
 namespace weft {
 namespace optim {
@@ -36,9 +36,8 @@ struct LBFGSOptions {
 
 namespace detail {
 
-/// It sees the parts of all the parameters as one `Vector` of doubles, in row-major order. A vector is never written to
-/// once made, so a copy of the state costs only handles. Each decision needs a number from those vectors, for which the
-/// host waits if they are on a GPU.
+/// A `Vector` is never written to once made, so a copy of the state costs only handles. Each decision needs a number
+/// from those vectors, for which the host waits if they are on a GPU.
 template <class Vector = Tensor<double>>
 class Lbfgs {
  public:
@@ -48,7 +47,7 @@ class Lbfgs {
   requires(!std::derived_from<M, Lbfgs>) explicit Lbfgs(const M& module, const Options& options = {})
       : options_(options) {
     check_options();
-    for (const auto& item : named_parameters(module)) parameters_.push_back(identity_of(item.tensor));
+    for (const auto& item : named_parameters(module)) parameters_.add(identity_of(item.tensor));
     if (parameters_.empty()) fail_without_parameters(name);
   }
 
@@ -67,9 +66,7 @@ class Lbfgs {
     });
   }
 
-  void zero_grad() const {
-    for (const Ref<Identity>& parameter : parameters_) AnyTensor(parameter->body).zero_grad();
-  }
+  void zero_grad() const { parameters_.zero_grad(); }
 
   Options& options() { return options_; }
 
@@ -93,7 +90,7 @@ class Lbfgs {
   void load_state_dict(const StateDict& stored) {
     StateReader<> reader(stored, "lbfgs", version);
     const auto read = [&](const std::string& key) {
-      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {size()})), LayoutKind::contiguous));
+      return Vector(dense_copy(body(reader.tensor(key, DType::f64, {parameters_.size()})), LayoutKind::contiguous));
     };
     State state;
     state.iterations = reader.count("iterations");
@@ -134,29 +131,8 @@ class Lbfgs {
     check_at_least(name, "history_size", options_.history_size, 1);
   }
 
-  [[gnu::noinline]] Index size() const {
-    Index total = 0;
-    for (const Ref<Identity>& identity : parameters_) {
-      if (const Ref<Wrapped>& wrapped = identity->body->wrapped; wrapped && wrapped->spread) {
-        fail(name, {"a parameter is a ", wrapped->subclass, ", expected one that is not spread over ranks."});
-      }
-      for_each_part(identity->body, {},
-                    [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { total += part->shape.numel(); });
-    }
-    return total;
-  }
-
   /// False once a conversion has changed the number of elements.
-  bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == size(); }
-
-  Device device() const {
-    const Device first = device_of(*parameters_.front()->body);
-    for (const Ref<Identity>& identity : parameters_) {
-      const Device other = device_of(*identity->body);
-      if (other != first) fail(name, {"got parameters on ", first, " and on ", other, ", expected one device."});
-    }
-    return first;
-  }
+  bool state_fits() const { return state_.iterations > 0 && state_.gradient.numel() == parameters_.size(); }
 
   static State on_device(Device device, State state) {
     const auto bring = [device](Vector& x) {
@@ -173,14 +149,14 @@ class Lbfgs {
 
   [[gnu::noinline]] double run(FunctionRef<double()> closure) {
     check_options();
-    const Vector start = gather(false);
+    const Vector start = parameters_.gather(false);
     State state = state_fits() ? on_device(start.device(), state_) : State();
     try {
       const double loss = iterate(closure, state, start);
       state_ = std::move(state);
       return loss;
     } catch (...) {
-      scatter(start);
+      parameters_.scatter(start);
       throw;
     }
   }
@@ -188,14 +164,14 @@ class Lbfgs {
   double iterate(FunctionRef<double()> closure, State& state, Vector position) const {
     const Index max_eval = options_.max_eval > 0 ? options_.max_eval : options_.max_iter + options_.max_iter / 4;
     const double first_loss = closure(), tolerance = options_.tolerance_change;
-    LinePoint here{0, first_loss, 0, gather(true)};
+    LinePoint here{0, first_loss, 0, parameters_.gather(true)};
     Index evaluations = 1;
     for (Index iteration = 1; !(peak(here.gradient) <= options_.tolerance_grad); ++iteration) {
       const Vector direction = next_direction(state, here.gradient);
       const auto evaluate = [&](double step) {
-        scatter(combine(1, position, step, direction));
+        parameters_.scatter(combine(1, position, step, direction));
         ++evaluations;
-        LinePoint point{step, closure(), 0, gather(true)};
+        LinePoint point{step, closure(), 0, parameters_.gather(true)};
         point.slope = dot(point.gradient, direction);
         return point;
       };
@@ -213,7 +189,7 @@ class Lbfgs {
       state.move = combine(here.step, direction, 0, direction);
       if (!descends) break;
       position = combine(1, position, here.step, direction);
-      scatter(position);
+      parameters_.scatter(position);
       const bool settled = peak(state.move) <= tolerance || __builtin_fabs(here.loss - start.loss) < tolerance;
       if (last || settled || evaluations >= max_eval) break;
     }
@@ -263,67 +239,14 @@ class Lbfgs {
     return kernels::dense_power_sum(x.data(), x.numel(), 1);
   }
 
-  /// The elements of `x` from `first` on, in the given shape.
-  static Ref<Body> window(const Vector& x, Index first, const Shape& shape) {
-    return view_of(body(x), shape, contiguous::strides(shape), LayoutKind::contiguous, first);
-  }
-
-  /// to = from, for contiguous floating tensors of which one holds doubles.
-  [[gnu::noinline]] static void convert_rows(const Body& to, const Body& from) {
-    if (is_on_gpu(to)) return convert_on_gpu(to, from);
-    const auto run = [count = to.shape.numel()]<class T>(T* out, const auto* in) {
-      for (Index k = 0; k < count; ++k) out[k] = static_cast<T>(in[k]);
-    };
-    visit_floating(to.dtype == DType::f64 ? from.dtype : to.dtype, [&]<class T>(T) {
-      if (to.dtype == DType::f64)
-        return run(reinterpret_cast<double*>(to.data()), reinterpret_cast<const T*>(from.data()));
-      run(reinterpret_cast<T*>(to.data()), reinterpret_cast<const double*>(from.data()));
-    });
-  }
-
   /// a x + b y.
   [[gnu::noinline]] static Vector combine(double a, const Vector& x, double b, const Vector& y) {
     return Vector(map<double>(
         LayoutKind::contiguous, [a, b](auto u, auto v) { return u * a + v * b; }, x, y));
   }
 
-  /// The parameters, or their gradients with zeros for those that have none.
-  [[gnu::noinline]] Vector gather(bool gradients) const {
-    Vector result(allocate_zeros(DType::f64, {size()}, LayoutKind::contiguous, device()));
-    Index next = 0;
-    const auto read = [&](const Trail&, const Ref<Body>& part, const Ref<Body>& gradient) {
-      if (const Ref<Body>& source = gradients ? gradient : part) {
-        check_shape(name, "gradient", source->shape, part->shape);
-        const Ref<Body> rows = lying_as(AnyTensor(packed_values(name, source)), LayoutKind::contiguous);
-        convert_rows(*window(result, next, part->shape), *rows);
-      }
-      next += part->shape.numel();
-    };
-    for (const Ref<Identity>& identity : parameters_) {
-      for_each_part(identity->body, handle(gradient_or_undefined(AnyTensor(identity->body))), read);
-    }
-    return result;
-  }
-
-  [[gnu::noinline]] void scatter(const Vector& position) const {
-    if (position.numel() != size()) fail(name, {"the closure changed the number of the parameters' elements."});
-    Index next = 0;
-    for (const Ref<Identity>& identity : parameters_) {
-      const Body& parameter = *identity->body;
-      for_each_part(identity->body, {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
-        const Ref<Body> rows = allocate(part->dtype, part->shape, LayoutKind::contiguous, position.device());
-        convert_rows(*rows, *window(position, next, part->shape));
-        next += part->shape.numel();
-        // Graphs that saved a frozen parameter stay valid.
-        if (!parameter.requires_grad && same_bits(*packed_values(name, part), *rows)) return;
-        parameter.storage->bump_version();
-        write_back(name, *part, *rows);
-      });
-    }
-  }
-
   Options options_;
-  std::vector<Ref<Identity>> parameters_;
+  FlatParameters<Vector> parameters_{name};
   State state_;
 };
 

@@ -27,6 +27,14 @@ using PartVisitor = FunctionRef<void(const Trail& trail, const Ref<Body>& part, 
   }
 }
 
+/// How many elements the parts of `parameter` hold on this rank.
+inline Index trained_size(const Ref<Body>& parameter) {
+  Index size = 0;
+  for_each_part(parameter, {},
+                [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { size += part->shape.numel(); });
+  return size;
+}
+
 /// The elements of `part`, with no gap between them: itself if it can be, and otherwise a copy for write_back.
 [[gnu::noinline]] inline Ref<Body> packed_values(std::string_view op, const Ref<Body>& part) {
   if (part->wrapped) return packed_values(op, part->wrapped->to_plain());

@@ -121,6 +121,16 @@ inline void check_has_values(std::string_view op, const Body& body, std::string_
   return body;
 }
 
+/// Elements of a packed tensor from `offset` on, as a contiguous one. Unlike a view, it holds up no conversion.
+[[gnu::noinline]] inline Ref<Body> window(const Body& flat, Index offset, const Shape& shape) {
+  Ref<Body> result = detached(flat);
+  result->offset += offset * size_of(flat.dtype);
+  result->shape = shape;
+  result->strides = contiguous::strides(shape);
+  result->layout = LayoutKind::contiguous;
+  return result;
+}
+
 /// Whether the elements lie as they would in a dense tensor of `layout`, whatever the tensor is labelled.
 inline bool lies_as(const Body& body, LayoutKind layout) {
   if (body.layout == layout) return true;

@@ -5,23 +5,28 @@
 // Conversions between types that are known only at run time, for loading and for hooks. None is recorded.
 namespace weft::detail {
 
+/// to = from, for contiguous floating tensors of one shape, on one device.
+[[gnu::noinline]] inline void convert_rows(const Body& to, const Body& from) {
+  if (is_on_gpu(to)) return convert_on_gpu(to, from);
+  const Index count = to.shape.numel();
+  visit_floating(from.dtype, [&]<class T>(T) {
+    visit_floating(to.dtype, [&]<class U>(U) {
+      const T* const in = reinterpret_cast<const T*>(from.data());
+      U* const out = reinterpret_cast<U*>(to.data());
+      for (Index k = 0; k < count; ++k)
+        out[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(in[k])));
+    });
+  });
+}
+
 /// A contiguous copy of a plain floating tensor, in another floating type.
 [[gnu::noinline]] inline Ref<Body> with_elements(const Body& source, DType dtype) {
   Ref<Body> result = allocate(dtype, source.shape, LayoutKind::contiguous, device_of(source));
   if (is_on_gpu(source)) {
-    gpu::table<gpu::Pointwise>().convert(gpu_view(*result), gpu_view(source));
-    return result;
+    convert_on_gpu(*result, source);
+  } else {
+    convert_rows(*result, *rows_on_host(*detached(source)));
   }
-  const Ref<Body> rows = rows_on_host(*detached(source));
-  const Index count = source.shape.numel();
-  visit_floating(source.dtype, [&]<class T>(T) {
-    visit_floating(dtype, [&]<class U>(U) {
-      const T* const from = reinterpret_cast<const T*>(rows->data());
-      U* const to = reinterpret_cast<U*>(result->data());
-      for (Index k = 0; k < count; ++k)
-        to[k] = static_cast<U>(static_cast<Compute<U>>(static_cast<Compute<T>>(from[k])));
-    });
-  });
   return result;
 }
 

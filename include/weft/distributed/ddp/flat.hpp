@@ -8,26 +8,6 @@
 // Tensors laid end to end in one flat tensor.
 namespace weft::detail::ddp {
 
-/// The next elements of `flat`, from `offset` on, as a tensor that a conversion need not treat as a view.
-inline Ref<Body> next_piece(const Body& flat, Index& offset, const Shape& shape, LayoutKind layout,
-                            const Strides& strides) {
-  Ref<Body> piece = detached(flat);
-  piece->offset += offset * size_of(flat.dtype);
-  piece->shape = shape;
-  piece->strides = strides;
-  piece->layout = layout;
-  offset += shape.numel();
-  return piece;
-}
-
-/// How many elements the gradient of `parameter` holds on this rank.
-inline Index gradient_size(const Ref<Body>& parameter) {
-  Index size = 0;
-  for_each_part(parameter, {},
-                [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) { size += part->shape.numel(); });
-  return size;
-}
-
 /// A gradient for `parameter`, in its layout, made of the next elements of `flat`. It has the values of `gradient`, and
 /// for a wrapper its attributes too, or zeros if that is null.
 inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, const Body& parameter,
@@ -42,7 +22,10 @@ inline Ref<Body> lay_in(const Body& flat, Index& offset, std::string_view name, 
       return lay_in(flat, offset, name, *own, gradient != nullptr ? inner.body.get() : nullptr);
     });
   }
-  Ref<Body> piece = next_piece(flat, offset, parameter.shape, gradient_layout(parameter), gradient_strides(parameter));
+  Ref<Body> piece = window(flat, offset, parameter.shape);
+  piece->layout = gradient_layout(parameter);
+  piece->strides = gradient_strides(parameter);
+  offset += parameter.shape.numel();
   if (gradient == nullptr) {
     zero_elements(*piece);
   } else {
@@ -67,11 +50,9 @@ inline std::int64_t sample_checksum(const Ref<Body>& tensor) {
   if (tensor->wrapped || tensor->shape.numel() == 0) return 0;
   if (tensor->layout == LayoutKind::strided) return sample_checksum(dense_copy(*tensor, LayoutKind::contiguous));
   const Index count = smaller(tensor->shape.numel(), 251);
-  Index start = 0;
   const Ref<Body> sample =
-      rows_on_host(*next_piece(*tensor, start, {count}, LayoutKind::strided, {tensor->shape.numel() / count}));
-  return checksum(
-      {reinterpret_cast<const char*>(sample->data()), static_cast<std::size_t>(count * size_of(sample->dtype))});
+      rows_on_host(*view_of(*detached(*tensor), {count}, {tensor->shape.numel() / count}, LayoutKind::strided));
+  return checksum({reinterpret_cast<const char*>(sample->data()), bytes_in(*sample)});
 }
 
 }  // namespace weft::detail::ddp

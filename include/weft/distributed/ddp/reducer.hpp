@@ -88,7 +88,7 @@ class Reducer final : public Counted {
       if (member.leaf_node.get() != leaf_of(*tensor)) release(k);
       if (!member.observer && leaf_of(*tensor) != nullptr) watch(k, *leaf_of(*tensor), claims);
       const Form form{member.observer && tensor->requires_grad, tensor->dtype, device_of(*tensor), tensor->layout,
-                      gradient_size(tensor)};
+                      trained_size(tensor)};
       stale_ |= std::exchange(member.form, form) != form;
     }
     if (stale_) plan_.cut(group, options);

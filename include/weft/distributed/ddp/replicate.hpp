@@ -89,8 +89,8 @@ class HeldTensors {
     if (!sending) group.broadcast(AnyTensor(flat), root);
     Index offset = 0;
     for (const Item& item : items) {
-      const Item piece =
-          next_piece(*flat, offset, item->shape, LayoutKind::contiguous, contiguous::strides(item->shape));
+      const Item piece = window(*flat, offset, item->shape);
+      offset += item->shape.numel();
       copy_elements(sending ? *piece : *item, sending ? *item : *piece);
     }
     if (sending) group.broadcast(AnyTensor(flat), root);

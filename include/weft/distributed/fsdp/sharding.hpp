@@ -58,16 +58,6 @@ struct Sharding : Counted {
   EngineLink* engines = nullptr;
 };
 
-/// Elements of `flat` from `offset` on, as a contiguous tensor.
-[[gnu::noinline]] inline Ref<Body> window(const Body& flat, Index offset, const Shape& shape) {
-  Ref<Body> result = detached(flat);
-  result->offset += offset * size_of(flat.dtype);
-  result->shape = shape;
-  result->strides = contiguous::strides(shape);
-  result->layout = LayoutKind::contiguous;
-  return result;
-}
-
 /// `width` columns of the first `count` rows of a contiguous matrix.
 [[gnu::noinline]] inline Ref<Body> columns(const Body& matrix, Index first, Index width, Index count) {
   Ref<Body> result = window(matrix, first, {count, width});
