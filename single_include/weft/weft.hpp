@@ -35124,15 +35124,19 @@ struct PlainAverage {
 
 // ---- weft/distributed/ddp/replicate.hpp
 #include <cstddef>
-#include <cstring>
 #include <string>
 #include <vector>
 
-// ---- weft/distributed/ddp/replicate.hpp
-// Giving every rank what one rank has.
-namespace weft::detail::ddp {
+// ---- weft/distributed/messages.hpp
+#include <cstddef>
+#include <cstring>
+#include <string>
 
-/// Integers on the host, for ranks to tell each other things.
+// ---- weft/distributed/messages.hpp
+// What ranks tell each other apart from a model's tensors.
+namespace weft::detail {
+
+/// Integers on the host.
 class Numbers {
  public:
   explicit Numbers(Index count) : tensor(allocate_zeros(DType::i64, {count}, LayoutKind::contiguous)) {}
@@ -35154,6 +35158,12 @@ inline std::string broadcast_text(const dist::Group& group, std::string text, in
   return text;
 }
 
+}  // namespace weft::detail
+
+// ---- weft/distributed/ddp/replicate.hpp
+// Giving every rank what one rank has.
+namespace weft::detail::ddp {
+
 /// Throws on every rank, naming the first line that differs, unless all have the same `lines`.
 inline void check_same_lines(const dist::Group& group, const std::string& lines) {
   const std::string expected = broadcast_text(group, lines, 0);
@@ -35174,7 +35184,7 @@ inline void check_same_lines(const dist::Group& group, const std::string& lines)
 
 /// Plain tensors that travel together. A wrapper counts as its inner tensors.
 template <class Item = Ref<Body>>
-class HeldTensors {
+class Shipment {
  public:
   void add(const Item& tensor) {
     if (!tensor->wrapped) return items_.push_back(tensor);
@@ -35454,7 +35464,7 @@ class Averaging {
 // ---- weft/distributed/ddp/roll_call.hpp
 namespace weft::detail::ddp {
 
-enum class Errand : std::uint8_t { none, buffers, gradients };
+enum class Intent : std::uint8_t { none, buffers, gradients };
 
 /// Inside DDP::join, the ranks that still have batches say what they are about to do, so that the others can follow.
 class RollCall {
@@ -35464,29 +35474,29 @@ class RollCall {
   RollCall(const dist::Group& group, const dist::JoinOptions& options, Rescale rescale)
       : group_(group.labelled("DDP join")), options_(options), rescale_(rescale) {}
 
-  /// A rank that has run out passes Errand::none, and gets that back once all have.
-  Errand call(Errand own) {
-    const Numbers errands(group_.size());
-    errands[group_.rank()] = static_cast<i64>(own);
-    group_.all_reduce(errands.tensor, dist::Reduce::max);
+  /// A rank that has run out passes Intent::none, and gets that back once all have.
+  Intent call(Intent own) {
+    const Numbers intents(group_.size());
+    intents[group_.rank()] = static_cast<i64>(own);
+    group_.all_reduce(intents.tensor, dist::Reduce::max);
     int present = 0, leader = 0, absentee = -1;
     for (int rank = 0; rank < group_.size(); ++rank) {
-      if (errands[rank] == 0) {
+      if (intents[rank] == 0) {
         absentee = rank;
         continue;
       }
       if (present++ == 0) leader = rank;
-      if (errands[rank] == errands[leader]) continue;
+      if (intents[rank] == intents[leader]) continue;
       fail("DDP::join", {"one of ranks ", leader, " and ", rank, " is in a forward and the other in a backward, ",
                          "expected the same steps on all that have batches."});
     }
-    if (present == 0) return Errand::none;
+    if (present == 0) return Intent::none;
     if (absentee >= 0 && options_.throw_on_early_termination)
       fail("DDP::join", {"rank ", absentee, " has run out of batches, while rank ", leader, " has more."});
     const bool corrects = absentee >= 0 && !options_.divide_by_initial_world_size;
-    attendance = {own != Errand::none, leader, corrects ? rescale_ : nullptr,
+    attendance = {own != Intent::none, leader, corrects ? rescale_ : nullptr,
                   static_cast<double>(group_.size()) / present};
-    return static_cast<Errand>(errands[leader]);
+    return static_cast<Intent>(intents[leader]);
   }
 
   /// At the last call that any rank answered.
@@ -35504,7 +35514,7 @@ class RollCall {
 namespace weft::detail::ddp {
 
 /// What a module holds at present. It is listed afresh for each forward, since its members can be replaced.
-template <class Key = const Identity*, class List = HeldTensors<>>
+template <class Key = const Identity*, class List = Shipment<>>
 struct Contents {
   template <class X>
   void tensor(const Trail& /*trail*/, const X& x) {
@@ -35586,7 +35596,7 @@ class Reducer final : public Counted {
   /// Buffers are due at the first forward, and after one that was averaged.
   void before_forward(const Listing& now) {
     if (buffers_due_ && options.broadcast_buffers && !now.buffers.empty()) {
-      if (roll_call != nullptr) roll_call->call(Errand::buffers);
+      if (roll_call != nullptr) roll_call->call(Intent::buffers);
       broadcast_buffers(now);
     }
     const bool averaged = is_grad_enabled() && unsynced_scopes == 0;
@@ -35610,8 +35620,8 @@ class Reducer final : public Counted {
 
   /// On a rank that has run out of batches: answers the others' collectives until they have too.
   void follow_others(const Listing& now) {
-    for (Errand errand{}; (errand = roll_call->call(Errand::none)) != Errand::none;) {
-      if (errand == Errand::buffers) {
+    for (Intent intent{}; (intent = roll_call->call(Intent::none)) != Intent::none;) {
+      if (intent == Intent::buffers) {
         broadcast_buffers(now);
       } else {
         refresh(false);
@@ -35704,7 +35714,7 @@ class Reducer final : public Counted {
     const Request request = std::exchange(request_, Request::none);
     if (request == Request::keep || (request == Request::none && unsynced_scopes != 0)) return;
     refresh(false);
-    if (roll_call != nullptr) roll_call->call(Errand::gradients);
+    if (roll_call != nullptr) roll_call->call(Intent::gradients);
     averaging_.emplace(plan_, report_group_, options, sender,
                        roll_call != nullptr ? roll_call->attendance : Attendance{}, steps_++);
     const BackwardPass& pass = BackwardScope::outermost->pass;
@@ -38768,7 +38778,7 @@ inline std::string shard_file(std::string_view folder, i64 generation, i64 rank)
 /// Runs `action`, which is no collective, and throws on every rank if it threw on any.
 inline void all_or_none(const dist::Group& ranks, std::string_view op, FunctionRef<void()> action) {
   const dist::Group group = ranks.labelled(std::string(op));
-  const ddp::Numbers failed(1);
+  const Numbers failed(1);
   std::string message;
   try {
     action();
@@ -38778,7 +38788,7 @@ inline void all_or_none(const dist::Group& ranks, std::string_view op, FunctionR
   }
   group.all_reduce(failed.tensor, dist::Reduce::max);
   if (failed[0] == 0) return;
-  fail(op, {"rank ", failed[0] - 1, " failed: ", ddp::broadcast_text(group, message, static_cast<int>(failed[0] - 1))});
+  fail(op, {"rank ", failed[0] - 1, " failed: ", broadcast_text(group, message, static_cast<int>(failed[0] - 1))});
 }
 
 template <class Dict = StateDict>
@@ -38860,7 +38870,7 @@ class CheckpointWriter {
 
   void write(const dist::Group& group, const std::string& folder) {
     const bool is_first = group.rank() == 0;
-    const ddp::Numbers old(2);
+    const Numbers old(2);
     all_or_none(group, op, [&] {
       if (folder.empty()) fail(op, {"'folder' is empty, expected a path."});
       if (!is_first || ::mkdir(folder.c_str(), 0777) == 0 || ::access(index_file(folder).c_str(), F_OK) != 0) return;
@@ -39162,7 +39172,7 @@ class SharedGenerator {
  public:
   [[gnu::noinline]] explicit SharedGenerator(const dist::Group& group)
       : own_(default_generator()), is_first_(group.rank() == 0) {
-    const ddp::Numbers state(2);
+    const Numbers state(2);
     state[0] = static_cast<i64>(own_.seed());
     state[1] = static_cast<i64>(own_.offset());
     group.labelled("FSDP seed").broadcast(state.tensor);

@@ -16,7 +16,7 @@
 namespace weft::detail::ddp {
 
 /// What a module holds at present. It is listed afresh for each forward, since its members can be replaced.
-template <class Key = const Identity*, class List = HeldTensors<>>
+template <class Key = const Identity*, class List = Shipment<>>
 struct Contents {
   template <class X>
   void tensor(const Trail& /*trail*/, const X& x) {
@@ -98,7 +98,7 @@ class Reducer final : public Counted {
   /// Buffers are due at the first forward, and after one that was averaged.
   void before_forward(const Listing& now) {
     if (buffers_due_ && options.broadcast_buffers && !now.buffers.empty()) {
-      if (roll_call != nullptr) roll_call->call(Errand::buffers);
+      if (roll_call != nullptr) roll_call->call(Intent::buffers);
       broadcast_buffers(now);
     }
     const bool averaged = is_grad_enabled() && unsynced_scopes == 0;
@@ -122,8 +122,8 @@ class Reducer final : public Counted {
 
   /// On a rank that has run out of batches: answers the others' collectives until they have too.
   void follow_others(const Listing& now) {
-    for (Errand errand{}; (errand = roll_call->call(Errand::none)) != Errand::none;) {
-      if (errand == Errand::buffers) {
+    for (Intent intent{}; (intent = roll_call->call(Intent::none)) != Intent::none;) {
+      if (intent == Intent::buffers) {
         broadcast_buffers(now);
       } else {
         refresh(false);
@@ -216,7 +216,7 @@ class Reducer final : public Counted {
     const Request request = std::exchange(request_, Request::none);
     if (request == Request::keep || (request == Request::none && unsynced_scopes != 0)) return;
     refresh(false);
-    if (roll_call != nullptr) roll_call->call(Errand::gradients);
+    if (roll_call != nullptr) roll_call->call(Intent::gradients);
     averaging_.emplace(plan_, report_group_, options, sender,
                        roll_call != nullptr ? roll_call->attendance : Attendance{}, steps_++);
     const BackwardPass& pass = BackwardScope::outermost->pass;

@@ -1,38 +1,15 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <string>
 #include <vector>
 
 #include "weft/distributed/ddp/flat.hpp"
-#include "weft/distributed/group.hpp"
+#include "weft/distributed/messages.hpp"
 #include "weft/nn/state_dict.hpp"
 
 // Giving every rank what one rank has.
 namespace weft::detail::ddp {
-
-/// Integers on the host, for ranks to tell each other things.
-class Numbers {
- public:
-  explicit Numbers(Index count) : tensor(allocate_zeros(DType::i64, {count}, LayoutKind::contiguous)) {}
-  i64& operator[](Index k) const { return static_cast<i64*>(tensor.data())[k]; }
-
-  AnyTensor tensor;
-};
-
-inline std::string broadcast_text(const dist::Group& group, std::string text, int root) {
-  const Numbers length(1);
-  length[0] = static_cast<i64>(text.size());
-  group.broadcast(length.tensor, root);
-  if (length[0] == 0) return {};
-  text.resize(static_cast<std::size_t>(length[0]));
-  const AnyTensor bytes(allocate(DType::u8, {length[0]}, LayoutKind::contiguous));
-  std::memcpy(bytes.data(), text.data(), text.size());
-  group.broadcast(bytes, root);
-  std::memcpy(text.data(), bytes.data(), text.size());
-  return text;
-}
 
 /// Throws on every rank, naming the first line that differs, unless all have the same `lines`.
 inline void check_same_lines(const dist::Group& group, const std::string& lines) {
@@ -54,7 +31,7 @@ inline void check_same_lines(const dist::Group& group, const std::string& lines)
 
 /// Plain tensors that travel together. A wrapper counts as its inner tensors.
 template <class Item = Ref<Body>>
-class HeldTensors {
+class Shipment {
  public:
   void add(const Item& tensor) {
     if (!tensor->wrapped) return items_.push_back(tensor);

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "weft/distributed/ddp/replicate.hpp"
 #include "weft/distributed/fsdp/state.hpp"
+#include "weft/distributed/messages.hpp"
 #include "weft/io/safetensors.hpp"
 #include "weft/ops/operands.hpp"
 
@@ -30,7 +30,7 @@ inline std::string shard_file(std::string_view folder, i64 generation, i64 rank)
 /// Runs `action`, which is no collective, and throws on every rank if it threw on any.
 inline void all_or_none(const dist::Group& ranks, std::string_view op, FunctionRef<void()> action) {
   const dist::Group group = ranks.labelled(std::string(op));
-  const ddp::Numbers failed(1);
+  const Numbers failed(1);
   std::string message;
   try {
     action();
@@ -40,7 +40,7 @@ inline void all_or_none(const dist::Group& ranks, std::string_view op, FunctionR
   }
   group.all_reduce(failed.tensor, dist::Reduce::max);
   if (failed[0] == 0) return;
-  fail(op, {"rank ", failed[0] - 1, " failed: ", ddp::broadcast_text(group, message, static_cast<int>(failed[0] - 1))});
+  fail(op, {"rank ", failed[0] - 1, " failed: ", broadcast_text(group, message, static_cast<int>(failed[0] - 1))});
 }
 
 template <class Dict = StateDict>
@@ -122,7 +122,7 @@ class CheckpointWriter {
 
   void write(const dist::Group& group, const std::string& folder) {
     const bool is_first = group.rank() == 0;
-    const ddp::Numbers old(2);
+    const Numbers old(2);
     all_or_none(group, op, [&] {
       if (folder.empty()) fail(op, {"'folder' is empty, expected a path."});
       if (!is_first || ::mkdir(folder.c_str(), 0777) == 0 || ::access(index_file(folder).c_str(), F_OK) != 0) return;

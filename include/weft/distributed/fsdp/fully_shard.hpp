@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "weft/core/checks.hpp"
-#include "weft/distributed/ddp/replicate.hpp"
 #include "weft/distributed/fsdp/planner.hpp"
 #include "weft/distributed/fsdp/wrapper.hpp"
+#include "weft/distributed/messages.hpp"
 #include "weft/nn/cast.hpp"
 #include "weft/nn/convert.hpp"
 #include "weft/nn/reset.hpp"
@@ -80,7 +80,7 @@ class SharedGenerator {
  public:
   [[gnu::noinline]] explicit SharedGenerator(const dist::Group& group)
       : own_(default_generator()), is_first_(group.rank() == 0) {
-    const ddp::Numbers state(2);
+    const Numbers state(2);
     state[0] = static_cast<i64>(own_.seed());
     state[1] = static_cast<i64>(own_.offset());
     group.labelled("FSDP seed").broadcast(state.tensor);
