@@ -4048,7 +4048,7 @@ inline std::uint64_t layout_copies() { return detail::layout_copy_count; }
 
 // ---- weft/tensor/wrapped.hpp
 // What code that knows no types sees of a wrapper: a list of inner tensors, and ways to make another like it. The
-// typed side is in wrapper.hpp.
+// typed side is in wrapped_parts.hpp.
 namespace weft::detail {
 
 struct InnerTensor {
@@ -7698,6 +7698,10 @@ const GradientOps* gradient_ops() {
 #include <cstddef>
 
 // ---- weft/tensor/wrapper.hpp
+#include <cstddef>
+#include <utility>
+
+// ---- weft/tensor/wrapped_parts.hpp
 #include <concepts>
 #include <cstddef>
 #include <string>
@@ -7805,9 +7809,8 @@ template <class T>
 
 }  // namespace weft::detail
 
-// ---- weft/tensor/wrapper.hpp
-// Tensors that are made of other tensors. To autograd a wrapper is one tensor: unwrap() and wrap() are ops, each the
-// other's derivative, and the ops that a rule runs between them are recorded as usual. So rules need no derivatives.
+// ---- weft/tensor/wrapped_parts.hpp
+// From a wrapper subclass to the Wrapped that code without types sees.
 namespace weft {
 
 /// A subclass has a `name` and a reflected struct `Parts<T>` of inner tensors and attributes. It may add `rule`,
@@ -7876,7 +7879,7 @@ bool same_attributes(const Parts& a, const Parts& b, std::index_sequence<k...> /
   return (same(a.*member_pointer<Parts, k>, b.*member_pointer<Parts, k>) && ...);
 }
 
-/// The wrapper `x` with the attributes of `like`.
+/// The wrapper `x` with the attributes of `like`. Defined in wrapper.hpp.
 template <class S, class T>
 Ref<Body> aligned_with(const PartsOf<S, T>& like, const Ref<Body>& x);
 
@@ -8024,6 +8027,16 @@ class WrappedParts final : public Wrapped {
     }
   }
 };
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/tensor/wrapper.hpp
+// Tensors that are made of other tensors. To autograd a wrapper is one tensor: unwrap() and wrap() are ops, each the
+// other's derivative, and the ops that a rule runs between them are recorded as usual. So rules need no derivatives.
+namespace weft {
+
+namespace detail {
 
 /// The wrapper whose inner tensor `view` is a view of, if any. A wrapper around `view` is a view of that one.
 [[gnu::noinline]] inline Ref<Body> wrapper_behind(const Body& view) {
@@ -26413,6 +26426,11 @@ struct Embedding {
 #include <utility>
 #include <vector>
 
+// ---- weft/nn/state_reader.hpp
+#include <string>
+#include <string_view>
+#include <utility>
+
 // ---- weft/nn/state_dict.hpp
 #include <map>
 #include <string>
@@ -26453,6 +26471,35 @@ StateDict list_state(const M& module, Wrappers wrappers = Wrappers::opened) {
   walk_module(module, lister);
   return std::move(lister.tensors);
 }
+
+}  // namespace detail
+
+/// The parameters, buffers and plain tensors of `module` under their dotted names; a tied one under each, and a
+/// wrapper as its inner tensors. They share the module's memory, so `clone(state_dict(module))` is what takes a
+/// snapshot.
+template <class M>
+StateDict state_dict(const M& module) {
+  auto state = detail::list_state(module);
+  for (auto& entry : state) entry.second = entry.second.detach();
+  return state;
+}
+
+/// The entries whose names start with `part` and a dot, without that start: "model.norm.bias" becomes "norm.bias".
+template <detail::MapLike Dict>
+Dict sub_dict(const Dict& state, std::string_view part) {
+  const std::string prefix = detail::concat({part, "."});
+  Dict result;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(prefix)) result.emplace(name.substr(prefix.size()), tensor);
+  }
+  return result;
+}
+
+}  // namespace weft
+
+// ---- weft/nn/state_reader.hpp
+// Checks on stored state, for whatever loads it.
+namespace weft::detail {
 
 [[gnu::noinline]] inline void check_stored(std::string_view op, std::string_view name, const TensorBase& stored,
                                            DType dtype, const Shape& shape) {
@@ -26528,30 +26575,7 @@ class StateReader {
   Dict rest_;
 };
 
-}  // namespace detail
-
-/// The parameters, buffers and plain tensors of `module` under their dotted names; a tied one under each, and a
-/// wrapper as its inner tensors. They share the module's memory, so `clone(state_dict(module))` is what takes a
-/// snapshot.
-template <class M>
-StateDict state_dict(const M& module) {
-  auto state = detail::list_state(module);
-  for (auto& entry : state) entry.second = entry.second.detach();
-  return state;
-}
-
-/// The entries whose names start with `part` and a dot, without that start: "model.norm.bias" becomes "norm.bias".
-template <detail::MapLike Dict>
-Dict sub_dict(const Dict& state, std::string_view part) {
-  const std::string prefix = detail::concat({part, "."});
-  Dict result;
-  for (const auto& [name, tensor] : state) {
-    if (name.starts_with(prefix)) result.emplace(name.substr(prefix.size()), tensor);
-  }
-  return result;
-}
-
-}  // namespace weft
+}  // namespace weft::detail
 
 // ---- weft/nn/load_state_dict.hpp
 namespace weft {

@@ -8,7 +8,7 @@
 #include "weft/core/array.hpp"
 #include "weft/core/checks.hpp"
 #include "weft/core/generator.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/state_reader.hpp"
 #include "weft/ops/operands.hpp"
 
 namespace weft::detail {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "weft/nn/convert.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/state_reader.hpp"
 
 namespace weft {
 namespace detail {

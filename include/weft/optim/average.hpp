@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "weft/nn/module.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/state_reader.hpp"
 #include "weft/optim/trained_parts.hpp"
 #include "weft/tensor/cast.hpp"
 #include "weft/tensor/placement.hpp"

@@ -7,7 +7,7 @@
 
 #include "weft/core/checks.hpp"
 #include "weft/nn/module.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/state_reader.hpp"
 #include "weft/ops/arithmetic.hpp"
 #include "weft/optim/clip.hpp"
 

@@ -12,7 +12,7 @@
 #include "weft/gpu/optimizers.hpp"
 #include "weft/nn/enable_training.hpp"
 #include "weft/nn/module.hpp"
-#include "weft/nn/state_dict.hpp"
+#include "weft/nn/state_reader.hpp"
 #include "weft/ops/operands.hpp"
 #include "weft/optim/blocks.hpp"
 #include "weft/optim/parameter_state.hpp"

@@ -10,7 +10,7 @@
 #include "weft/tensor/elements.hpp"
 
 // What code that knows no types sees of a wrapper: a list of inner tensors, and ways to make another like it. The
-// typed side is in wrapper.hpp.
+// typed side is in wrapped_parts.hpp.
 namespace weft::detail {
 
 struct InnerTensor {

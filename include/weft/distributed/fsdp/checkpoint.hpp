@@ -13,6 +13,7 @@
 #include "weft/distributed/fsdp/state.hpp"
 #include "weft/distributed/messages.hpp"
 #include "weft/io/safetensors.hpp"
+#include "weft/nn/state_reader.hpp"
 #include "weft/ops/operands.hpp"
 
 // A sharded checkpoint is a folder with a file from each rank, and an index. Each save is a new generation of files,
