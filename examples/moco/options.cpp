@@ -1,6 +1,7 @@
 #include "moco/options.hpp"
 
 #include "common/command_line.hpp"
+#include "common/dataset.hpp"
 
 namespace examples::moco {
 namespace {

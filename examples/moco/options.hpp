@@ -8,8 +8,6 @@
 
 namespace examples::moco {
 
-inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
-
 struct ClassifyOptions {
   std::string image, model = "timm/resnet18.a1_in1k";
   std::optional<std::string> labels;

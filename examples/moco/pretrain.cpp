@@ -21,13 +21,13 @@ namespace {
 
 using Model = dist::DDP<MoCo<float>>;
 
-Tensor<u8> pixels_of(const unet::Split& split) {
+Tensor<u8> pixels_of(const Split& split) {
   const auto& sizes = split.images.sizes;
   return tensor(split.images.bytes, {sizes[0], 1, sizes[1], sizes[2]});
 }
 
 /// Each rank encodes a share of the images, so that none waits long for another.
-Labelled encode(const ResNet<float>& encoder, const unet::Split& split, const dist::Group& world) {
+Labelled encode(const ResNet<float>& encoder, const Split& split, const dist::Group& world) {
   constexpr Index chunk = 250;
   const auto pixels = pixels_of(split);
   const Index count = pixels.size(0), end = count * (world.rank() + 1) / world.size();
@@ -41,14 +41,14 @@ Labelled encode(const ResNet<float>& encoder, const unet::Split& split, const di
 }
 
 /// Nothing else sees the labels.
-void print_accuracy(const char* when, const ResNet<float>& trained, const unet::Data& data, const dist::Group& world) {
+void print_accuracy(const char* when, const ResNet<float>& trained, const Data& data, const dist::Group& world) {
   const NoGrad inference;
   auto encoder = clone(trained);
   eval(encoder);
   for (const auto& statistic : buffers(encoder)) world.broadcast(statistic, 0);  // rank 0's are the ones that are saved
   const Labelled known = encode(encoder, data.train, world), tests = encode(encoder, data.test, world);
   if (world.rank() != 0) return;
-  const double accuracy = neighbour_accuracy(known, tests, unet::class_count);
+  const double accuracy = neighbour_accuracy(known, tests, class_count);
   std::printf("nearest-neighbour accuracy %s training: %.2f%%\n", when, 100 * accuracy);
   std::fflush(stdout);
 }
@@ -95,7 +95,7 @@ Series fit(const Model& model, const Tensor<u8>& pixels, const Options& options,
 
 }  // namespace
 
-void pretrain(const Options& options, const unet::Data& data, const dist::Group& world) {
+void pretrain(const Options& options, const Data& data, const dist::Group& world) {
   const bool leads = world.rank() == 0;
   const auto pixels = pixels_of(data.train);
   if (options.batch_size % world.size() != 0 || options.batch_size > pixels.size(0)) {

@@ -22,7 +22,7 @@ int run(int argc, const char* const* argv, Ranks ranks) try {
     return 0;
   }
 
-  const unet::Data data = unet::load_data(options.data, default_data);
+  const Data data = load_data(options.data, default_data);
   if (ranks == Ranks::threads) {
     weft::dist::spawn(options.ranks.value_or(1), [&](const auto& world) { pretrain(options, data, world); });
   } else {

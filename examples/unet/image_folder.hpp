@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "unet/data.hpp"
+#include "common/dataset.hpp"
 
 namespace examples::unet {
 

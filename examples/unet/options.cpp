@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/command_line.hpp"
+#include "common/dataset.hpp"
 
 namespace examples::unet {
 namespace {

@@ -12,7 +12,6 @@ inline constexpr std::int64_t default_steps = 1500;
 inline constexpr int default_image_size = 32;
 /// For a run that asks for guidance.
 inline constexpr double default_drop_condition = 0.1;
-inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
 
 /// The command line. What it leaves out comes from the checkpoint when resuming, and else from the defaults.
 struct Options {

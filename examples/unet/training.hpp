@@ -8,8 +8,8 @@
 #include <vector>
 #include <weft/weft.hpp>
 
+#include "common/dataset.hpp"
 #include "common/messages.hpp"
-#include "unet/data.hpp"
 #include "unet/diffusion.hpp"
 #include "unet/guidance.hpp"
 #include "unet/learner.hpp"

@@ -43,14 +43,14 @@ struct Photos {
 };
 
 TEST_CASE_METHOD(Photos, "subfolders are classes, and every tenth image of each is kept for the test", "[unet]") {
-  const unet::Data data = unet::load_image_folder(folder, 4);
+  const Data data = unet::load_image_folder(folder, 4);
   CHECK(data.train.classes == 2);
   CHECK(data.train.images.sizes == std::vector<std::int64_t>{12, 3, 4, 4});
   CHECK(data.train.labels.bytes == std::vector<std::uint8_t>{0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1});
   CHECK(data.test.images.bytes == resize_and_crop(read_image(folder + "/dogs/19.png"), 4, 4).pixels);
   CHECK(data.description.find("(classes: cats, dogs), leaving out 2 ") != std::string::npos);
 
-  const unet::Data flat = unet::load_image_folder(folder + "/cats/old ones", 8);
+  const Data flat = unet::load_image_folder(folder + "/cats/old ones", 8);
   CHECK(flat.train.classes == 1);
   CHECK(flat.test.images.bytes == flat.train.images.bytes);
   CHECK(flat.description.find("too few") != std::string::npos);

@@ -7,8 +7,10 @@
 
 #include "common/idx.hpp"
 
-namespace examples::unet {
+// The labelled images that the U-Net and MoCo train on.
+namespace examples {
 
+inline constexpr const char* default_data = "/usr/share/datasets/fashion-mnist";
 inline constexpr int class_count = 10;
 
 struct Split {
@@ -35,4 +37,4 @@ Data load_data(const std::optional<std::filesystem::path>& folder, const std::fi
 /// Tells whether a resumed run has the data that it began with.
 std::uint32_t fingerprint(const Split& split);
 
-}  // namespace examples::unet
+}  // namespace examples

@@ -1,10 +1,10 @@
-#include "unet/shapes.hpp"
+#include "common/shapes.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <random>
 
-namespace examples::unet {
+namespace examples {
 namespace {
 
 /// Roughly how far (x, y) is outside a shape that fills [-1, 1] x [-1, 1]. Negative inside it.
@@ -50,4 +50,4 @@ Split draw_shapes(int count, unsigned seed) {
   return split;
 }
 
-}  // namespace examples::unet
+}  // namespace examples

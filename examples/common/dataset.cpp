@@ -1,13 +1,13 @@
-#include "unet/data.hpp"
+#include "common/dataset.hpp"
 
 #include <zlib.h>
 
 #include <algorithm>
 
 #include "common/messages.hpp"
-#include "unet/shapes.hpp"
+#include "common/shapes.hpp"
 
-namespace examples::unet {
+namespace examples {
 namespace {
 
 namespace fs = std::filesystem;
@@ -67,4 +67,4 @@ std::uint32_t fingerprint(const Split& split) {
   return crc32_z(crc32_z(0, images.data(), images.size()), labels.data(), labels.size());
 }
 
-}  // namespace examples::unet
+}  // namespace examples

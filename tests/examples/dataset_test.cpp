@@ -3,13 +3,13 @@
 #include <set>
 #include <string>
 
+#include "common/dataset.hpp"
 #include "examples/program.hpp"
 #include "support/catch.hpp"
-#include "unet/data.hpp"
 
-namespace examples::unet::data_test {
+namespace examples::dataset_test {
 
-TEST_CASE("without the data set there are drawn shapes of every class, and the description says so", "[unet]") {
+TEST_CASE("without the data set there are drawn shapes of every class, and the description says so", "[dataset]") {
   const test::Scratch scratch;
   const Data data = load_data(std::nullopt, scratch / "absent");
   CHECK(data.description.starts_with("drawn shapes"));
@@ -25,4 +25,4 @@ TEST_CASE("without the data set there are drawn shapes of every class, and the d
   }
 }
 
-}  // namespace examples::unet::data_test
+}  // namespace examples::dataset_test

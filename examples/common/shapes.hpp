@@ -1,10 +1,10 @@
 #pragma once
 
-#include "unet/data.hpp"
+#include "common/dataset.hpp"
 
-namespace examples::unet {
+namespace examples {
 
 /// 28 x 28 pictures of ten kinds of shape, which vary in place, size and brightness.
 Split draw_shapes(int count, unsigned seed);
 
-}  // namespace examples::unet
+}  // namespace examples
