@@ -11,11 +11,6 @@ namespace {
 
 constexpr const char* base_model = "google-bert/bert-base-uncased";
 
-CLI::Option* add_count(CLI::App* app, const std::string& name, auto& count, const std::string& help,
-                       std::uint64_t least, std::uint64_t most) {
-  return app->add_option(name, count, help)->type_name("N")->transform(whole_number(least, most));
-}
-
 struct CommandLine {
   CLI::App* add_command(Command command, const std::string& name, const std::string& help, const std::string& model) {
     CLI::App* const sub = app.add_subcommand(name, help);
@@ -27,7 +22,7 @@ struct CommandLine {
     sub->add_option("--model", options.model, text("A folder, or a name on huggingface.co (default: ", model, ")"))
         ->type_name("MODEL")
         ->check(some_path());
-    add_count(sub, "--threads", options.threads, "How many threads an op uses (default: one a core)", 1, 256);
+    add_count(*sub, "--threads", options.threads, "How many threads an op uses (default: one a core)", 1, 256);
     return sub;
   }
 
@@ -43,15 +38,16 @@ struct CommandLine {
         ->type_name("DIR")
         ->check(some_path());
     sub->add_flag("--overwrite", options.overwrite, "Replaces a model that is already there");
-    auto* epochs = add_count(sub, "--epochs", options.epochs, "Passes over the data (default: 3)", 1, 1'000'000);
-    add_count(sub, "--steps", options.steps, "Steps to take, in place of --epochs", 1, 1'000'000'000)->excludes(epochs);
-    add_count(sub, "--batch-size", options.batch_size, "Sequences in a step (default: 8)", 1, 1024);
-    add_count(sub, "--length", options.length, "The most tokens in a sequence (default: 128)", 3, 1 << 20);
+    auto* epochs = add_count(*sub, "--epochs", options.epochs, "Passes over the data (default: 3)", 1, 1'000'000);
+    add_count(*sub, "--steps", options.steps, "Steps to take, in place of --epochs", 1, 1'000'000'000)
+        ->excludes(epochs);
+    add_count(*sub, "--batch-size", options.batch_size, "Sequences in a step (default: 8)", 1, 1024);
+    add_count(*sub, "--length", options.length, "The most tokens in a sequence (default: 128)", 3, 1 << 20);
     sub->add_option("--lr", options.learning_rate, "The highest learning rate (default: 5e-5)")
         ->type_name("RATE")
         ->check(number_up_to(1, /*positive=*/true));
     sub->add_flag("--bf16", options.bf16, "Multiplies in bf16, which is faster on some CPUs");
-    add_count(sub, "--seed", options.seed, "Seeds the order, the masks and dropout (default: 0)", 0, UINT64_MAX);
+    add_count(*sub, "--seed", options.seed, "Seeds the order, the masks and dropout (default: 0)", 0, UINT64_MAX);
     return sub;
   }
 
@@ -59,11 +55,11 @@ struct CommandLine {
     app.require_subcommand(1);
     auto* fill =
         add_texts(add_command(Command::fill, "fill", "Prints the likeliest words for each [MASK]", base_model));
-    add_count(fill, "--top", options.top, "How many words to print (default: 5)", 1, 1'000'000);
+    add_count(*fill, "--top", options.top, "How many words to print (default: 5)", 1, 1'000'000);
     fill->add_flag("--logits", options.logits, "Prints all the logits of each [MASK] instead, as a line of JSON");
     auto* embed = add_texts(add_command(Command::embed, "embed", "Prints a vector for each text, as a line of JSON",
                                         "sentence-transformers/all-MiniLM-L6-v2"));
-    add_count(embed, "--workers", options.workers, "Threads that share the model (default: 1)", 1, 256);
+    add_count(*embed, "--workers", options.workers, "Threads that share the model (default: 1)", 1, 256);
     add_training(add_command(Command::train, "train", "Continues masked-language training", base_model), "A text file");
     auto* classify = add_training(add_command(Command::classify, "classify", "Fine-tunes a classifier", base_model),
                                   "A CSV file whose first row names the columns");

@@ -24,6 +24,12 @@ inline CLI::Validator whole_number(std::uint64_t least, std::uint64_t most) {
   return {check, ""};
 }
 
+/// An option that takes a whole number.
+CLI::Option* add_count(CLI::App& app, const std::string& name, auto& count, const std::string& help,
+                       std::uint64_t least, std::uint64_t most) {
+  return app.add_option(name, count, help)->type_name("N")->transform(whole_number(least, most));
+}
+
 /// Unlike CLI::Range, it refuses NaN. It refuses 0 too if the number must be `positive`.
 inline CLI::Validator number_up_to(int most, bool positive = false) {
   const auto check = [=](const std::string& word) {

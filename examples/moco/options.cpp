@@ -23,10 +23,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.footer(details);
   const auto count = [](CLI::App& to, const char* name, auto& value, const char* help, std::uint64_t least,
                         std::uint64_t most) {
-    return to.add_option(name, value, help)
-        ->type_name("N")
-        ->transform(whole_number(least, most))
-        ->capture_default_str();
+    return add_count(to, name, value, help, least, most)->capture_default_str();
   };
   count(app, "--steps", options.steps, "How many batches to train on", 0, 1'000'000'000);
   count(app, "--batch-size", options.batch_size, "Images in a batch, over all ranks", 2, 65'536);

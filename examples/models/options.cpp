@@ -44,12 +44,8 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--size", size, "large (default), or small, which takes seconds")
       ->type_name("NAME")
       ->check(CLI::IsMember({"small", "large"}).description(""));
-  app.add_option("--ranks", options.ranks, "How many ranks DDP and FSDP have, each a thread (default: 2)")
-      ->type_name("N")
-      ->transform(whole_number(2, 8));
-  app.add_option("--threads", options.threads, "How many threads the ranks share (default: all the cores)")
-      ->type_name("N")
-      ->transform(whole_number(1, 256));
+  add_count(app, "--ranks", options.ranks, "How many ranks DDP and FSDP have, each a thread (default: 2)", 2, 8);
+  add_count(app, "--threads", options.threads, "How many threads the ranks share (default: all the cores)", 1, 256);
   app.add_option("--tolerance", options.tolerance_factor, "Multiplies every tolerance (default: 1)")
       ->type_name("FACTOR")
       ->check(number_up_to(1000, /*positive=*/true));

@@ -28,10 +28,8 @@ std::optional<int> gpu_named(const std::string& device) {
 }
 
 void add_model_options(CLI::App& app, Options& options) {
-  app.add_option("--image-size", options.image_size,
-                 text("Scale and crop PNG and JPEG files to N x N (default: ", default_image_size, ")"))
-      ->type_name("N")
-      ->transform(whole_number(4, 128))
+  add_count(app, "--image-size", options.image_size,
+            text("Scale and crop PNG and JPEG files to N x N (default: ", default_image_size, ")"), 4, 128)
       ->check([](const std::string& word) {
         return std::stoi(word) % 4 == 0 ? std::string() : text("got ", word, ", expected a multiple of 4.");
       });
@@ -57,14 +55,11 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
 
   CLI::App app(summary, "tools/run unet");
   app.footer(details);
-  app.add_option("--steps", options.steps,
-                 text("Stop after this many steps, counting resumed ones (default: ", default_steps, ")"))
-      ->type_name("N")
-      ->transform(whole_number(0, most_steps));
-  app.add_option("--schedule-steps", options.schedule_steps,
-                 text("Steps until the learning rate reaches 0 (default: ", default_steps, ", or --steps if more)"))
-      ->type_name("N")
-      ->transform(whole_number(1, most_steps));
+  add_count(app, "--steps", options.steps,
+            text("Stop after this many steps, counting resumed ones (default: ", default_steps, ")"), 0, most_steps);
+  add_count(app, "--schedule-steps", options.schedule_steps,
+            text("Steps until the learning rate reaches 0 (default: ", default_steps, ", or --steps if more)"), 1,
+            most_steps);
   app.add_option("--out", out, text("Where the results go (default: ", out, ")"))->type_name("DIR")->check(some_path());
   app.add_option("--data", data,
                  text("A folder of IDX files named as Fashion-MNIST's, gzipped or plain, or a folder of\n"
@@ -72,12 +67,10 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
                       default_data, ", or drawn shapes if that is absent)"))
       ->type_name("DIR")
       ->check(some_path());
-  app.add_option("--threads", options.threads, "How many threads each rank uses (default: its share of the cores)")
-      ->type_name("N")
-      ->transform(whole_number(1, 256));
-  app.add_option("--ranks", options.ranks, "Share each batch among this many processes, with DDP over MPI (default: 1)")
-      ->type_name("N")
-      ->transform(whole_number(1, 1024));
+  add_count(app, "--threads", options.threads, "How many threads each rank uses (default: its share of the cores)", 1,
+            256);
+  add_count(app, "--ranks", options.ranks, "Share each batch among this many processes, with DDP over MPI (default: 1)",
+            1, 1024);
   app.add_flag("--fsdp", options.fsdp,
                "With --ranks, shard the weights and the optimizer too, with FSDP in place of DDP");
   app.add_option("--device", device, "cpu (default), cuda, or cuda:N for the GPU with that index")
@@ -91,9 +84,7 @@ std::variant<Options, int> parse_options(int argc, const char* const* argv) {
   app.add_option("--precision", precision, "f32 (default), or bf16 for products of rounded operands with f32 sums")
       ->type_name("NAME")
       ->check(CLI::IsMember({"f32", "bf16"}).description(""));
-  app.add_option("--seed", options.seed, "Seeds the weights, the batches and the noise (default: 0)")
-      ->type_name("N")
-      ->transform(whole_number(0, UINT64_MAX));
+  add_count(app, "--seed", options.seed, "Seeds the weights, the batches and the noise (default: 0)", 0, UINT64_MAX);
   app.add_flag("--compile,!--no-compile", options.compile, "Run the model through weft::compile (default: on the CPU)");
   app.add_flag("--profile", options.profile, "Print where the first 20 steps spend their time, and write trace.json");
   app.add_flag("--resume", options.resume, "Go on from the checkpoint in --out, whose settings become the defaults");
