@@ -1,4 +1,4 @@
-#include "../harness.hpp"
+#include "../training.hpp"
 #include "unet/model.hpp"
 
 using namespace weft;
@@ -14,16 +14,9 @@ void train(benchmarks::Trial& trial, const auto& model, int rank) {
 
   const auto error = [&] { return mse_loss(model(images, levels, labels), noise); };
   const auto compiled = compile(error);
-  const auto step = [&] {
-    optimizer.zero_grad();
-    const auto loss = trial.variant == "compiled" ? compiled() : error();
-    loss.backward();
-    optimizer.step();
-    return loss.detach();
-  };
-  trial.results["first loss"] = step();
-  for (const auto& [name, parameter] : named_parameters(model)) trial.results[name] = parameter.grad();
-  trial.results["second loss"] = step();
+  const auto loss = [&] { return trial.variant == "compiled" ? compiled() : error(); };
+  const auto step = benchmarks::stepper(optimizer, loss);
+  benchmarks::take_first_steps(trial, model, step);
   trial.time(step);
   if (rank != 0) trial.results.clear();
 }

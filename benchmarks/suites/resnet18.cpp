@@ -1,4 +1,4 @@
-#include "../harness.hpp"
+#include "../training.hpp"
 #include "moco/resnet.hpp"
 
 using namespace weft;
@@ -14,16 +14,8 @@ void training_step(benchmarks::Trial& trial) {
   const Autocast<bf16> mixed(trial.variant == "bf16");
   const auto forward = compile([&] { return cross_entropy(model(images), labels); });
 
-  const auto step = [&] {
-    optimizer.zero_grad();
-    const auto loss = forward();
-    loss.backward();
-    optimizer.step();
-    return loss.detach();
-  };
-  trial.results["first loss"] = step();
-  for (const auto& [name, parameter] : named_parameters(model)) trial.results[name] = parameter.grad();
-  trial.results["second loss"] = step();
+  const auto step = benchmarks::stepper(optimizer, forward);
+  benchmarks::take_first_steps(trial, model, step);
   trial.warm_up = 0;  // those two steps were that
   trial.time(step);
 }

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "../harness.hpp"
+#include "../training.hpp"
 #include "unet/model.hpp"
 
 using namespace weft;
@@ -11,11 +11,7 @@ constexpr Index width = 256;
 
 void train(benchmarks::Trial& trial, const auto& model, const auto& loss) {
   optim::AdamW optimizer(model);
-  const auto step = [&] {
-    optimizer.zero_grad();
-    loss().backward();
-    optimizer.step();
-  };
+  const auto step = benchmarks::stepper(optimizer, loss);
   trial.warm_up = 1;
   trial.time(step);
   optimizer.zero_grad();

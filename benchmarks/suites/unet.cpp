@@ -1,4 +1,4 @@
-#include "../harness.hpp"
+#include "../training.hpp"
 #include "unet/model.hpp"
 
 using namespace weft;
@@ -20,22 +20,9 @@ void training_step(benchmarks::Trial& trial) {
 
   const auto plain = [&] { return mse_loss(model(images, levels, labels), noise); };
   const auto fast = compile(plain);
-  const auto step = [&] {
-    optimizer.zero_grad();
-    const auto loss = trial.variant.ends_with("compiled") ? fast() : plain();
-    loss.backward();
-    optimizer.step();
-    return loss.detach();
-  };
-  const auto start = std::chrono::steady_clock::now();
-  trial.results["first loss"] = step();
-  const std::chrono::duration<double, std::milli> first = std::chrono::steady_clock::now() - start;
-  std::size_t kept_bytes = 0;
-  for (const auto& [name, parameter] : named_parameters(model)) {
-    trial.results[name] = parameter.grad();
-    kept_bytes += static_cast<std::size_t>(parameter.numel()) * sizeof(float);
-  }
-  trial.results["second loss"] = step();
+  const auto loss = [&] { return trial.variant.ends_with("compiled") ? fast() : plain(); };
+  const auto step = benchmarks::stepper(optimizer, loss);
+  const double first_milliseconds = benchmarks::take_first_steps(trial, model, step);
   trial.time(step);
 
   step();  // makes up for the cached block that the time's result took
@@ -43,9 +30,10 @@ void training_step(benchmarks::Trial& trial) {
   const std::size_t allocations = memory_stats().system_allocations;
   step();
   const MemoryStats memory = memory_stats();
+  const std::size_t kept_bytes = static_cast<std::size_t>(count_parameters(model)) * sizeof(float);  // first gradients
   trial.note("peak megabytes", static_cast<double>(memory.peak_bytes - kept_bytes) / 1e6);
   trial.note("system allocations", static_cast<double>(memory.system_allocations - allocations));
-  trial.note("first milliseconds", first.count());
+  trial.note("first milliseconds", first_milliseconds);
 }
 
 }  // namespace
