@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/checks.hpp"
 #include "weft/ops/batch_norm.hpp"
 #include "weft/ops/creation.hpp"
 #include "weft/ops/exponential.hpp"
@@ -23,16 +24,9 @@
 
 namespace weft::norm_test {
 
-using Values = std::vector<double>;
+using test::error_of, test::Values, test::values;
 using Doubles = std::vector<DynTensor<double>>;
 constexpr LayoutKind dense_layouts[] = {LayoutKind::contiguous, LayoutKind::channels_last};
-
-template <class T, class L>
-Values values(const Tensor<T, L>& x) {
-  Values result;
-  for (const T value : x.to_vector()) result.push_back(static_cast<detail::Compute<T>>(value));
-  return result;
-}
 
 /// The largest difference, or infinity if the sizes differ or a difference is NaN.
 double distance(const Values& a, const Values& b) {
@@ -45,15 +39,6 @@ double distance(const Values& a, const Values& b) {
 }
 double distance(const TensorLike auto& a, const Values& b) { return distance(values(a), b); }
 double distance(const TensorLike auto& a, const TensorLike auto& b) { return distance(values(a), values(b)); }
-
-std::string error_of(const std::function<void()>& f) {
-  try {
-    f();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
 
 template <class T = double>
 DynTensor<T> random_leaf(const Shape& shape, LayoutKind layout = LayoutKind::contiguous) {
@@ -354,19 +339,6 @@ TEST_CASE("backward in eval uses the running statistics as they were in forward"
   variance.fill_(100);
   sum(y).backward();
   CHECK(distance(x.grad(), {0.5, 0.5}) == 0);
-}
-
-TEST_CASE("softmax treats infinities, NaN and scalars as PyTorch does", "[softmax]") {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  const auto x =
-      tensor<double>({0, -infinity, 0, -infinity, -infinity, -infinity, 1, infinity, 2, 1, std::nan(""), 2}, {4, 3});
-  for (const Values& y : {values(softmax(x, 1)), values(permute<1, 0>(softmax(permute<1, 0>(x), 0)))}) {
-    CHECK(distance(Values(y.begin(), y.begin() + 3), Values{0.5, 0, 0.5}) == 0);
-    for (std::size_t i = 3; i < y.size(); ++i) CHECK(std::isnan(y[i]));
-  }
-  CHECK(values(log_softmax(x, 1))[1] == -infinity);
-  CHECK(distance(log_softmax(tensor<double>({0, -2000}), 0), {0, -2000}) == 0);
-  CHECK(softmax(full<double>({}, 7), -1).item() == 1);
 }
 
 TEST_CASE("bad arguments to a norm get an error that names them, and change nothing", "[norm]") {
