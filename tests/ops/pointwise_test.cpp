@@ -51,6 +51,33 @@ TEST_CASE("in-place forms give what their ops give", "[pointwise]") {
   CHECK(values(masked_fill_(clone(x), y > 0, 7)) == Values{7, 1.25, 7});
 }
 
+TEST_CASE("each in-place function writes its own function", "[pointwise]") {
+  const auto x = tensor<double>({-1.5, 0.25, 2.5});
+  const auto each = [](auto f) { return Values{f(-1.5), f(0.25), f(2.5)}; };
+  const auto logistic = [](double v) { return 1 / (1 + std::exp(-v)); };
+  CHECK(values(abs_(clone(x))) == Values{1.5, 0.25, 2.5});
+  CHECK(values(square_(clone(x))) == Values{2.25, 0.0625, 6.25});
+  CHECK(values(floor_(clone(x))) == Values{-2, 0, 2});
+  CHECK(values(ceil_(clone(x))) == Values{-1, 1, 3});
+  CHECK(values(round_(x + 0.125)) == Values{-1, 0, 3});
+  CHECK(values(clamp_min_(clone(x), 0)) == Values{0, 0.25, 2.5});
+  CHECK(values(clamp_max_(clone(x), 0)) == Values{-1.5, 0, 0});
+  CHECK(values(leaky_relu_(clone(x), 0.5)) == Values{-0.75, 0.25, 2.5});
+  CHECK(near(values(elu_(clone(x), 2)), {2 * std::expm1(-1.5), 0.25, 2.5}));
+  CHECK(near(values(rsqrt_(x + 2)), each([](double v) { return 1 / std::sqrt(v + 2); })));
+  CHECK(near(values(sin_(clone(x))), each([](double v) { return std::sin(v); })));
+  CHECK(near(values(cos_(clone(x))), each([](double v) { return std::cos(v); })));
+  CHECK(near(values(tanh_(clone(x))), each([](double v) { return std::tanh(v); })));
+  CHECK(near(values(sigmoid_(clone(x))), each(logistic)));
+  CHECK(near(values(silu_(clone(x))), each([&](double v) { return v * logistic(v); })));
+  CHECK(near(values(gelu_(clone(x))), each([](double v) { return v * std::erfc(-v / std::sqrt(2.0)) / 2; })));
+
+  const auto ids = tensor<i64>({2, 0, 2});
+  CHECK(values(scatter_add_(clone(x), 0, ids, x)) == Values{-1.25, 0.25, 3.5});
+  CHECK(values(index_add_(clone(x), 0, ids, x)) == Values{-1.25, 0.25, 3.5});
+  CHECK(values(randint_like(x, 7, 8)) == Values{7, 7, 7});
+}
+
 TEST_CASE("variance survives a large mean", "[pointwise]") {
   CHECK(near(values(var(arange<float>(10000, 10004))), {5.0 / 3}));
 }
