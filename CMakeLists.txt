@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.21...3.31)
 
 # A parent that has no version would take one given to project() as its own.
-set(weft_release 0.1.0)
+file(STRINGS include/weft/cpu/build_info.hpp weft_release REGEX " version = ")
+string(REGEX MATCH "[0-9.]+" weft_release "${weft_release}")
 set(project_version "")
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   set(project_version VERSION ${weft_release})
@@ -29,6 +30,7 @@ include(tools/cmake/weft-mpi.cmake)
 if(WEFT_INSTALL)
   include(tools/cmake/install.cmake)
 endif()
+add_subdirectory(portable EXCLUDE_FROM_ALL)
 if(WEFT_CUDA)
   add_subdirectory(cuda)
 endif()

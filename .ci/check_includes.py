@@ -9,13 +9,14 @@ from pathlib import Path
 INCLUDE = Path(__file__).resolve().parent.parent / "include"
 ROWS = [
     ["core"],
-    ["cpu", "gpu"],
+    ["fwd.hpp", "cpu", "gpu"],
     ["tensor"],
     ["ops"],
     ["nn"],
     ["optim", "io", "data", "float8"],
     ["distributed"],
     ["compile"],
+    ["portable"],
     ["weft.hpp"],
 ]
 ROW_OF = {folder: row for row, folders in enumerate(ROWS) for folder in folders}

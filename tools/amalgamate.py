@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Joins include/weft/ into single_include/weft/weft.hpp."""
+"""Joins include/weft/ into single_include/weft/weft.hpp, and writes its forward declarations beside that."""
 
 import argparse
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "single_include/weft/weft.hpp"
+FORWARD = "weft/fwd.hpp"
 OWN_INCLUDE = re.compile(r'\s*#\s*include\s*["<](weft/[^">]+)[">]')
 
 
@@ -17,6 +18,8 @@ def expand(name: str, seen: set[str]) -> Iterator[str]:
     if name in seen:
         return
     seen.add(name)
+    if name == FORWARD:  # Both files have its text, and a source may include both.
+        yield "\n#ifndef WEFT_FWD_HPP\n#define WEFT_FWD_HPP"
     depth = 0
     announced = False
     for number, line in enumerate((ROOT / "include" / name).read_text().splitlines(), start=1):
@@ -35,12 +38,14 @@ def expand(name: str, seen: set[str]) -> Iterator[str]:
                 yield f"\n// ---- {name}"
                 announced = True
             yield line
+    if name == FORWARD:
+        yield "\n#endif  // WEFT_FWD_HPP"
 
 
-def single_header() -> str:
+def single_header(name: str) -> str:
     licence = [f"// {line}".rstrip() for line in (ROOT / "LICENSE").read_text().splitlines()]
-    top = ["// weft in one header. Made by tools/amalgamate.py from include/weft/: edit that instead.", "//", *licence]
-    text = "\n".join([*top, "", "#pragma once", *expand("weft/weft.hpp", set())])
+    top = [f"// {name} in one file. Made by tools/amalgamate.py from include/weft/: edit that instead.", "//", *licence]
+    text = "\n".join([*top, "", "#pragma once", *expand(name, set())])
     return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
@@ -49,12 +54,13 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if the file is out of date")
     parser.add_argument("--output", type=Path, default=OUTPUT, help="another place for the file")
     args = parser.parse_args()
-    text = single_header()
-    if not args.check:
-        args.output.parent.mkdir(parents=True, exist_ok=True)
-        args.output.write_text(text)
-    elif not args.output.exists() or args.output.read_text() != text:
-        sys.exit(f"{args.output} is out of date. Run tools/amalgamate.py.")
+    for name, output in (("weft/weft.hpp", args.output), (FORWARD, args.output.with_name("fwd.hpp"))):
+        text = single_header(name)
+        if not args.check:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_text(text)
+        elif not output.exists() or output.read_text() != text:
+            sys.exit(f"{output} is out of date. Run tools/amalgamate.py.")
 
 
 if __name__ == "__main__":

@@ -68,8 +68,8 @@ generate() {
 }
 
 # configure NAME CMAKE_OPTION PACKAGE...: installs the packages and prepares $builds/NAME, with weft::cuda if NAME ends
-# in -cuda, and for AVX2 if it starts with avx2-. The packages may be there by other means than apt, so it is CMake that
-# decides whether something is missing.
+# in -cuda. NAME may start with avx2- or portable- for other kernels, or address- or thread- for a sanitizer. The packages
+# may be there by other means than apt, so it is CMake that decides whether something is missing.
 configure() {
   local name=$1 options=("-D$2=ON") also=
   shift 2
@@ -78,7 +78,11 @@ configure() {
     options+=(-DWEFT_CUDA=ON) also=", and the CUDA toolkit with cuDNN and NCCL"
     build_for_local_gpus
   fi
-  [[ $name != avx2-* ]] || options+=(-DWEFT_ARCH=x86-64-v3)
+  case $name in
+    avx2-*) options+=(-DWEFT_ARCH=x86-64-v3) ;;
+    portable-*) options+=(-DWEFT_ARCH=portable) ;;
+    address-* | thread-*) options+=("-DWEFT_SANITIZE=${name%%-*}") ;;
+  esac
   generate "$name" "${options[@]}" ||
     die "Could not set up $builds/$name. It needs what Debian calls: $*$also"$'\n'"Install those, and run this again."
 }

@@ -5,8 +5,18 @@
 // First, so that its errors are the only ones.
 #include "weft/core/build_checks.hpp"
 
+// Only this header declares which kernels are prebuilt, so a source that began with another compiles its own.
+#if defined(WEFT_PORTABLE) && !defined(WEFT_ISA)
+#define WEFT_CALLS_PORTABLE
+#endif
+
+#include "weft/fwd.hpp"
+
 #include "weft/core/fields.hpp"
 #include "weft/core/generator.hpp"
+
+#include "weft/cpu/build_info.hpp"
+#include "weft/cpu/features.hpp"
 
 #include "weft/tensor/anomaly.hpp"
 #include "weft/tensor/autocast.hpp"
@@ -121,3 +131,6 @@
 
 #include "weft/compile/compile.hpp"
 #include "weft/compile/profiler.hpp"
+
+#include "weft/portable/formula_list.hpp"
+#include "weft/portable/kernel_list.hpp"

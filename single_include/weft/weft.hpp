@@ -1,4 +1,4 @@
-// weft in one header. Made by tools/amalgamate.py from include/weft/: edit that instead.
+// weft/weft.hpp in one file. Made by tools/amalgamate.py from include/weft/: edit that instead.
 //
 // MIT License
 //
@@ -54,6 +54,722 @@
 #pragma message "weft's exp, tanh, softmax and more give WRONG VALUES under -ffast-math and -Ofast. Add -fno-fast-math."
 #endif
 #endif
+
+// ---- weft/weft.hpp
+// Only this header declares which kernels are prebuilt, so a source that began with another compiles its own.
+#if defined(WEFT_PORTABLE) && !defined(WEFT_ISA)
+#define WEFT_CALLS_PORTABLE
+#endif
+
+#ifndef WEFT_FWD_HPP
+#define WEFT_FWD_HPP
+
+// ---- weft/core/element.hpp
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+// ---- weft/core/error.hpp
+#include <concepts>
+#include <cstdint>
+#include <cstdio>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// What weft throws for bad input. The message names the op, the argument, what it got and what it expected.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+namespace detail {
+
+/// One part of a message. It only points at its value, so a check costs its caller a few stores and no formatting code.
+class Piece {
+ public:
+  Piece(const char* text) : value_(text), append_(append_c_string) {}
+  template <class T>
+  Piece(const T& value) : value_(&value), append_(append_value<T>) {}
+
+  void append_to(std::string& text) const { append_(text, value_); }
+
+ private:
+  [[gnu::cold]] static void append_c_string(std::string& text, const void* value) {
+    text += static_cast<const char*>(value);
+  }
+
+  template <class T>
+  [[gnu::cold]] static void append_value(std::string& text, const void* erased) {
+    const T& value = *static_cast<const T*>(erased);
+    if constexpr (std::convertible_to<const T&, std::string_view>) {
+      text += std::string_view(value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      char digits[32];
+      if constexpr (std::floating_point<T>) {
+        std::snprintf(digits, sizeof digits, "%g", static_cast<double>(value));
+      } else if constexpr (std::is_signed_v<T>) {
+        std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(value));
+      } else {
+        std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(value));
+      }
+      text += digits;
+    } else {
+      text += to_string(value);
+    }
+  }
+
+  const void* value_;
+  void (*append_)(std::string&, const void*);
+};
+
+/// Joins text, numbers and anything with a `to_string`: concat({"rank ", 3}) is "rank 3".
+[[gnu::cold, gnu::noinline]] inline std::string concat(std::initializer_list<Piece> pieces) {
+  std::string text;
+  for (const Piece& piece : pieces) piece.append_to(text);
+  return text;
+}
+
+/// Throws Error("weft::<op>: <message>").
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail(std::string_view op, std::initializer_list<Piece> message) {
+  throw Error(concat({"weft::", op, ": ", concat(message)}));
+}
+
+/// False, but only once instantiated: for a static_assert in a branch that must not be taken.
+template <class...>
+inline constexpr bool never = false;
+
+/// T, but only once X is known, so that a template on it is compiled only where it is used. g++ compiles an
+/// interface's one implementation into every program that calls the interface, so the implementations of optional
+/// features are templates on a `Lazy` that comes from here.
+template <class X, class T = void>
+using Once = std::conditional_t<never<X>, X, T>;
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/core/half.hpp
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace weft {
+namespace detail {
+
+// The conversions are written once, for scalars and for SIMD vectors: `Bits` holds 32-bit unsigned lanes and `Real`
+// float lanes. Narrowing rounds to nearest, ties to even, and keeps infinities and NaN.
+
+struct BrainFormat {
+  static constexpr int mantissa_bits = 7;
+
+  template <class Real, class Bits>
+  [[gnu::always_inline]] static constexpr Real widen(Bits code) {
+    return __builtin_bit_cast(Real, Bits(code << 16));
+  }
+
+  template <class Bits, class Real>
+  [[gnu::always_inline]] static constexpr Bits narrow(Real value) {
+    const Bits bits = __builtin_bit_cast(Bits, value);
+    const Bits rounded = (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
+    return (bits & 0x7FFFFFFFU) > 0x7F800000U ? (bits >> 16) | 0x40U : rounded;
+  }
+};
+
+struct IeeeHalfFormat {
+  static constexpr int mantissa_bits = 10;
+  static constexpr std::uint32_t rebias = (127U - 15U) << 23;
+  // Floats from 0.5 to 1 are 2^-24 apart, as subnormal halves are: adding 0.5 lines the two up and does the rounding.
+  static constexpr std::uint32_t one_half = 0x3F000000U;
+
+  template <class Real, class Bits>
+  [[gnu::always_inline]] static constexpr Real widen(Bits code) {
+    const Bits size = code & 0x7FFFU;
+    const Bits subnormal = __builtin_bit_cast(Bits, Real(__builtin_bit_cast(Real, Bits(size | one_half)) - 0.5F));
+    const Bits finite = size < 0x400U ? subnormal : (size << 13) + rebias;
+    const Bits magnitude = size >= 0x7C00U ? (size << 13) | 0x7F800000U : finite;
+    return __builtin_bit_cast(Real, Bits(magnitude | ((code & 0x8000U) << 16)));
+  }
+
+  template <class Bits, class Real>
+  [[gnu::always_inline]] static constexpr Bits narrow(Real value) {
+    const Bits bits = __builtin_bit_cast(Bits, value);
+    const Bits size = bits & 0x7FFFFFFFU;
+    const Bits subnormal = __builtin_bit_cast(Bits, Real(__builtin_bit_cast(Real, size) + 0.5F)) - one_half;
+    const Bits normal = (size - rebias + 0xFFFU + ((size >> 13) & 1U)) >> 13;
+    const Bits infinite = Bits{} + 0x7C00U;
+    const Bits special = size > 0x7F800000U ? infinite | 0x200U : infinite;
+    const Bits finite = size < 0x38800000U ? subnormal : normal;                 // below 2^-14
+    return (size >= 0x47800000U ? special : finite) | ((bits >> 16) & 0x8000U);  // 2^16 and up
+  }
+};
+
+/// A 16-bit storage type. It widens to float by itself, and narrows only when asked.
+template <class F>
+struct Float16 {
+  using Format = F;
+
+  constexpr Float16() = default;
+  template <class T>
+  requires std::is_convertible_v<T, float>
+  constexpr explicit Float16(T value)
+      : bits(static_cast<std::uint16_t>(Format::template narrow<std::uint32_t>(static_cast<float>(value)))) {}
+
+  static constexpr Float16 from_bits(std::uint16_t code) { return __builtin_bit_cast(Float16, code); }
+  constexpr operator float() const { return Format::template widen<float>(std::uint32_t{bits}); }
+
+  std::uint16_t bits;
+};
+
+}  // namespace detail
+
+/// bfloat16: float's range, with 8 significant bits.
+using bf16 = detail::Float16<detail::BrainFormat>;
+/// IEEE half precision: 11 significant bits, up to 65504.
+using f16 = detail::Float16<detail::IeeeHalfFormat>;
+
+}  // namespace weft
+
+/// Without this, the limits of bf16 and f16 would all read as 0.
+template <class Format>
+class std::numeric_limits<weft::detail::Float16<Format>> : public std::numeric_limits<float> {
+  using T = weft::detail::Float16<Format>;
+  static constexpr int mantissa_bits = Format::mantissa_bits, bias = (1 << (14 - mantissa_bits)) - 1;
+  static constexpr int infinity_code = (2 * bias + 1) << mantissa_bits;
+
+ public:
+  static constexpr int digits = mantissa_bits + 1, digits10 = mantissa_bits * 3 / 10,
+                       max_digits10 = digits * 3 / 10 + 2;
+  static constexpr int min_exponent = 2 - bias, max_exponent = bias + 1;
+  static constexpr int min_exponent10 = (1 - bias) * 3 / 10, max_exponent10 = max_exponent * 3 / 10;
+  static constexpr bool is_iec559 = false;
+
+  static constexpr T min() { return T::from_bits(1 << mantissa_bits); }
+  static constexpr T max() { return T::from_bits(infinity_code - 1); }
+  static constexpr T lowest() { return T::from_bits(0x8000 | (infinity_code - 1)); }
+  static constexpr T epsilon() { return T::from_bits((bias - mantissa_bits) << mantissa_bits); }
+  static constexpr T round_error() { return T(0.5F); }
+  static constexpr T infinity() { return T::from_bits(infinity_code); }
+  static constexpr T quiet_NaN() { return T::from_bits(infinity_code | 1 << (mantissa_bits - 1)); }
+  static constexpr T signaling_NaN() { return T::from_bits(infinity_code | 1); }
+  static constexpr T denorm_min() { return T::from_bits(1); }
+};
+
+// ---- weft/core/element.hpp
+namespace weft {
+
+using f32 = float;
+using f64 = double;
+using i64 = std::int64_t;
+using i32 = std::int32_t;
+using u8 = std::uint8_t;
+
+template <class T>
+concept Floating = std::same_as<T, f32> || std::same_as<T, f64> || std::same_as<T, bf16> || std::same_as<T, f16>;
+template <class T>
+concept Integer = std::same_as<T, i64> || std::same_as<T, i32> || std::same_as<T, u8>;
+template <class T>
+concept Numeric = Floating<T> || Integer<T>;
+/// What a tensor can hold.
+template <class T>
+concept Element = Numeric<T> || std::same_as<T, bool>;
+/// A single number, to combine with a tensor.
+template <class T>
+concept Scalar = std::is_arithmetic_v<T> || Floating<T>;
+
+/// An element type as a run-time value.
+enum class DType : std::uint8_t { f32, f64, bf16, f16, i64, i32, u8, boolean };
+
+/// `dtype_of<float>` is DType::f32.
+template <Element T>
+inline constexpr DType dtype_of = std::same_as<T, f32>    ? DType::f32
+                                  : std::same_as<T, f64>  ? DType::f64
+                                  : std::same_as<T, bf16> ? DType::bf16
+                                  : std::same_as<T, f16>  ? DType::f16
+                                  : std::same_as<T, i64>  ? DType::i64
+                                  : std::same_as<T, i32>  ? DType::i32
+                                  : std::same_as<T, u8>   ? DType::u8
+                                                          : DType::boolean;
+
+constexpr bool is_floating(DType type) { return type <= DType::f16; }
+
+/// Bytes per element.
+constexpr int size_of(DType type) {
+  constexpr int sizes[] = {4, 8, 2, 2, 8, 4, 1, 1};
+  return sizes[static_cast<int>(type)];
+}
+
+/// The type as it is spelled in a program: "float", "bf16", "int64_t".
+constexpr std::string_view to_string(DType type) {
+  constexpr const char* names[] = {"float", "double", "bf16", "f16", "int64_t", "int32_t", "uint8_t", "bool"};
+  return names[static_cast<int>(type)];
+}
+
+namespace detail {
+
+template <class T>
+concept Half = std::same_as<T, bf16> || std::same_as<T, f16>;
+
+/// The type in which arithmetic on T is done: float for the 16-bit types, else T.
+template <class T>
+using Compute = std::conditional_t<Half<T>, float, T>;
+
+/// `value` as a T. An integer type takes only what is within its range, and drops any fraction.
+template <Element T, Scalar S>
+T element_from([[maybe_unused]] std::string_view op, S value) {
+  if constexpr (Integer<T>) {
+    const auto wide = static_cast<long double>(value);
+    if (!(wide > std::numeric_limits<T>::min() - 1.0L && wide < std::numeric_limits<T>::max() + 1.0L)) {
+      fail(op, {"got the number ", static_cast<double>(value), ", expected one that fits ", dtype_of<T>, "."});
+    }
+  }
+  return static_cast<T>(value);
+}
+
+/// Calls `f(T{})` with the floating type T that `type` names.
+template <class F>
+decltype(auto) visit_floating(DType type, F&& f) {
+  if (type == DType::f32) return f(f32{});
+  if (type == DType::f64) return f(f64{});
+  if (type == DType::bf16) return f(bf16{});
+  return f(f16{});
+}
+
+/// Calls `f(T{})` with the element type T that `type` names.
+template <class F>
+decltype(auto) visit_element(DType type, F&& f) {
+  if (is_floating(type)) return visit_floating(type, f);
+  if (type == DType::i64) return f(i64{});
+  if (type == DType::i32) return f(i32{});
+  if (type == DType::u8) return f(u8{});
+  return f(bool{});
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/core/layout.hpp
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+// ---- weft/core/shape.hpp
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+// ---- weft/core/shape.hpp
+namespace weft {
+
+/// Sizes, strides, axes and positions.
+using Index = std::int64_t;
+
+/// The most axes that a tensor can have.
+inline constexpr int max_rank = 12;
+
+namespace detail {
+template <class T>
+concept Whole = std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char>;
+}
+
+/// One integer per axis, held inline: `Shape{2, 3}`.
+class Shape {
+ public:
+  constexpr Shape() = default;
+  template <detail::Whole... Sizes>
+  constexpr Shape(Sizes... sizes) : values_{static_cast<Index>(sizes)...}, rank_(sizeof...(Sizes)) {
+    static_assert(sizeof...(Sizes) <= max_rank, "weft: a tensor has at most 12 axes.");
+  }
+  /// From a container of integers, such as a std::vector.
+  template <class Range>
+  requires detail::Whole<typename Range::value_type>
+  constexpr Shape(const Range& sizes) {
+    for (const auto size : sizes) push_back(static_cast<Index>(size));
+  }
+
+  /// `rank` copies of `value`.
+  static constexpr Shape filled(Index rank, Index value) {
+    Shape result;
+    while (result.rank_ < rank) result.push_back(value);
+    return result;
+  }
+
+  constexpr int rank() const { return rank_; }
+  constexpr bool empty() const { return rank_ == 0; }
+  /// A negative `axis` counts from the end.
+  constexpr Index& operator[](Index axis) { return values_[place_of(axis)]; }
+  constexpr Index operator[](Index axis) const { return values_[place_of(axis)]; }
+  constexpr Index* begin() { return values_; }
+  constexpr Index* end() { return values_ + rank_; }
+  constexpr const Index* begin() const { return values_; }
+  constexpr const Index* end() const { return values_ + rank_; }
+  constexpr Index back() const { return (*this)[-1]; }
+
+  /// The product of the sizes of axes [first, last).
+  constexpr Index product(int first, int last) const {
+    Index result = 1;
+    for (int axis = first; axis < last; ++axis) result *= values_[axis];
+    return result;
+  }
+  constexpr Index numel() const { return product(0, rank_); }
+
+  constexpr void push_back(Index value) {
+    if (rank_ == max_rank) fail_rank();
+    values_[rank_++] = value;
+  }
+
+  /// Axes [first, last).
+  constexpr Shape slice(int first, int last) const {
+    Shape result;
+    for (int axis = first; axis < last; ++axis) result.push_back(values_[axis]);
+    return result;
+  }
+  /// Copies in which one axis is changed, added or dropped.
+  constexpr Shape with(int axis, Index value) const {
+    Shape result = *this;
+    result[axis] = value;
+    return result;
+  }
+  [[gnu::noinline]] constexpr Shape inserted(int axis, Index value) const {
+    Shape result = slice(0, axis);
+    result.push_back(value);
+    for (int next = axis; next < rank_; ++next) result.push_back(values_[next]);
+    return result;
+  }
+  [[gnu::noinline]] constexpr Shape erased(int axis) const {
+    Shape result = slice(0, axis);
+    for (int next = axis + 1; next < rank_; ++next) result.push_back(values_[next]);
+    return result;
+  }
+
+  [[gnu::noinline]] friend constexpr bool operator==(const Shape& a, const Shape& b) {
+    if (a.rank_ != b.rank_) return false;
+    for (int axis = 0; axis < a.rank_; ++axis) {
+      if (a.values_[axis] != b.values_[axis]) return false;
+    }
+    return true;
+  }
+
+ private:
+  constexpr Index place_of(Index axis) const {
+    return static_cast<std::uint64_t>(axis) < static_cast<std::uint64_t>(rank_) ? axis : place_from_end(axis);
+  }
+
+  [[gnu::noinline]] constexpr Index place_from_end(Index axis) const {
+    if (axis >= 0 || axis < -rank_) fail_axis(axis);
+    return axis + rank_;
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void fail_axis(Index axis) const {
+    detail::fail("Shape", {"'axis' is ", axis, ", expected one of the ", rank_, " axes of ", *this, "."});
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail_rank() {
+    detail::fail("Shape", {"got more than ", max_rank, " axes, which is the most that a tensor can have."});
+  }
+
+  Index values_[max_rank] = {};
+  int rank_ = 0;
+};
+
+/// How many elements apart the neighbours along each axis lie.
+using Strides = Shape;
+/// A list of axes. Negative ones count from the end.
+using Axes = Shape;
+
+/// "[2, 3]".
+[[gnu::cold, gnu::noinline]] inline std::string to_string(const Shape& shape) {
+  std::string text = "[";
+  for (int axis = 0; axis < shape.rank(); ++axis) text += detail::concat({axis == 0 ? "" : ", ", shape[axis]});
+  return text += ']';
+}
+
+template <class Traits>
+std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Shape& shape) {
+  return out << to_string(shape);
+}
+
+namespace detail {
+
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
+constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
+constexpr Index larger(Index a, Index b) { return a < b ? b : a; }
+
+/// Throws unless `shape` could be a tensor's: no negative size, and strides in bytes that cannot overflow.
+[[gnu::noinline]] inline void check_sizes(std::string_view op, const Shape& shape) {
+  Index bytes = sizeof(double);
+  for (const Index size : shape) {
+    if (size < 0) fail(op, {"'shape' is ", shape, ", expected sizes of 0 or more."});
+    if (__builtin_mul_overflow(bytes, larger(size, 1), &bytes)) {
+      fail(op, {"'shape' is ", shape, ", whose size would overflow; expected fewer than 2^60 elements."});
+    }
+  }
+}
+
+/// `axis` counted from the front. As in PyTorch, a scalar accepts axes 0 and -1.
+[[gnu::noinline]] inline int wrap_axis(std::string_view op, Index axis, int rank) {
+  const Index count = larger(rank, 1);
+  if (axis < -count || axis >= count) {
+    fail(op, {"'axis' is ", axis, ", expected one from ", -count, " to ", count - 1, "."});
+  }
+  return static_cast<int>(axis < 0 ? axis + count : axis);
+}
+
+[[gnu::noinline]] inline void check_shape(std::string_view op, std::string_view argument, const Shape& got,
+                                          const Shape& expected, std::string_view fix = {}) {
+  if (got == expected) return;
+  fail(op, {"'", argument, "' has shape ", got, ", expected ", expected, fix.empty() ? "." : ".\n", fix});
+}
+
+/// NumPy's rule: [4, 1, 3] with [5, 1] gives [4, 5, 3].
+[[gnu::noinline]] inline Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
+  const Shape& shorter = a.rank() < b.rank() ? a : b;
+  Shape result = a.rank() < b.rank() ? b : a;
+  const int lead = result.rank() - shorter.rank();
+  for (int axis = 0; axis < shorter.rank(); ++axis) {
+    Index& size = result[lead + axis];
+    if (size == 1) size = shorter[axis];
+    if (shorter[axis] != size && shorter[axis] != 1) {
+      fail(op, {"got shapes ", a, " and ", b, ", expected sizes that match or are 1, counting from the last axis."});
+    }
+  }
+  return result;
+}
+
+/// The strides that read a tensor of `shape` and `strides` as if it were repeated to fill `target`.
+[[gnu::noinline]] inline Strides broadcast_strides(std::string_view op, const Shape& shape, const Strides& strides,
+                                                   const Shape& target) {
+  const int lead = target.rank() - shape.rank();
+  Strides result = Strides::filled(target.rank(), 0);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (lead < 0 || (shape[axis] != 1 && shape[axis] != target[lead + axis])) {
+      fail(op, {"got shape ", shape, ", expected one that broadcasts to ", target, "."});
+    }
+    if (shape[axis] == target[lead + axis]) result[lead + axis] = strides[axis];
+  }
+  return result;
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/core/layout.hpp
+namespace weft {
+
+/// A layout policy says how a tensor's elements lie in memory. It holds no data.
+template <class L>
+concept LayoutPolicy = std::is_empty_v<L> && requires {
+  { L::name } -> std::convertible_to<std::string_view>;
+};
+
+/// A policy whose strides follow from the shape, with no gap and no overlap. Users can write their own.
+template <class L>
+concept PackedLayout = LayoutPolicy<L> && requires(const Shape& shape) {
+  { L::strides(shape) } -> std::same_as<Strides>;
+};
+
+/// Row-major: the last axis varies fastest.
+struct contiguous {
+  static constexpr std::string_view name = "contiguous";
+
+  /// Shape {2, 3, 4, 5} gives {60, 20, 5, 1}.
+  static constexpr Strides strides(const Shape& shape) {
+    Strides result = shape;
+    Index step = 1;
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      result[axis] = step;
+      step *= shape[axis];
+    }
+    return result;
+  }
+};
+
+/// Indexed as (N, C, spatial...), stored with C varying fastest. Below rank 3, the same bytes as contiguous.
+struct channels_last {
+  static constexpr std::string_view name = "channels_last";
+
+  /// Shape {2, 3, 4, 5} gives {60, 1, 15, 3}.
+  static constexpr Strides strides(const Shape& shape) {
+    if (shape.rank() < 3) return contiguous::strides(shape);
+    Strides result = shape.with(1, 1);
+    Index step = shape[1];
+    for (int axis = shape.rank() - 1; axis > 1; --axis) {
+      result[axis] = step;
+      step *= shape[axis];
+    }
+    result[0] = step;
+    return result;
+  }
+};
+
+/// Any view: nothing is promised about the strides.
+struct strided {
+  static constexpr std::string_view name = "strided";
+};
+
+/// The layout that the tensor was made with, read at run time. An op's own code works on this, so that it is compiled
+/// once rather than once for each mix of layouts.
+struct any_layout {
+  static constexpr std::string_view name = "any_layout";
+};
+
+/// A tensor that is made of other tensors, as its Subclass says: see docs/wrappers.md.
+template <class Subclass>
+struct wrapper {
+  using subclass = Subclass;
+  static constexpr std::string_view name = "wrapper";
+};
+
+template <class L>
+concept WrapperLayout = std::same_as<L, wrapper<typename L::subclass>>;
+
+/// The two layouts that kernels are written for, and in which gradients travel.
+template <class L>
+concept DenseLayout = std::same_as<L, contiguous> || std::same_as<L, channels_last>;
+
+/// A policy as a run-time value. `custom` is a user's PackedLayout.
+enum class LayoutKind : std::uint8_t { contiguous, channels_last, strided, custom, wrapper };
+
+constexpr std::string_view to_string(LayoutKind kind) {
+  constexpr const char* names[] = {"contiguous", "channels_last", "strided", "custom", "wrapper"};
+  return names[static_cast<int>(kind)];
+}
+
+namespace detail {
+
+template <LayoutPolicy L>
+inline constexpr LayoutKind kind_of = std::same_as<L, contiguous>      ? LayoutKind::contiguous
+                                      : std::same_as<L, channels_last> ? LayoutKind::channels_last
+                                      : PackedLayout<L>                ? LayoutKind::custom
+                                      : WrapperLayout<L>               ? LayoutKind::wrapper
+                                                                       : LayoutKind::strided;
+
+/// A wrapper that only stores a value in its own way: ops on it give plain tensors.
+template <class L>
+concept PlainResults = WrapperLayout<L> && L::subclass::plain_results;
+/// Any other wrapper: ops on it give wrappers.
+template <class L>
+concept WrappedResults = WrapperLayout<L> && !PlainResults<L>;
+/// One with plain results whose gradient is plain too. Training reads and writes it by its plain value.
+template <class L>
+concept PlainGradient = PlainResults<L> && !requires {
+  requires L::subclass::wrapped_gradient;
+};
+
+constexpr bool is_dense(LayoutKind kind) { return kind <= LayoutKind::channels_last; }
+
+/// The layout of a fresh result: channels-last if any operand is, else contiguous.
+template <std::same_as<LayoutKind>... Kinds>
+constexpr LayoutKind dense_kind(Kinds... kinds) {
+  return ((kinds == LayoutKind::channels_last) || ...) ? LayoutKind::channels_last : LayoutKind::contiguous;
+}
+
+template <class Otherwise, class... Operands>
+struct FirstWrapper {
+  using type = Otherwise;
+};
+template <class Otherwise, class First, class... Rest>
+struct FirstWrapper<Otherwise, First, Rest...> {
+  using type = std::conditional_t<WrappedResults<First>, First, typename FirstWrapper<Otherwise, Rest...>::type>;
+};
+/// `Otherwise`, unless an operand is a wrapper whose results are wrappers.
+template <class Otherwise, class... Operands>
+using WrapperOr = typename FirstWrapper<Otherwise, Operands...>::type;
+
+template <class Static, class... Operands>
+struct ResultLayout {
+  using type =
+      WrapperOr<std::conditional_t<(std::same_as<Operands, any_layout> || ...), any_layout, Static>, Operands...>;
+};
+/// `Static`, unless an operand is such a wrapper, or its layout is known only at run time.
+template <class Static, class... Operands>
+using StaticOr = typename ResultLayout<Static, Operands...>::type;
+
+/// dense_kind, for types.
+template <class... Operands>
+using DenseOf = StaticOr<std::conditional_t<(std::same_as<Operands, channels_last> || ...), channels_last, contiguous>,
+                         Operands...>;
+
+/// The layout of a view of a tensor in layout L.
+template <class L>
+using ViewOf = StaticOr<strided, L>;
+
+/// The layout of the gradient of a leaf in layout L.
+template <class L>
+using GradientOf = std::conditional_t<PlainGradient<L>, contiguous, L>;
+
+[[gnu::noinline]] inline Strides dense_strides(LayoutKind kind, const Shape& shape) {
+  return kind == LayoutKind::channels_last ? channels_last::strides(shape) : contiguous::strides(shape);
+}
+
+/// The axes of a dense tensor from slowest to fastest: channels-last at rank 4 gives {0, 2, 3, 1}.
+constexpr Axes memory_order(LayoutKind kind, int rank) {
+  const bool channel_moves = kind == LayoutKind::channels_last && rank >= 3;
+  Axes order;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (!channel_moves || axis != 1) order.push_back(axis);
+  }
+  if (channel_moves) order.push_back(1);
+  return order;
+}
+
+/// A dense tensor seen in memory order as (outer, one axis, inner). A scalar counts as one element.
+struct AroundAxis {
+  Index outer = 1, length = 1, inner = 1;
+
+  [[gnu::noinline]] AroundAxis(const Shape& shape, int axis, LayoutKind layout) {
+    bool passed = false;
+    for (const Index next : memory_order(layout, shape.rank())) {
+      (next == axis ? length : passed ? inner : outer) *= shape[next];
+      passed = passed || next == axis;
+    }
+  }
+};
+
+/// The layout whose axes lie in `order`, slowest first.
+constexpr LayoutKind kind_with_order(const Axes& order) {
+  if (order == memory_order(LayoutKind::contiguous, order.rank())) return LayoutKind::contiguous;
+  if (order == memory_order(LayoutKind::channels_last, order.rank())) return LayoutKind::channels_last;
+  return LayoutKind::strided;
+}
+
+template <LayoutKind kind>
+using PolicyOf = std::conditional_t<kind == LayoutKind::contiguous, contiguous,
+                                    std::conditional_t<kind == LayoutKind::channels_last, channels_last, strided>>;
+
+/// Whether two sets of strides address the same elements. The stride of an axis of size 1 is never used.
+[[gnu::noinline]] inline bool same_addresses(const Shape& shape, const Strides& a, const Strides& b) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != 1 && a[axis] != b[axis]) return shape.numel() == 0;
+  }
+  return true;
+}
+
+}  // namespace detail
+}  // namespace weft
+
+// ---- weft/fwd.hpp
+// Enough to declare functions that take and give tensors, in a header of your own that stays quick to compile.
+namespace weft {
+
+template <Element T = float, LayoutPolicy Layout = contiguous>
+class Tensor;
+class AnyTensor;
+class Device;
+class Generator;
+
+}  // namespace weft
+
+#endif  // WEFT_FWD_HPP
 
 // ---- weft/core/fields.hpp
 #include <boost/hana/accessors.hpp>
@@ -355,6 +1071,211 @@ constexpr std::uint64_t branch_seed(const Generator& source, std::uint64_t index
 }  // namespace detail
 }  // namespace weft
 
+// ---- weft/cpu/build_info.hpp
+#include <iosfwd>
+#include <string_view>
+
+// ---- weft/cpu/isa.hpp
+// The build's flags choose the instruction set. Kernels live in an inline namespace named after it, so that sources
+// compiled with different flags can be linked without one's vectors meeting another's code.
+//
+// With weft::portable, a program (WEFT_CALLS_PORTABLE) and each set of kernels (WEFT_BUILDS_PORTABLE) share one name
+// instead, so that the linker can join them: see portable/prebuilt.hpp.
+#if defined(WEFT_CALLS_PORTABLE)
+#define WEFT_VECTOR_BYTES 16
+#elif defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__)
+#define WEFT_VECTOR_BYTES 64
+#elif defined(__AVX2__) && defined(__FMA__)
+#define WEFT_VECTOR_BYTES 32
+#else
+#define WEFT_VECTOR_BYTES 16
+#endif
+
+#if defined(WEFT_CALLS_PORTABLE) || defined(WEFT_BUILDS_PORTABLE)
+#define WEFT_ISA dispatched
+#elif WEFT_VECTOR_BYTES == 64
+#define WEFT_ISA avx512
+#elif WEFT_VECTOR_BYTES == 32
+#define WEFT_ISA avx2
+#elif defined(__aarch64__)
+#define WEFT_ISA neon
+#else
+#define WEFT_ISA baseline
+#endif
+
+namespace weft::detail::kernels {
+// The tag keeps apart functions that only return a type from in here.
+inline namespace WEFT_ISA __attribute__((abi_tag)) {
+
+  inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
+
+#if WEFT_VECTOR_BYTES == 64 || defined(__aarch64__)
+  inline constexpr int vector_registers = 32;
+#else
+  inline constexpr int vector_registers = 16;
+#endif
+
+#if defined(WEFT_CALLS_PORTABLE)
+  inline constexpr bool is_dispatched = true;
+#else
+  inline constexpr bool is_dispatched = false;
+#endif
+
+  /// A template, so that it can be prebuilt like the kernels that it names.
+  template <class = void>
+  const char* instruction_set() {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+    return "avx512_bf16";
+#elif defined(__aarch64__)
+    return "neon";
+#else
+    return vector_bytes == 64 ? "avx512" : vector_bytes == 32 ? "avx2" : "baseline";
+#endif
+  }
+
+}  // namespace )
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/build_info.hpp
+namespace weft {
+
+/// How this program was built. Streamed, it reads "weft 0.1.0, avx2 kernels (chosen at start-up), g++ 12.2.0".
+struct BuildInfo {
+  std::string_view version = "0.1.0";
+  /// The CPU kernels in use: "baseline", "avx2", "avx512", "avx512_bf16" or "neon".
+  std::string_view kernels;
+  /// Whether they come from weft::portable, rather than from the compiler's flags.
+  bool portable = false;
+  std::string_view compiler;
+
+  template <class Traits>
+  friend auto& operator<<(std::basic_ostream<char, Traits>& stream, const BuildInfo& info) {
+    return stream << "weft " << info.version << ", " << info.kernels << " kernels ("
+                  << (info.portable ? "chosen at start-up" : "chosen when compiling") << "), " << info.compiler;
+  }
+};
+
+/// The release, the compiler, and which kernels are in use.
+inline BuildInfo build_info() {
+  BuildInfo info;
+  info.kernels = detail::kernels::instruction_set<>();
+  info.portable = detail::kernels::is_dispatched;
+#if defined(__clang__)
+  info.compiler = __VERSION__;
+#else
+  info.compiler = "g++ " __VERSION__;
+#endif
+  return info;
+}
+
+}  // namespace weft
+
+// ---- weft/cpu/features.hpp
+// What an x86-64 CPU can run, and the check that it can run this source. All here is static, since it depends on the
+// source's flags, and is compiled for the oldest CPU whatever those are.
+#if defined(__x86_64__)
+
+#include <cstdio>
+#include <cstdlib>
+
+#define WEFT_FOR_ANY_CPU gnu::target("no-avx,no-bmi,no-bmi2,no-lzcnt")
+#define WEFT_TEXT_OF(macro) #macro
+#define WEFT_IS_ON(macro) (WEFT_TEXT_OF(macro)[0] == '1')
+
+namespace weft::detail {
+
+struct CpuFeature {
+  const char* name;
+  /// Which of the words that `cpuid` gives has its bit.
+  enum Word : unsigned char { leaf_1_ecx, leaf_7_ebx, leaf_7_ecx, leaf_7_1_eax, extended_ecx } word;
+  int bit;
+  /// The registers that the system must save for it, as bits of XCR0.
+  enum Registers : unsigned char { any = 0, ymm = 0x06, zmm = 0xE6 } registers;
+  /// The first set of portable kernels that needs it: 1 for avx2, 2 for avx512, 3 for avx512_bf16, and 4 for none.
+  int kernels;
+  bool is_used_here;
+};
+
+constexpr CpuFeature cpu_features[] = {
+    {"SSE4.2", CpuFeature::leaf_1_ecx, 20, CpuFeature::any, 1, WEFT_IS_ON(__SSE4_2__)},
+    {"AVX", CpuFeature::leaf_1_ecx, 28, CpuFeature::ymm, 1, WEFT_IS_ON(__AVX__)},
+    {"AVX2", CpuFeature::leaf_7_ebx, 5, CpuFeature::ymm, 1, WEFT_IS_ON(__AVX2__)},
+    {"FMA", CpuFeature::leaf_1_ecx, 12, CpuFeature::ymm, 1, WEFT_IS_ON(__FMA__)},
+    {"F16C", CpuFeature::leaf_1_ecx, 29, CpuFeature::ymm, 1, WEFT_IS_ON(__F16C__)},
+    {"BMI", CpuFeature::leaf_7_ebx, 3, CpuFeature::any, 1, WEFT_IS_ON(__BMI__)},
+    {"BMI2", CpuFeature::leaf_7_ebx, 8, CpuFeature::any, 1, WEFT_IS_ON(__BMI2__)},
+    {"LZCNT", CpuFeature::extended_ecx, 5, CpuFeature::any, 1, WEFT_IS_ON(__LZCNT__)},
+    {"MOVBE", CpuFeature::leaf_1_ecx, 22, CpuFeature::any, 1, WEFT_IS_ON(__MOVBE__)},
+    {"AVX512F", CpuFeature::leaf_7_ebx, 16, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512F__)},
+    {"AVX512BW", CpuFeature::leaf_7_ebx, 30, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512BW__)},
+    {"AVX512CD", CpuFeature::leaf_7_ebx, 28, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512CD__)},
+    {"AVX512DQ", CpuFeature::leaf_7_ebx, 17, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512DQ__)},
+    {"AVX512VL", CpuFeature::leaf_7_ebx, 31, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512VL__)},
+    {"AVX512BF16", CpuFeature::leaf_7_1_eax, 5, CpuFeature::zmm, 3, WEFT_IS_ON(__AVX512BF16__)},
+    {"AVX512VBMI", CpuFeature::leaf_7_ecx, 1, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VBMI__)},
+};
+
+/// Asked once for all sources, since in a virtual machine each question takes tens of microseconds.
+struct CpuAnswers {
+  bool known;
+  unsigned words[5], saved_registers;
+};
+inline constinit CpuAnswers cpu_answers = {};
+
+/// Leaves eax, ebx and ecx in `out`.
+[[WEFT_FOR_ANY_CPU]] static inline void ask_cpu(unsigned leaf, unsigned subleaf, unsigned (&out)[3]) {
+  asm volatile("cpuid" : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]) : "a"(leaf), "c"(subleaf) : "edx");
+}
+
+/// For use at start-up, while there is one thread. The compiler's own test knows no CPUs but Intel's and AMD's.
+[[WEFT_FOR_ANY_CPU]] static inline bool cpu_has(const CpuFeature& feature) {
+  CpuAnswers& cpu = cpu_answers;
+  if (!cpu.known) {
+    unsigned out[3];
+    ask_cpu(0x80000001, 0, out);
+    cpu.words[CpuFeature::extended_ecx] = out[2];
+    ask_cpu(1, 0, out);
+    cpu.words[CpuFeature::leaf_1_ecx] = out[2];
+    if ((out[2] >> 27 & 1) != 0) asm volatile("xgetbv" : "=a"(cpu.saved_registers) : "c"(0) : "edx");
+    ask_cpu(0, 0, out);
+    if (out[0] >= 7) {
+      ask_cpu(7, 0, out);
+      cpu.words[CpuFeature::leaf_7_ebx] = out[1];
+      cpu.words[CpuFeature::leaf_7_ecx] = out[2];
+      if (out[0] >= 1) ask_cpu(7, 1, out);
+      cpu.words[CpuFeature::leaf_7_1_eax] = out[0];
+    }
+    cpu.known = true;
+  }
+  return (cpu.words[feature.word] >> feature.bit & 1) != 0 &&
+         (cpu.saved_registers & feature.registers) == feature.registers;
+}
+
+// Other systems may turn registers on only when they are first used.
+#if defined(__linux__) && defined(__SSE4_2__) && !defined(WEFT_NO_CPU_CHECK)
+/// Runs before the program's own initialisers, where an exception could not be caught.
+[[gnu::constructor(101), WEFT_FOR_ANY_CPU]] static void refuse_too_old_cpu() {
+  bool lacks = false;
+  for (const CpuFeature& feature : cpu_features) {
+    if (!feature.is_used_here || cpu_has(feature)) continue;
+    std::fputs(lacks ? ", " : "weft: this program was compiled for a newer CPU. This one lacks ", stderr);
+    std::fputs(feature.name, stderr);
+    lacks = true;
+  }
+  if (!lacks) return;
+  std::fputs(".\nCompile it on this machine, or without -march and linked to weft::portable.\n", stderr);
+  std::_Exit(EXIT_FAILURE);
+}
+#endif
+
+}  // namespace weft::detail
+
+#undef WEFT_FOR_ANY_CPU
+#undef WEFT_TEXT_OF
+#undef WEFT_IS_ON
+
+#endif
+
 // ---- weft/tensor/anomaly.hpp
 #include <cmath>
 #include <exception>
@@ -488,297 +1409,12 @@ class Claim {
 #include <cstdio>
 #include <string>
 
-// ---- weft/core/error.hpp
-#include <concepts>
-#include <cstdint>
-#include <cstdio>
-#include <initializer_list>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-
-namespace weft {
-
-/// What weft throws for bad input. The message names the op, the argument, what it got and what it expected.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-namespace detail {
-
-/// One part of a message. It only points at its value, so a check costs its caller a few stores and no formatting code.
-class Piece {
- public:
-  Piece(const char* text) : value_(text), append_(append_c_string) {}
-  template <class T>
-  Piece(const T& value) : value_(&value), append_(append_value<T>) {}
-
-  void append_to(std::string& text) const { append_(text, value_); }
-
- private:
-  [[gnu::cold]] static void append_c_string(std::string& text, const void* value) {
-    text += static_cast<const char*>(value);
-  }
-
-  template <class T>
-  [[gnu::cold]] static void append_value(std::string& text, const void* erased) {
-    const T& value = *static_cast<const T*>(erased);
-    if constexpr (std::convertible_to<const T&, std::string_view>) {
-      text += std::string_view(value);
-    } else if constexpr (std::is_arithmetic_v<T>) {
-      char digits[32];
-      if constexpr (std::floating_point<T>) {
-        std::snprintf(digits, sizeof digits, "%g", static_cast<double>(value));
-      } else if constexpr (std::is_signed_v<T>) {
-        std::snprintf(digits, sizeof digits, "%lld", static_cast<long long>(value));
-      } else {
-        std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(value));
-      }
-      text += digits;
-    } else {
-      text += to_string(value);
-    }
-  }
-
-  const void* value_;
-  void (*append_)(std::string&, const void*);
-};
-
-/// Joins text, numbers and anything with a `to_string`: concat({"rank ", 3}) is "rank 3".
-[[gnu::cold, gnu::noinline]] inline std::string concat(std::initializer_list<Piece> pieces) {
-  std::string text;
-  for (const Piece& piece : pieces) piece.append_to(text);
-  return text;
-}
-
-/// Throws Error("weft::<op>: <message>").
-[[noreturn, gnu::cold, gnu::noinline]] inline void fail(std::string_view op, std::initializer_list<Piece> message) {
-  throw Error(concat({"weft::", op, ": ", concat(message)}));
-}
-
-/// False, but only once instantiated: for a static_assert in a branch that must not be taken.
-template <class...>
-inline constexpr bool never = false;
-
-/// T, but only once X is known, so that a template on it is compiled only where it is used. g++ compiles an
-/// interface's one implementation into every program that calls the interface, so the implementations of optional
-/// features are templates on a `Lazy` that comes from here.
-template <class X, class T = void>
-using Once = std::conditional_t<never<X>, X, T>;
-
-}  // namespace detail
-}  // namespace weft
-
 // ---- weft/core/list.hpp
 #include <cstddef>
 #include <utility>
 
 // ---- weft/core/array.hpp
 #include <utility>
-
-// ---- weft/core/shape.hpp
-#include <concepts>
-#include <cstdint>
-#include <iosfwd>
-#include <string>
-#include <string_view>
-
-// ---- weft/core/shape.hpp
-namespace weft {
-
-/// Sizes, strides, axes and positions.
-using Index = std::int64_t;
-
-/// The most axes that a tensor can have.
-inline constexpr int max_rank = 12;
-
-namespace detail {
-template <class T>
-concept Whole = std::integral<T> && !std::same_as<T, bool> && !std::same_as<T, char>;
-}
-
-/// One integer per axis, held inline: `Shape{2, 3}`.
-class Shape {
- public:
-  constexpr Shape() = default;
-  template <detail::Whole... Sizes>
-  constexpr Shape(Sizes... sizes) : values_{static_cast<Index>(sizes)...}, rank_(sizeof...(Sizes)) {
-    static_assert(sizeof...(Sizes) <= max_rank, "weft: a tensor has at most 12 axes.");
-  }
-  /// From a container of integers, such as a std::vector.
-  template <class Range>
-  requires detail::Whole<typename Range::value_type>
-  constexpr Shape(const Range& sizes) {
-    for (const auto size : sizes) push_back(static_cast<Index>(size));
-  }
-
-  /// `rank` copies of `value`.
-  static constexpr Shape filled(Index rank, Index value) {
-    Shape result;
-    while (result.rank_ < rank) result.push_back(value);
-    return result;
-  }
-
-  constexpr int rank() const { return rank_; }
-  constexpr bool empty() const { return rank_ == 0; }
-  /// A negative `axis` counts from the end.
-  constexpr Index& operator[](Index axis) { return values_[place_of(axis)]; }
-  constexpr Index operator[](Index axis) const { return values_[place_of(axis)]; }
-  constexpr Index* begin() { return values_; }
-  constexpr Index* end() { return values_ + rank_; }
-  constexpr const Index* begin() const { return values_; }
-  constexpr const Index* end() const { return values_ + rank_; }
-  constexpr Index back() const { return (*this)[-1]; }
-
-  /// The product of the sizes of axes [first, last).
-  constexpr Index product(int first, int last) const {
-    Index result = 1;
-    for (int axis = first; axis < last; ++axis) result *= values_[axis];
-    return result;
-  }
-  constexpr Index numel() const { return product(0, rank_); }
-
-  constexpr void push_back(Index value) {
-    if (rank_ == max_rank) fail_rank();
-    values_[rank_++] = value;
-  }
-
-  /// Axes [first, last).
-  constexpr Shape slice(int first, int last) const {
-    Shape result;
-    for (int axis = first; axis < last; ++axis) result.push_back(values_[axis]);
-    return result;
-  }
-  /// Copies in which one axis is changed, added or dropped.
-  constexpr Shape with(int axis, Index value) const {
-    Shape result = *this;
-    result[axis] = value;
-    return result;
-  }
-  [[gnu::noinline]] constexpr Shape inserted(int axis, Index value) const {
-    Shape result = slice(0, axis);
-    result.push_back(value);
-    for (int next = axis; next < rank_; ++next) result.push_back(values_[next]);
-    return result;
-  }
-  [[gnu::noinline]] constexpr Shape erased(int axis) const {
-    Shape result = slice(0, axis);
-    for (int next = axis + 1; next < rank_; ++next) result.push_back(values_[next]);
-    return result;
-  }
-
-  [[gnu::noinline]] friend constexpr bool operator==(const Shape& a, const Shape& b) {
-    if (a.rank_ != b.rank_) return false;
-    for (int axis = 0; axis < a.rank_; ++axis) {
-      if (a.values_[axis] != b.values_[axis]) return false;
-    }
-    return true;
-  }
-
- private:
-  constexpr Index place_of(Index axis) const {
-    return static_cast<std::uint64_t>(axis) < static_cast<std::uint64_t>(rank_) ? axis : place_from_end(axis);
-  }
-
-  [[gnu::noinline]] constexpr Index place_from_end(Index axis) const {
-    if (axis >= 0 || axis < -rank_) fail_axis(axis);
-    return axis + rank_;
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] void fail_axis(Index axis) const {
-    detail::fail("Shape", {"'axis' is ", axis, ", expected one of the ", rank_, " axes of ", *this, "."});
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] static void fail_rank() {
-    detail::fail("Shape", {"got more than ", max_rank, " axes, which is the most that a tensor can have."});
-  }
-
-  Index values_[max_rank] = {};
-  int rank_ = 0;
-};
-
-/// How many elements apart the neighbours along each axis lie.
-using Strides = Shape;
-/// A list of axes. Negative ones count from the end.
-using Axes = Shape;
-
-/// "[2, 3]".
-[[gnu::cold, gnu::noinline]] inline std::string to_string(const Shape& shape) {
-  std::string text = "[";
-  for (int axis = 0; axis < shape.rank(); ++axis) text += detail::concat({axis == 0 ? "" : ", ", shape[axis]});
-  return text += ']';
-}
-
-template <class Traits>
-std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out, const Shape& shape) {
-  return out << to_string(shape);
-}
-
-namespace detail {
-
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-constexpr Index round_up(Index a, Index multiple) { return ceil_div(a, multiple) * multiple; }
-constexpr Index smaller(Index a, Index b) { return a < b ? a : b; }
-constexpr Index larger(Index a, Index b) { return a < b ? b : a; }
-
-/// Throws unless `shape` could be a tensor's: no negative size, and strides in bytes that cannot overflow.
-[[gnu::noinline]] inline void check_sizes(std::string_view op, const Shape& shape) {
-  Index bytes = sizeof(double);
-  for (const Index size : shape) {
-    if (size < 0) fail(op, {"'shape' is ", shape, ", expected sizes of 0 or more."});
-    if (__builtin_mul_overflow(bytes, larger(size, 1), &bytes)) {
-      fail(op, {"'shape' is ", shape, ", whose size would overflow; expected fewer than 2^60 elements."});
-    }
-  }
-}
-
-/// `axis` counted from the front. As in PyTorch, a scalar accepts axes 0 and -1.
-[[gnu::noinline]] inline int wrap_axis(std::string_view op, Index axis, int rank) {
-  const Index count = larger(rank, 1);
-  if (axis < -count || axis >= count) {
-    fail(op, {"'axis' is ", axis, ", expected one from ", -count, " to ", count - 1, "."});
-  }
-  return static_cast<int>(axis < 0 ? axis + count : axis);
-}
-
-[[gnu::noinline]] inline void check_shape(std::string_view op, std::string_view argument, const Shape& got,
-                                          const Shape& expected, std::string_view fix = {}) {
-  if (got == expected) return;
-  fail(op, {"'", argument, "' has shape ", got, ", expected ", expected, fix.empty() ? "." : ".\n", fix});
-}
-
-/// NumPy's rule: [4, 1, 3] with [5, 1] gives [4, 5, 3].
-[[gnu::noinline]] inline Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
-  const Shape& shorter = a.rank() < b.rank() ? a : b;
-  Shape result = a.rank() < b.rank() ? b : a;
-  const int lead = result.rank() - shorter.rank();
-  for (int axis = 0; axis < shorter.rank(); ++axis) {
-    Index& size = result[lead + axis];
-    if (size == 1) size = shorter[axis];
-    if (shorter[axis] != size && shorter[axis] != 1) {
-      fail(op, {"got shapes ", a, " and ", b, ", expected sizes that match or are 1, counting from the last axis."});
-    }
-  }
-  return result;
-}
-
-/// The strides that read a tensor of `shape` and `strides` as if it were repeated to fill `target`.
-[[gnu::noinline]] inline Strides broadcast_strides(std::string_view op, const Shape& shape, const Strides& strides,
-                                                   const Shape& target) {
-  const int lead = target.rank() - shape.rank();
-  Strides result = Strides::filled(target.rank(), 0);
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (lead < 0 || (shape[axis] != 1 && shape[axis] != target[lead + axis])) {
-      fail(op, {"got shape ", shape, ", expected one that broadcasts to ", target, "."});
-    }
-    if (shape[axis] == target[lead + axis]) result[lead + axis] = strides[axis];
-  }
-  return result;
-}
-
-}  // namespace detail
-}  // namespace weft
 
 // ---- weft/core/array.hpp
 namespace weft::detail {
@@ -1134,249 +1770,11 @@ class Attributes : public Counted {
 #include <cstdint>
 #include <type_traits>
 
-// ---- weft/core/element.hpp
-#include <concepts>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <string_view>
-#include <type_traits>
-
-// ---- weft/core/half.hpp
-#include <cstdint>
-#include <limits>
-#include <type_traits>
-
-namespace weft {
-namespace detail {
-
-// The conversions are written once, for scalars and for SIMD vectors: `Bits` holds 32-bit unsigned lanes and `Real`
-// float lanes. Narrowing rounds to nearest, ties to even, and keeps infinities and NaN.
-
-struct BrainFormat {
-  static constexpr int mantissa_bits = 7;
-
-  template <class Real, class Bits>
-  [[gnu::always_inline]] static constexpr Real widen(Bits code) {
-    return __builtin_bit_cast(Real, Bits(code << 16));
-  }
-
-  template <class Bits, class Real>
-  [[gnu::always_inline]] static constexpr Bits narrow(Real value) {
-    const Bits bits = __builtin_bit_cast(Bits, value);
-    const Bits rounded = (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
-    return (bits & 0x7FFFFFFFU) > 0x7F800000U ? (bits >> 16) | 0x40U : rounded;
-  }
-};
-
-struct IeeeHalfFormat {
-  static constexpr int mantissa_bits = 10;
-  static constexpr std::uint32_t rebias = (127U - 15U) << 23;
-  // Floats from 0.5 to 1 are 2^-24 apart, as subnormal halves are: adding 0.5 lines the two up and does the rounding.
-  static constexpr std::uint32_t one_half = 0x3F000000U;
-
-  template <class Real, class Bits>
-  [[gnu::always_inline]] static constexpr Real widen(Bits code) {
-    const Bits size = code & 0x7FFFU;
-    const Bits subnormal = __builtin_bit_cast(Bits, Real(__builtin_bit_cast(Real, Bits(size | one_half)) - 0.5F));
-    const Bits finite = size < 0x400U ? subnormal : (size << 13) + rebias;
-    const Bits magnitude = size >= 0x7C00U ? (size << 13) | 0x7F800000U : finite;
-    return __builtin_bit_cast(Real, Bits(magnitude | ((code & 0x8000U) << 16)));
-  }
-
-  template <class Bits, class Real>
-  [[gnu::always_inline]] static constexpr Bits narrow(Real value) {
-    const Bits bits = __builtin_bit_cast(Bits, value);
-    const Bits size = bits & 0x7FFFFFFFU;
-    const Bits subnormal = __builtin_bit_cast(Bits, Real(__builtin_bit_cast(Real, size) + 0.5F)) - one_half;
-    const Bits normal = (size - rebias + 0xFFFU + ((size >> 13) & 1U)) >> 13;
-    const Bits infinite = Bits{} + 0x7C00U;
-    const Bits special = size > 0x7F800000U ? infinite | 0x200U : infinite;
-    const Bits finite = size < 0x38800000U ? subnormal : normal;                 // below 2^-14
-    return (size >= 0x47800000U ? special : finite) | ((bits >> 16) & 0x8000U);  // 2^16 and up
-  }
-};
-
-/// A 16-bit storage type. It widens to float by itself, and narrows only when asked.
-template <class F>
-struct Float16 {
-  using Format = F;
-
-  constexpr Float16() = default;
-  template <class T>
-  requires std::is_convertible_v<T, float>
-  constexpr explicit Float16(T value)
-      : bits(static_cast<std::uint16_t>(Format::template narrow<std::uint32_t>(static_cast<float>(value)))) {}
-
-  static constexpr Float16 from_bits(std::uint16_t code) { return __builtin_bit_cast(Float16, code); }
-  constexpr operator float() const { return Format::template widen<float>(std::uint32_t{bits}); }
-
-  std::uint16_t bits;
-};
-
-}  // namespace detail
-
-/// bfloat16: float's range, with 8 significant bits.
-using bf16 = detail::Float16<detail::BrainFormat>;
-/// IEEE half precision: 11 significant bits, up to 65504.
-using f16 = detail::Float16<detail::IeeeHalfFormat>;
-
-}  // namespace weft
-
-/// Without this, the limits of bf16 and f16 would all read as 0.
-template <class Format>
-class std::numeric_limits<weft::detail::Float16<Format>> : public std::numeric_limits<float> {
-  using T = weft::detail::Float16<Format>;
-  static constexpr int mantissa_bits = Format::mantissa_bits, bias = (1 << (14 - mantissa_bits)) - 1;
-  static constexpr int infinity_code = (2 * bias + 1) << mantissa_bits;
-
- public:
-  static constexpr int digits = mantissa_bits + 1, digits10 = mantissa_bits * 3 / 10,
-                       max_digits10 = digits * 3 / 10 + 2;
-  static constexpr int min_exponent = 2 - bias, max_exponent = bias + 1;
-  static constexpr int min_exponent10 = (1 - bias) * 3 / 10, max_exponent10 = max_exponent * 3 / 10;
-  static constexpr bool is_iec559 = false;
-
-  static constexpr T min() { return T::from_bits(1 << mantissa_bits); }
-  static constexpr T max() { return T::from_bits(infinity_code - 1); }
-  static constexpr T lowest() { return T::from_bits(0x8000 | (infinity_code - 1)); }
-  static constexpr T epsilon() { return T::from_bits((bias - mantissa_bits) << mantissa_bits); }
-  static constexpr T round_error() { return T(0.5F); }
-  static constexpr T infinity() { return T::from_bits(infinity_code); }
-  static constexpr T quiet_NaN() { return T::from_bits(infinity_code | 1 << (mantissa_bits - 1)); }
-  static constexpr T signaling_NaN() { return T::from_bits(infinity_code | 1); }
-  static constexpr T denorm_min() { return T::from_bits(1); }
-};
-
-// ---- weft/core/element.hpp
-namespace weft {
-
-using f32 = float;
-using f64 = double;
-using i64 = std::int64_t;
-using i32 = std::int32_t;
-using u8 = std::uint8_t;
-
-template <class T>
-concept Floating = std::same_as<T, f32> || std::same_as<T, f64> || std::same_as<T, bf16> || std::same_as<T, f16>;
-template <class T>
-concept Integer = std::same_as<T, i64> || std::same_as<T, i32> || std::same_as<T, u8>;
-template <class T>
-concept Numeric = Floating<T> || Integer<T>;
-/// What a tensor can hold.
-template <class T>
-concept Element = Numeric<T> || std::same_as<T, bool>;
-/// A single number, to combine with a tensor.
-template <class T>
-concept Scalar = std::is_arithmetic_v<T> || Floating<T>;
-
-/// An element type as a run-time value.
-enum class DType : std::uint8_t { f32, f64, bf16, f16, i64, i32, u8, boolean };
-
-/// `dtype_of<float>` is DType::f32.
-template <Element T>
-inline constexpr DType dtype_of = std::same_as<T, f32>    ? DType::f32
-                                  : std::same_as<T, f64>  ? DType::f64
-                                  : std::same_as<T, bf16> ? DType::bf16
-                                  : std::same_as<T, f16>  ? DType::f16
-                                  : std::same_as<T, i64>  ? DType::i64
-                                  : std::same_as<T, i32>  ? DType::i32
-                                  : std::same_as<T, u8>   ? DType::u8
-                                                          : DType::boolean;
-
-constexpr bool is_floating(DType type) { return type <= DType::f16; }
-
-/// Bytes per element.
-constexpr int size_of(DType type) {
-  constexpr int sizes[] = {4, 8, 2, 2, 8, 4, 1, 1};
-  return sizes[static_cast<int>(type)];
-}
-
-/// The type as it is spelled in a program: "float", "bf16", "int64_t".
-constexpr std::string_view to_string(DType type) {
-  constexpr const char* names[] = {"float", "double", "bf16", "f16", "int64_t", "int32_t", "uint8_t", "bool"};
-  return names[static_cast<int>(type)];
-}
-
-namespace detail {
-
-template <class T>
-concept Half = std::same_as<T, bf16> || std::same_as<T, f16>;
-
-/// The type in which arithmetic on T is done: float for the 16-bit types, else T.
-template <class T>
-using Compute = std::conditional_t<Half<T>, float, T>;
-
-/// `value` as a T. An integer type takes only what is within its range, and drops any fraction.
-template <Element T, Scalar S>
-T element_from([[maybe_unused]] std::string_view op, S value) {
-  if constexpr (Integer<T>) {
-    const auto wide = static_cast<long double>(value);
-    if (!(wide > std::numeric_limits<T>::min() - 1.0L && wide < std::numeric_limits<T>::max() + 1.0L)) {
-      fail(op, {"got the number ", static_cast<double>(value), ", expected one that fits ", dtype_of<T>, "."});
-    }
-  }
-  return static_cast<T>(value);
-}
-
-/// Calls `f(T{})` with the floating type T that `type` names.
-template <class F>
-decltype(auto) visit_floating(DType type, F&& f) {
-  if (type == DType::f32) return f(f32{});
-  if (type == DType::f64) return f(f64{});
-  if (type == DType::bf16) return f(bf16{});
-  return f(f16{});
-}
-
-/// Calls `f(T{})` with the element type T that `type` names.
-template <class F>
-decltype(auto) visit_element(DType type, F&& f) {
-  if (is_floating(type)) return visit_floating(type, f);
-  if (type == DType::i64) return f(i64{});
-  if (type == DType::i32) return f(i32{});
-  if (type == DType::u8) return f(u8{});
-  return f(bool{});
-}
-
-}  // namespace detail
-}  // namespace weft
-
 // ---- weft/cpu/simd.hpp
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
-
-// ---- weft/cpu/isa.hpp
-// The build's flags choose the instruction set. Kernels live in an inline namespace named after it, so that sources
-// compiled with different flags can be linked without one's vectors meeting another's code.
-#if defined(__AVX512F__) && defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__AVX512DQ__)
-#define WEFT_ISA avx512
-#define WEFT_VECTOR_BYTES 64
-#elif defined(__AVX2__) && defined(__FMA__)
-#define WEFT_ISA avx2
-#define WEFT_VECTOR_BYTES 32
-#elif defined(__aarch64__)
-#define WEFT_ISA neon
-#define WEFT_VECTOR_BYTES 16
-#else
-#define WEFT_ISA baseline
-#define WEFT_VECTOR_BYTES 16
-#endif
-
-namespace weft::detail::kernels {
-inline namespace WEFT_ISA {
-
-inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
-
-#if WEFT_VECTOR_BYTES == 64 || defined(__aarch64__)
-inline constexpr int vector_registers = 32;
-#else
-inline constexpr int vector_registers = 16;
-#endif
-
-}  // namespace WEFT_ISA
-}  // namespace weft::detail::kernels
 
 // ---- weft/cpu/simd.hpp
 namespace weft::detail::kernels {
@@ -2529,19 +2927,18 @@ inline constexpr int common_lanes = [] {
   return static_cast<int>(fewest);
 }();
 
-template <class Positions, class F, class Out, class... In>
-struct MapKernel;
-template <std::size_t... k, class F, class Out, class... In>
-struct MapKernel<std::index_sequence<k...>, F, Out, In...> {
-  [[gnu::flatten]] static void run(const void* function, const Tile& tile) {
-    constexpr int width = common_lanes<Out, In...>;
-    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
-  }
-};
+template <class Out, class... In, class F, std::size_t... k>
+[[gnu::always_inline]] inline void map_patches(const F& function, const Tile& tile,
+                                               std::index_sequence<k...> /*inputs*/) {
+  constexpr int width = common_lanes<Out, In...>;
+  map_rows<Out, width>(function, tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
+}
 
 /// The kernel for out = f(in...), where `f` takes and gives Vecs. The output may be an input, but may not overlap one.
 template <class F, class Out, class... In>
-inline constexpr TileKernel map_kernel = MapKernel<std::index_sequence_for<In...>, F, Out, In...>::run;
+[[gnu::flatten]] void map_kernel(const void* function, const Tile& tile) {
+  map_patches<Out, In...>(*static_cast<const F*>(function), tile, std::index_sequence_for<In...>{});
+}
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
@@ -2632,207 +3029,6 @@ struct Memory {
 };
 
 }  // namespace weft::detail::gpu
-
-// ---- weft/core/layout.hpp
-#include <concepts>
-#include <cstdint>
-#include <string_view>
-#include <type_traits>
-
-// ---- weft/core/layout.hpp
-namespace weft {
-
-/// A layout policy says how a tensor's elements lie in memory. It holds no data.
-template <class L>
-concept LayoutPolicy = std::is_empty_v<L> && requires {
-  { L::name } -> std::convertible_to<std::string_view>;
-};
-
-/// A policy whose strides follow from the shape, with no gap and no overlap. Users can write their own.
-template <class L>
-concept PackedLayout = LayoutPolicy<L> && requires(const Shape& shape) {
-  { L::strides(shape) } -> std::same_as<Strides>;
-};
-
-/// Row-major: the last axis varies fastest.
-struct contiguous {
-  static constexpr std::string_view name = "contiguous";
-
-  /// Shape {2, 3, 4, 5} gives {60, 20, 5, 1}.
-  static constexpr Strides strides(const Shape& shape) {
-    Strides result = shape;
-    Index step = 1;
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      result[axis] = step;
-      step *= shape[axis];
-    }
-    return result;
-  }
-};
-
-/// Indexed as (N, C, spatial...), stored with C varying fastest. Below rank 3, the same bytes as contiguous.
-struct channels_last {
-  static constexpr std::string_view name = "channels_last";
-
-  /// Shape {2, 3, 4, 5} gives {60, 1, 15, 3}.
-  static constexpr Strides strides(const Shape& shape) {
-    if (shape.rank() < 3) return contiguous::strides(shape);
-    Strides result = shape.with(1, 1);
-    Index step = shape[1];
-    for (int axis = shape.rank() - 1; axis > 1; --axis) {
-      result[axis] = step;
-      step *= shape[axis];
-    }
-    result[0] = step;
-    return result;
-  }
-};
-
-/// Any view: nothing is promised about the strides.
-struct strided {
-  static constexpr std::string_view name = "strided";
-};
-
-/// The layout that the tensor was made with, read at run time. An op's own code works on this, so that it is compiled
-/// once rather than once for each mix of layouts.
-struct any_layout {
-  static constexpr std::string_view name = "any_layout";
-};
-
-/// A tensor that is made of other tensors, as its Subclass says: see docs/wrappers.md.
-template <class Subclass>
-struct wrapper {
-  using subclass = Subclass;
-  static constexpr std::string_view name = "wrapper";
-};
-
-template <class L>
-concept WrapperLayout = std::same_as<L, wrapper<typename L::subclass>>;
-
-/// The two layouts that kernels are written for, and in which gradients travel.
-template <class L>
-concept DenseLayout = std::same_as<L, contiguous> || std::same_as<L, channels_last>;
-
-/// A policy as a run-time value. `custom` is a user's PackedLayout.
-enum class LayoutKind : std::uint8_t { contiguous, channels_last, strided, custom, wrapper };
-
-constexpr std::string_view to_string(LayoutKind kind) {
-  constexpr const char* names[] = {"contiguous", "channels_last", "strided", "custom", "wrapper"};
-  return names[static_cast<int>(kind)];
-}
-
-namespace detail {
-
-template <LayoutPolicy L>
-inline constexpr LayoutKind kind_of = std::same_as<L, contiguous>      ? LayoutKind::contiguous
-                                      : std::same_as<L, channels_last> ? LayoutKind::channels_last
-                                      : PackedLayout<L>                ? LayoutKind::custom
-                                      : WrapperLayout<L>               ? LayoutKind::wrapper
-                                                                       : LayoutKind::strided;
-
-/// A wrapper that only stores a value in its own way: ops on it give plain tensors.
-template <class L>
-concept PlainResults = WrapperLayout<L> && L::subclass::plain_results;
-/// Any other wrapper: ops on it give wrappers.
-template <class L>
-concept WrappedResults = WrapperLayout<L> && !PlainResults<L>;
-/// One with plain results whose gradient is plain too. Training reads and writes it by its plain value.
-template <class L>
-concept PlainGradient = PlainResults<L> && !requires {
-  requires L::subclass::wrapped_gradient;
-};
-
-constexpr bool is_dense(LayoutKind kind) { return kind <= LayoutKind::channels_last; }
-
-/// The layout of a fresh result: channels-last if any operand is, else contiguous.
-template <std::same_as<LayoutKind>... Kinds>
-constexpr LayoutKind dense_kind(Kinds... kinds) {
-  return ((kinds == LayoutKind::channels_last) || ...) ? LayoutKind::channels_last : LayoutKind::contiguous;
-}
-
-template <class Otherwise, class... Operands>
-struct FirstWrapper {
-  using type = Otherwise;
-};
-template <class Otherwise, class First, class... Rest>
-struct FirstWrapper<Otherwise, First, Rest...> {
-  using type = std::conditional_t<WrappedResults<First>, First, typename FirstWrapper<Otherwise, Rest...>::type>;
-};
-/// `Otherwise`, unless an operand is a wrapper whose results are wrappers.
-template <class Otherwise, class... Operands>
-using WrapperOr = typename FirstWrapper<Otherwise, Operands...>::type;
-
-template <class Static, class... Operands>
-struct ResultLayout {
-  using type =
-      WrapperOr<std::conditional_t<(std::same_as<Operands, any_layout> || ...), any_layout, Static>, Operands...>;
-};
-/// `Static`, unless an operand is such a wrapper, or its layout is known only at run time.
-template <class Static, class... Operands>
-using StaticOr = typename ResultLayout<Static, Operands...>::type;
-
-/// dense_kind, for types.
-template <class... Operands>
-using DenseOf = StaticOr<std::conditional_t<(std::same_as<Operands, channels_last> || ...), channels_last, contiguous>,
-                         Operands...>;
-
-/// The layout of a view of a tensor in layout L.
-template <class L>
-using ViewOf = StaticOr<strided, L>;
-
-/// The layout of the gradient of a leaf in layout L.
-template <class L>
-using GradientOf = std::conditional_t<PlainGradient<L>, contiguous, L>;
-
-[[gnu::noinline]] inline Strides dense_strides(LayoutKind kind, const Shape& shape) {
-  return kind == LayoutKind::channels_last ? channels_last::strides(shape) : contiguous::strides(shape);
-}
-
-/// The axes of a dense tensor from slowest to fastest: channels-last at rank 4 gives {0, 2, 3, 1}.
-constexpr Axes memory_order(LayoutKind kind, int rank) {
-  const bool channel_moves = kind == LayoutKind::channels_last && rank >= 3;
-  Axes order;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (!channel_moves || axis != 1) order.push_back(axis);
-  }
-  if (channel_moves) order.push_back(1);
-  return order;
-}
-
-/// A dense tensor seen in memory order as (outer, one axis, inner). A scalar counts as one element.
-struct AroundAxis {
-  Index outer = 1, length = 1, inner = 1;
-
-  [[gnu::noinline]] AroundAxis(const Shape& shape, int axis, LayoutKind layout) {
-    bool passed = false;
-    for (const Index next : memory_order(layout, shape.rank())) {
-      (next == axis ? length : passed ? inner : outer) *= shape[next];
-      passed = passed || next == axis;
-    }
-  }
-};
-
-/// The layout whose axes lie in `order`, slowest first.
-constexpr LayoutKind kind_with_order(const Axes& order) {
-  if (order == memory_order(LayoutKind::contiguous, order.rank())) return LayoutKind::contiguous;
-  if (order == memory_order(LayoutKind::channels_last, order.rank())) return LayoutKind::channels_last;
-  return LayoutKind::strided;
-}
-
-template <LayoutKind kind>
-using PolicyOf = std::conditional_t<kind == LayoutKind::contiguous, contiguous,
-                                    std::conditional_t<kind == LayoutKind::channels_last, channels_last, strided>>;
-
-/// Whether two sets of strides address the same elements. The stride of an axis of size 1 is never used.
-[[gnu::noinline]] inline bool same_addresses(const Shape& shape, const Strides& a, const Strides& b) {
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] != 1 && a[axis] != b[axis]) return shape.numel() == 0;
-  }
-  return true;
-}
-
-}  // namespace detail
-}  // namespace weft
 
 // ---- weft/gpu/view.hpp
 namespace weft::detail::gpu {
@@ -4390,9 +4586,6 @@ inline void copy_or_defer(const Body& target, const Ref<Body>& source) {
 // ---- weft/tensor/any_tensor.hpp
 namespace weft {
 
-template <Element T = float, LayoutPolicy Layout = contiguous>
-class Tensor;
-
 /// A handle to a tensor of any element type and layout, for code that must not care: optimizers, files, collectives.
 class AnyTensor : public TensorBase {
  public:
@@ -5531,19 +5724,18 @@ inline constexpr PairKernels<Compute<Narrow>> pair_kernels = {
     product_tiles<Compute<Narrow>, PairProduct>, PairPacking<Narrow>::columns, PairPacking<Narrow>::matrices,
     __builtin_bit_cast(float, 0x3F803F80U)};
 
-// Its own namespace, as builds with and without the instruction share the name of their instruction set.
-inline namespace dot_product {
-template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>,
-                                                     vector_bytes};
-}
-
-#else
-
-template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = rounding_kernels<Narrow>;
-
 #endif
+
+template <class Narrow>
+const AutocastKernels* autocast_kernels() {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+  if constexpr (std::same_as<Narrow, bf16>) {
+    static constexpr AutocastKernels paired = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>, vector_bytes};
+    return &paired;
+  }
+#endif
+  return &rounding_kernels<Narrow>;
+}
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
@@ -5560,10 +5752,8 @@ class Autocast {
 
  public:
   [[nodiscard]] explicit Autocast(bool enabled = true) : previous_(detail::modes.autocast) {
-    if constexpr (std::same_as<Narrow, bf16>) {
-      detail::modes.autocast = enabled ? &detail::kernels::autocast_kernels<Narrow> : nullptr;
-    } else if constexpr (std::same_as<Narrow, f16>) {
-      detail::modes.autocast = enabled ? &detail::kernels::rounding_kernels<Narrow> : nullptr;
+    if constexpr (detail::Half<Narrow>) {
+      detail::modes.autocast = enabled ? detail::kernels::autocast_kernels<Narrow>() : nullptr;
     }
   }
   Autocast(const Autocast&) = delete;
@@ -5581,7 +5771,7 @@ namespace detail {
 /// How a product of tensors that hold T rounds its operands, or null if it does not.
 template <class T>
 const AutocastKernels* rounding_for() {
-  if constexpr (std::same_as<T, bf16>) return &kernels::autocast_kernels<T>;
+  if constexpr (std::same_as<T, bf16>) return kernels::autocast_kernels<T>();
   return std::same_as<T, float> ? modes.autocast : nullptr;
 }
 
@@ -10031,7 +10221,7 @@ struct ReducePass {
 template <class Combine, class In, class Total>
 class Reducer {
  public:
-  [[gnu::noinline]] static void run(const ReducePass& pass) {
+  [[gnu::always_inline]] static void run(const ReducePass& pass) {
     if (pass.inner == 1 && pass.length <= longest_scalar_run) return reduce_short_runs(pass);
     const Index strips = ceil_div(pass.inner, strip_width);
     const Index work = smaller(pass.length, pass.block_length) * smaller(pass.inner, strip_width);
@@ -10104,6 +10294,11 @@ class Reducer {
   }
 };
 
+template <class Combine, class In, class Total>
+void reduce_pass(const ReducePass& pass) {
+  Reducer<Combine, In, Total>::run(pass);
+}
+
 struct ReduceKernels {
   /// Reads the input's type. Later passes read totals.
   void (*first)(const ReducePass&);
@@ -10112,7 +10307,7 @@ struct ReduceKernels {
 };
 
 template <class Combine, class In, class Total>
-inline constexpr ReduceKernels reduce_kernels{Reducer<Combine, In, Total>::run, Reducer<Combine, Total, Total>::run,
+inline constexpr ReduceKernels reduce_kernels{reduce_pass<Combine, In, Total>, reduce_pass<Combine, Total, Total>,
                                               sizeof(Total)};
 
 /// Reduces a row-major array of `shape` to one of `kept`, which has a 1 for each axis that goes.
@@ -13530,13 +13725,14 @@ using portable::WordFor;
 using portable::words_per_group;
 
 /// Writes group number `group` of the stream that begins at `start`: 256 bytes.
-[[gnu::noinline]] inline void random_group(const Generator& start, Index group, void* out) {
+template <class Word>
+[[gnu::noinline]] void random_group(const Generator& start, Index group, Word* out) {
   using Wide = Vec<std::uint64_t>;
   const std::uint64_t first = start.offset() + static_cast<std::uint64_t>(group) * blocks_per_group;
   for (int block = 0; block < blocks_per_group; block += Wide::size) {
     const auto bits = philox(start.seed(), (iota<std::uint64_t>() + (first + block)).raw);
     for (int word = 0; word < 4; ++word) {
-      store(static_cast<std::uint32_t*>(out) + word * blocks_per_group + block,
+      store(reinterpret_cast<std::uint32_t*>(out) + word * blocks_per_group + block,
             convert<std::uint32_t>(Wide(bits.word[word])));
     }
   }
@@ -13590,7 +13786,8 @@ void fill_normal(Generator& generator, T* out, Index count, Compute<T> mean, Com
 }
 
 /// True with the given probability.
-[[gnu::noinline]] inline void fill_bernoulli(Generator& generator, bool* out, Index count, double probability) {
+template <std::same_as<bool> Flag>
+[[gnu::noinline]] void fill_bernoulli(Generator& generator, Flag* out, Index count, double probability) {
   const portable::Chance chance(probability);
   draw_words<std::uint32_t>(generator, count, [=](const std::uint32_t* words, Index first, Index size) {
     for (Index at = 0; at < size; at += lanes<std::uint32_t>) {
@@ -15220,9 +15417,18 @@ struct TileKernels {
 };
 
 template <class T, class InputLayout, class GradLayout>
+void sum_pair(const Tile<T>& tile) {
+  sum_tile(InputLayout{}, GradLayout{}, tile);
+}
+
+template <class T, class InputLayout, class GradLayout>
+void write_pair(const Tile<T>& tile) {
+  write_tile(InputLayout{}, GradLayout{}, tile);
+}
+
+template <class T, class InputLayout, class GradLayout>
 inline constexpr TileKernels<T> tile_kernels = {
-    [](const Tile<T>& tile) { sum_tile(InputLayout{}, GradLayout{}, tile); },
-    [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
+    sum_pair<T, InputLayout, GradLayout>, write_pair<T, InputLayout, GradLayout>,
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
 
 }  // namespace norms
@@ -25293,13 +25499,6 @@ template <class Step>
 struct StepOnCpu : Step {
   using Portable = Step;
 
-  /// A step uses all its states, or all but the last.
-  template <class T>
-  static void run(const StepOnCpu& step, const StepOperands& operands, Index begin, Index end) {
-    constexpr int most = Step::max_states;
-    (operands.states() == most ? run_with<T, most> : run_with<T, most - 1>)(step, operands, begin, end);
-  }
-
   template <class T, int states>
   [[gnu::noinline]] static void run_with(const StepOnCpu& step, const StepOperands& given, Index begin, Index end) {
     using C = Compute<T>;
@@ -25325,6 +25524,14 @@ struct StepOnCpu : Step {
   }
 };
 
+/// A step uses all its states, or all but the last.
+template <class Step, class T>
+void take_step(const Step& step, const StepOperands& operands, Index begin, Index end) {
+  constexpr int most = Step::max_states;
+  if (operands.states() == most) return Step::template run_with<T, most>(step, operands, begin, end);
+  Step::template run_with<T, most - 1>(step, operands, begin, end);
+}
+
 using AdamStep = StepOnCpu<portable::AdamStep>;
 using SgdStep = StepOnCpu<portable::SgdStep>;
 
@@ -25345,7 +25552,7 @@ inline constinit std::atomic<StepKernel<Step>> step_kernels[4] = {};
 
 template <class Step, Floating T>
 void enable_step() {
-  step_kernels<Step>[static_cast<int>(dtype_of<T>)].store(Step::template run<T>, std::memory_order_relaxed);
+  step_kernels<Step>[static_cast<int>(dtype_of<T>)].store(kernels::take_step<Step, T>, std::memory_order_relaxed);
 }
 
 template <Floating T>
@@ -39440,6 +39647,7 @@ struct FusedNorm {
   Index groups;
   double eps;
   const T* input;
+  bool is_channels_last, activates;
   PerChannel<Compute<T>> weight, bias;
   PerChannel<T> scale, shift;
 };
@@ -39543,8 +39751,11 @@ class FusedTiles {
 };
 
 /// For an input that has elements.
-template <class T>
-void fused_group_norm_forward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, T* output, Moments* moments) {
+template <class T, class Activation>
+void fused_group_norm_forward(const FusedNorm<T>& norm, T* output, Moments* moments) {
+  const TileKernels<T> kernels = norm.is_channels_last
+                                     ? FusedTiles<T, channels_last, Activation>::forward(norm.activates)
+                                     : FusedTiles<T, contiguous, Activation>::forward(norm.activates);
   const SampleParameters<T> own(norm);
   group_norm_forward(kernels, norm.sizes, norm.groups,
                      {norm.input, own.weights.data(), own.biases.data(), norm.eps, output, moments},
@@ -39569,9 +39780,12 @@ template <class T>
   }
 }
 
-template <class T>
-[[gnu::noinline]] void fused_group_norm_backward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, const T* grad,
+template <class T, class Activation>
+[[gnu::noinline]] void fused_group_norm_backward(const FusedNorm<T>& norm, const T* grad, bool grad_is_channels_last,
                                                  const Moments* moments, const FusedNormGradients<T>& gradients) {
+  const auto choose = norm.is_channels_last ? FusedTiles<T, channels_last, Activation>::backward
+                                            : FusedTiles<T, contiguous, Activation>::backward;
+  const TileKernels<T> kernels = choose(norm.activates, grad_is_channels_last);
   const SampleParameters<T> own(norm);
   const SlabPlan plan(norm.sizes, 1, norm.sizes.channels / norm.groups,
                       kernels.input_is_channels_last || kernels.grad_is_channels_last);
@@ -39616,7 +39830,7 @@ norms::PerChannel<T> per_channel(const DynTensor<T>& values, const Shape& shape)
 }
 
 template <class T>
-[[gnu::noinline]] norms::FusedNorm<T> fused_norm_job(const GroupNorm& norm, const DynTensor<T>& x,
+[[gnu::noinline]] norms::FusedNorm<T> fused_norm_job(const GroupNorm& norm, bool activates, const DynTensor<T>& x,
                                                      const Absent<T>& weight, const Absent<T>& bias,
                                                      const DynTensor<T>& scale, const DynTensor<T>& shift) {
   const NormSizes sizes = channel_sizes(GroupNorm::name, x.shape());
@@ -39625,6 +39839,8 @@ template <class T>
           norm.groups,
           norm.eps,
           x.data(),
+          x.layout() == LayoutKind::channels_last,
+          activates,
           per_channel(weight, matrix),
           per_channel(bias, matrix),
           per_channel(scale, x.shape()),
@@ -39651,12 +39867,10 @@ struct FusedGroupNormGradient {
     Gradients found{fresh<T>(x.shape(), x.layout()), fresh<C>(channels), fresh<C>(channels), fresh<C>(pooled),
                     fresh<C>(pooled)};
     if (!modes.device.is_cpu()) return found;
-    const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::backward
-                                                                : norms::FusedTiles<T, contiguous, Silu>::backward;
     const auto& [of_x, of_weight, of_bias, of_scale, of_shift] = found;
-    norms::fused_group_norm_backward<T>(
-        choose(activates, grad.layout() == LayoutKind::channels_last),
-        fused_norm_job(norm, x, weight, bias, scale, shift), grad.data(), moments_data(moments),
+    norms::fused_group_norm_backward<T, Silu>(
+        fused_norm_job(norm, activates, x, weight, bias, scale, shift), grad.data(),
+        grad.layout() == LayoutKind::channels_last, moments_data(moments),
         {of_x.data(), of_weight.data(), of_bias.data(), of_scale.data(), of_shift.data()});
     return found;
   }
@@ -39686,10 +39900,8 @@ struct FusedGroupNorm {
     const DynTensor<T> y = fresh<T>(x.shape(), x.layout());
     const DynTensor<double> moments = fresh<double>({x.size(0), norm.groups, 2});
     if (modes.device.is_cpu()) {
-      const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::forward
-                                                                  : norms::FusedTiles<T, contiguous, Silu>::forward;
-      norms::fused_group_norm_forward<T>(choose(activates), fused_norm_job(norm, x, weight, bias, scale, shift),
-                                         y.data(), moments_data(moments));
+      norms::fused_group_norm_forward<T, Silu>(fused_norm_job(norm, activates, x, weight, bias, scale, shift), y.data(),
+                                               moments_data(moments));
     }
     return {y, moments, shift.defined() ? DynTensor<T>(dense_copy(body(shift), LayoutKind::contiguous)) : shift};
   }
@@ -42557,3 +42769,206 @@ class BasicProfiler {
 using Profiler = detail::BasicProfiler<std::vector<ProfileRow>, std::vector<LayoutCopies>>;
 
 }  // namespace weft
+
+// ---- weft/portable/prebuilt.hpp
+// The kernels that weft::portable compiles, once for each instruction set. In a program they are `extern template`s,
+// each of which is a jump to the set that was chosen at start-up. Any other kernel is compiled into the program as
+// usual, with 16-byte vectors.
+//
+// Each set has the same names, so a kernel's arguments must not depend on the width of a vector. And kernels that lean
+// on each other's padding are listed together or not at all: those that take a MatrixView, and those of tiled norms.
+#if defined(WEFT_CALLS_PORTABLE) || defined(WEFT_BUILDS_PORTABLE)
+
+#ifndef WEFT_PREBUILT
+#define WEFT_PREBUILT(...) extern template decltype(__VA_ARGS__) __VA_ARGS__;
+#endif
+
+// The set that adds the bf16 instructions has only the kernels that gain from them.
+#ifdef WEFT_BUILDS_ONLY_BF16
+#define WEFT_UNLESS_BF16(...)
+#else
+#define WEFT_UNLESS_BF16(...) __VA_ARGS__
+#endif
+
+// clang-format off
+#define WEFT_EACH_FLOAT(LIST, ...) \
+  LIST(bf16 __VA_OPT__(,) __VA_ARGS__) \
+  WEFT_UNLESS_BF16(LIST(f32 __VA_OPT__(,) __VA_ARGS__) LIST(f64 __VA_OPT__(,) __VA_ARGS__) \
+                   LIST(f16 __VA_OPT__(,) __VA_ARGS__))
+
+// clang-format on
+
+#endif
+
+// ---- weft/portable/formula_list.hpp
+// The prebuilt pointwise kernels.
+#if defined(WEFT_CALLS_PORTABLE) || defined(WEFT_BUILDS_PORTABLE)
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+// clang-format off
+
+#define WEFT_MAP(...) WEFT_PREBUILT(kernels::map_kernel<__VA_ARGS__>)
+#define WEFT_FORWARD(Rule, ...) WEFT_MAP(ForwardFormula<Rule>, __VA_ARGS__)
+#define WEFT_BACKWARD(Rule, operand, ...) WEFT_MAP(BackwardFormula<Rule, operand>, __VA_ARGS__)
+
+// Rules that have no backward kernel, by their number of operands.
+#define WEFT_PLAIN_1(T, Rule) WEFT_FORWARD(Rule, T, T)
+#define WEFT_PLAIN_2(T, Rule) WEFT_FORWARD(Rule, T, T, T)
+#define WEFT_PLAIN_3(T, Rule) WEFT_FORWARD(Rule, T, T, T, T)
+
+// And those that have one for each operand.
+#define WEFT_RULE_1(T, Rule) WEFT_PLAIN_1(T, Rule) WEFT_BACKWARD(Rule, -1, T, T, T)
+#define WEFT_RULE_2(T, Rule) \
+  WEFT_PLAIN_2(T, Rule) WEFT_BACKWARD(Rule, 0, T, T, T, T) WEFT_BACKWARD(Rule, 1, T, T, T, T)
+#define WEFT_RULE_3(T, Rule) \
+  WEFT_PLAIN_3(T, Rule) WEFT_BACKWARD(Rule, 0, T, T, T, T, T) WEFT_BACKWARD(Rule, 1, T, T, T, T, T) \
+  WEFT_BACKWARD(Rule, 2, T, T, T, T, T)
+
+#define WEFT_CONVERT(To, From) WEFT_MAP(Convert<To, From>, To, From)
+
+#define WEFT_FLOAT8(T, Format) \
+  WEFT_MAP(EncodeFloat8<Format>, u8, T, f32) WEFT_MAP(DecodeFloat8<Format, T>, T, u8, f32) \
+  WEFT_PREBUILT(decode_run<Format, T>)
+
+#define WEFT_FORMULAS(T) \
+  WEFT_MAP(Add::Formula, T, T, T) WEFT_MAP(Affine<T>::Formula, T, T) WEFT_MAP(MoveTowards, T, T, T) \
+  WEFT_CONVERT(T, bool) \
+  WEFT_PLAIN_1(T, Floor) WEFT_PLAIN_1(T, Ceil) WEFT_PLAIN_1(T, Round) WEFT_PLAIN_1(T, Trunc) WEFT_PLAIN_1(T, Sign) WEFT_PLAIN_1(T, InverseDeviation) \
+  WEFT_PLAIN_2(T, Sub) WEFT_PLAIN_2(T, Mul) WEFT_PLAIN_2(T, Div) WEFT_PLAIN_2(T, LerpByNumber) WEFT_PLAIN_2(T, Fmod) \
+  WEFT_PLAIN_2(T, FloorDivide) WEFT_PLAIN_2(T, Remainder) \
+  WEFT_PLAIN_3(T, Lerp) WEFT_PLAIN_3(T, AddProduct) WEFT_PLAIN_3(T, AddQuotient) \
+  WEFT_RULE_1(T, Relu) WEFT_RULE_1(T, LeakyRelu) WEFT_RULE_1(T, Elu) WEFT_RULE_1(T, Silu) WEFT_RULE_1(T, Gelu) \
+  WEFT_RULE_1(T, GeluTanh) WEFT_RULE_1(T, Softplus) WEFT_RULE_1(T, LogSigmoid) WEFT_RULE_1(T, Mish) \
+  WEFT_RULE_1(T, Hardtanh) WEFT_RULE_1(T, Hardsigmoid) WEFT_RULE_1(T, Hardswish) WEFT_RULE_1(T, NumberOver) \
+  WEFT_RULE_1(T, Exp) WEFT_RULE_1(T, Expm1) WEFT_RULE_1(T, Log) WEFT_RULE_1(T, Log1p) WEFT_RULE_1(T, Log2) \
+  WEFT_RULE_1(T, Log10) WEFT_RULE_1(T, Sinh) WEFT_RULE_1(T, Cosh) WEFT_RULE_1(T, Tanh) WEFT_RULE_1(T, Sigmoid) \
+  WEFT_RULE_1(T, Erf) WEFT_RULE_1(T, Erfc) WEFT_RULE_1(T, Sqrt) WEFT_RULE_1(T, Rsqrt) WEFT_RULE_1(T, Square) \
+  WEFT_RULE_1(T, Reciprocal) WEFT_RULE_1(T, PowNumber) WEFT_RULE_1(T, Root) WEFT_RULE_1(T, Abs) \
+  WEFT_RULE_1(T, NanToNum) WEFT_RULE_1(T, Sin) WEFT_RULE_1(T, Cos) WEFT_RULE_1(T, Tan) WEFT_RULE_1(T, Asin) \
+  WEFT_RULE_1(T, Acos) WEFT_RULE_1(T, Atan) \
+  WEFT_RULE_2(T, Prelu) WEFT_RULE_2(T, LogAddExp) WEFT_RULE_2(T, Pow) WEFT_RULE_2(T, Atan2) WEFT_RULE_2(T, Maximum) \
+  WEFT_RULE_2(T, Minimum) WEFT_RULE_2(T, ClampMin) WEFT_RULE_2(T, ClampMax) WEFT_RULE_2(T, MseLoss) \
+  WEFT_RULE_2(T, L1Loss) WEFT_RULE_2(T, HuberLoss) WEFT_RULE_2(T, SmoothL1Loss) WEFT_RULE_2(T, KlDiv) \
+  WEFT_RULE_2(T, KlDivOfLogs) WEFT_RULE_2(T, BinaryCrossEntropy) WEFT_RULE_2(T, GatedTanh) \
+  WEFT_RULE_3(T, Clamp) WEFT_RULE_3(T, BinaryCrossEntropyWithLogits) WEFT_RULE_3(T, LstmMemory) \
+  WEFT_RULE_3(T, GruCandidate) WEFT_RULE_3(T, GruBlend) \
+  WEFT_FORWARD(Equal, bool, T, T) WEFT_FORWARD(NotEqual, bool, T, T) WEFT_FORWARD(Less, bool, T, T) \
+  WEFT_FORWARD(LessEqual, bool, T, T) WEFT_FORWARD(IsClose, bool, T, T) WEFT_FORWARD(IsInf, bool, T) \
+  WEFT_FORWARD(IsFinite, bool, T) \
+  WEFT_FORWARD(Where, T, bool, T, T) WEFT_FORWARD(MaskedFill, T, T, bool, T) WEFT_FORWARD(Dropout, T, T, bool)
+
+namespace weft::detail {
+
+WEFT_EACH_FLOAT(WEFT_FORMULAS)
+WEFT_CONVERT(bf16, f32) WEFT_CONVERT(f32, bf16) WEFT_FLOAT8(bf16, e4m3) WEFT_FLOAT8(bf16, e5m2)
+WEFT_MAP(Unscale, bf16, f32, f32, f32, bf16)
+WEFT_UNLESS_BF16(
+  WEFT_CONVERT(f16, f32) WEFT_CONVERT(f32, f16) WEFT_CONVERT(f64, f32) WEFT_CONVERT(f32, f64)
+  WEFT_CONVERT(f32, u8) WEFT_CONVERT(u8, f32) WEFT_CONVERT(f32, i64) WEFT_CONVERT(i64, f32)
+  WEFT_PLAIN_2(bool, And) WEFT_PLAIN_2(bool, Or) WEFT_PLAIN_2(bool, Xor) WEFT_PLAIN_1(bool, Not)
+  WEFT_FLOAT8(f32, e4m3) WEFT_FLOAT8(f32, e5m2) WEFT_MAP(Unscale, f32, f32, f32, f32, f32)
+)
+
+}  // namespace weft::detail
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
+
+#endif
+
+// ---- weft/portable/kernel_list.hpp
+// The prebuilt kernels, other than pointwise ones.
+#if defined(WEFT_CALLS_PORTABLE) || defined(WEFT_BUILDS_PORTABLE)
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
+// clang-format off
+
+#define WEFT_PRODUCTS(Real) \
+  WEFT_PREBUILT(kernels::gemm<Real>) \
+  WEFT_PREBUILT(kernels::gemm_serial<Real>) \
+  WEFT_PREBUILT(kernels::conv_forward<Real>) \
+  WEFT_PREBUILT(kernels::conv_input_gradient<Real>) \
+  WEFT_PREBUILT(kernels::conv_weight_gradient<Real>) \
+  WEFT_PREBUILT(kernels::attention::forward<Real>) \
+  WEFT_PREBUILT(kernels::attention::backward<Real>) \
+  WEFT_PREBUILT(kernels::copy_matrix<Real, Real>)
+
+#define WEFT_NARROW_PRODUCTS(T) \
+  WEFT_PREBUILT(kernels::autocast_kernels<T>) \
+  WEFT_PREBUILT(kernels::copy_matrix<T, f32>) \
+  WEFT_PREBUILT(kernels::copy_matrix<f32, T>)
+
+#define WEFT_NORM_TILES(T, Input, Grad) \
+  WEFT_PREBUILT(norms::sum_pair<T, Input, Grad>) \
+  WEFT_PREBUILT(norms::write_pair<T, Input, Grad>)
+
+#define WEFT_NORMS(T) \
+  WEFT_NORM_TILES(T, contiguous, norms::no_gradient) \
+  WEFT_NORM_TILES(T, contiguous, contiguous) \
+  WEFT_NORM_TILES(T, contiguous, channels_last) \
+  WEFT_NORM_TILES(T, channels_last, norms::no_gradient) \
+  WEFT_NORM_TILES(T, channels_last, contiguous) \
+  WEFT_NORM_TILES(T, channels_last, channels_last) \
+  WEFT_PREBUILT(norms::group_norm_forward<T>) \
+  WEFT_PREBUILT(norms::group_norm_backward<T>) \
+  WEFT_PREBUILT(norms::batch_norm_forward<T>) \
+  WEFT_PREBUILT(norms::batch_norm_backward<T>) \
+  WEFT_PREBUILT(norms::layer_norm_forward<T>) \
+  WEFT_PREBUILT(norms::layer_norm_backward<T>) \
+  WEFT_PREBUILT(norms::softmax_forward<false, T>) \
+  WEFT_PREBUILT(norms::softmax_forward<true, T>) \
+  WEFT_PREBUILT(norms::softmax_backward<false, T>) \
+  WEFT_PREBUILT(norms::softmax_backward<true, T>)
+
+#define WEFT_FUSED_NORMS(T) \
+  WEFT_PREBUILT(norms::fused_group_norm_forward<T, Silu>) \
+  WEFT_PREBUILT(norms::fused_group_norm_backward<T, Silu>)
+
+#define WEFT_OTHER_KERNELS(T) \
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::SumOf, T, Compute<T>>) \
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::ProductOf, T, Compute<T>>) \
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::MaxOf, T, Compute<T>>) \
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::MinOf, T, Compute<T>>) \
+  WEFT_PREBUILT(kernels::scan<T>) \
+  WEFT_PREBUILT(kernels::find_first<T>) \
+  WEFT_PREBUILT(kernels::rank_rows<T>) \
+  WEFT_PREBUILT(kernels::resample<T>) \
+  WEFT_PREBUILT(kernels::max_pool<T>) \
+  WEFT_PREBUILT(kernels::select_slices<T>) \
+  WEFT_PREBUILT(kernels::add_slices<T>) \
+  WEFT_PREBUILT(kernels::class_log_probability<T>) \
+  WEFT_PREBUILT(kernels::class_log_probability_backward<T>) \
+  WEFT_PREBUILT(kernels::fill_uniform<T>) \
+  WEFT_PREBUILT(kernels::fill_normal<T>) \
+  WEFT_PREBUILT(kernels::take_step<kernels::AdamStep, T>) \
+  WEFT_PREBUILT(kernels::take_step<kernels::SgdStep, T>) \
+  WEFT_PREBUILT(kernels::dense_dot<T>) \
+  WEFT_PREBUILT(kernels::dense_peak<T>) \
+  WEFT_PREBUILT(kernels::dense_scale_clamp<T>) \
+  WEFT_PREBUILT(kernels::combine_parts<T>)
+
+namespace weft::detail {
+
+WEFT_PREBUILT(kernels::instruction_set<void>)
+WEFT_NARROW_PRODUCTS(bf16)
+WEFT_FUSED_NORMS(bf16)
+WEFT_EACH_FLOAT(WEFT_NORMS)
+WEFT_EACH_FLOAT(WEFT_OTHER_KERNELS)
+WEFT_UNLESS_BF16(
+  WEFT_PRODUCTS(f32)
+  WEFT_PRODUCTS(f64)
+  WEFT_NARROW_PRODUCTS(f16)
+  WEFT_FUSED_NORMS(f32)
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::SumOf, bool, i64>)
+  WEFT_PREBUILT(kernels::reduce_pass<kernels::SumOf, i64, i64>)
+  WEFT_PREBUILT(kernels::copy_words<std::uint8_t>)
+  WEFT_PREBUILT(kernels::copy_words<std::uint16_t>)
+  WEFT_PREBUILT(kernels::copy_words<std::uint32_t>)
+  WEFT_PREBUILT(kernels::copy_words<std::uint64_t>)
+  WEFT_PREBUILT(kernels::random_group<std::uint32_t>)
+  WEFT_PREBUILT(kernels::random_group<std::uint64_t>)
+  WEFT_PREBUILT(kernels::fill_bernoulli<bool>)
+)
+
+}  // namespace weft::detail
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
+
+#endif

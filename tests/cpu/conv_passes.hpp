@@ -73,7 +73,7 @@ class Passes {
   /// Returns all four results, end to end.
   std::vector<T> run() {
     const auto factor = [&](const std::vector<T>& values, const Indexer& at) {
-      return ConvInput<Compute<T>>(values.data(), at.layout).rounded(rounded_ ? &autocast_kernels<bf16> : nullptr);
+      return ConvInput<Compute<T>>(values.data(), at.layout).rounded(rounded_ ? autocast_kernels<bf16>() : nullptr);
     };
     const auto x = factor(x_, x_at_), w = factor(w_, w_at_), dy = factor(dy_, y_at_);
     conv_forward<Compute<T>>(shape_, x, w, bias_.data(), {y_.data(), y_at_.layout});

@@ -58,8 +58,8 @@ std::vector<T> checked_product(const Case& c, bool rounded) {
                            {a.values.data(), a.row_stride, a.column_stride},
                            {b.values.data(), b.row_stride, b.column_stride}};
   if (rounded) {
-    product.a = product.a.rounded(&autocast_kernels<bf16>);
-    product.b = product.b.rounded(&autocast_kernels<bf16>);
+    product.a = product.a.rounded(autocast_kernels<bf16>());
+    product.b = product.b.rounded(autocast_kernels<bf16>());
   }
   if (c.addend == Addend::per_column) product.addend = {bias.data(), 0, 1};
   if (c.addend == Addend::per_row) product.addend = {bias.data(), 1, 0};

@@ -35,12 +35,15 @@ endif()
 add_library(host_platform INTERFACE)
 target_include_directories(host_platform INTERFACE host "${PROJECT_SOURCE_DIR}/cuda")
 target_include_directories(host_platform SYSTEM INTERFACE "${WEFT_THRUST_DIR}")
-target_link_options(host_platform INTERFACE -fsanitize=address)
 
-# The kernels are all in the unit, so it alone is compiled with the sanitizer.
+# The kernels are all in the unit, so it is compiled with the sanitizer even if nothing else is.
 add_library(host_unit OBJECT host/unit.cpp)
 target_link_libraries(host_unit PUBLIC weft_program host_platform)
-target_compile_options(host_unit PRIVATE -O1 -g1 -fsanitize=address)
+target_compile_options(host_unit PRIVATE -O1 -g1)
+if(NOT WEFT_SANITIZE)
+  target_compile_options(host_unit PRIVATE -fsanitize=address)
+  target_link_options(host_platform INTERFACE -fsanitize=address)
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS host/*_test.cpp)
 weft_test_objects(host_tests ${sources})

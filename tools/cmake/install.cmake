@@ -5,6 +5,7 @@ include(GNUInstallDirs)
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/weft")
 
 install(DIRECTORY include/weft TYPE INCLUDE)
+install(DIRECTORY portable DESTINATION "${package_dir}")
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/weft")
 
 # A program written against one release works with every later one.

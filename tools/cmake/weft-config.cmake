@@ -20,6 +20,13 @@ elseif(weft_FIND_REQUIRED_mpi)
   set(weft_NOT_FOUND_MESSAGE "weft::mpi needs MPI 3 or later. Debian calls it libopenmpi-dev.")
 endif()
 
+if("portable" IN_LIST weft_FIND_COMPONENTS)
+  if(NOT TARGET weft::portable)
+    add_subdirectory("${CMAKE_CURRENT_LIST_DIR}/portable" "${CMAKE_BINARY_DIR}/weft-portable" EXCLUDE_FROM_ALL)
+  endif()
+  set(weft_portable_FOUND TRUE)
+endif()
+
 if("cuda" IN_LIST weft_FIND_COMPONENTS)
   if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/weft-cuda-targets.cmake")
     include("${CMAKE_CURRENT_LIST_DIR}/weft-cuda-libraries.cmake")

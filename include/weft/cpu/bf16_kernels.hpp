@@ -168,19 +168,18 @@ inline constexpr PairKernels<Compute<Narrow>> pair_kernels = {
     product_tiles<Compute<Narrow>, PairProduct>, PairPacking<Narrow>::columns, PairPacking<Narrow>::matrices,
     __builtin_bit_cast(float, 0x3F803F80U)};
 
-// Its own namespace, as builds with and without the instruction share the name of their instruction set.
-inline namespace dot_product {
-template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>,
-                                                     vector_bytes};
-}
-
-#else
-
-template <std::same_as<bf16> Narrow>
-inline constexpr AutocastKernels autocast_kernels = rounding_kernels<Narrow>;
-
 #endif
+
+template <class Narrow>
+const AutocastKernels* autocast_kernels() {
+#if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
+  if constexpr (std::same_as<Narrow, bf16>) {
+    static constexpr AutocastKernels paired = {DType::bf16, round_rows<Narrow>, &pair_kernels<Narrow>, vector_bytes};
+    return &paired;
+  }
+#endif
+  return &rounding_kernels<Narrow>;
+}
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels

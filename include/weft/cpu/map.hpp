@@ -126,19 +126,18 @@ inline constexpr int common_lanes = [] {
   return static_cast<int>(fewest);
 }();
 
-template <class Positions, class F, class Out, class... In>
-struct MapKernel;
-template <std::size_t... k, class F, class Out, class... In>
-struct MapKernel<std::index_sequence<k...>, F, Out, In...> {
-  [[gnu::flatten]] static void run(const void* function, const Tile& tile) {
-    constexpr int width = common_lanes<Out, In...>;
-    map_rows<Out, width>(*static_cast<const F*>(function), tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
-  }
-};
+template <class Out, class... In, class F, std::size_t... k>
+[[gnu::always_inline]] inline void map_patches(const F& function, const Tile& tile,
+                                               std::index_sequence<k...> /*inputs*/) {
+  constexpr int width = common_lanes<Out, In...>;
+  map_rows<Out, width>(function, tile, PatchReader<In, width>(tile.patch[k + 1], {})...);
+}
 
 /// The kernel for out = f(in...), where `f` takes and gives Vecs. The output may be an input, but may not overlap one.
 template <class F, class Out, class... In>
-inline constexpr TileKernel map_kernel = MapKernel<std::index_sequence_for<In...>, F, Out, In...>::run;
+[[gnu::flatten]] void map_kernel(const void* function, const Tile& tile) {
+  map_patches<Out, In...>(*static_cast<const F*>(function), tile, std::index_sequence_for<In...>{});
+}
 
 }  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels

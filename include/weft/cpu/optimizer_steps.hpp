@@ -49,13 +49,6 @@ template <class Step>
 struct StepOnCpu : Step {
   using Portable = Step;
 
-  /// A step uses all its states, or all but the last.
-  template <class T>
-  static void run(const StepOnCpu& step, const StepOperands& operands, Index begin, Index end) {
-    constexpr int most = Step::max_states;
-    (operands.states() == most ? run_with<T, most> : run_with<T, most - 1>)(step, operands, begin, end);
-  }
-
   template <class T, int states>
   [[gnu::noinline]] static void run_with(const StepOnCpu& step, const StepOperands& given, Index begin, Index end) {
     using C = Compute<T>;
@@ -80,6 +73,14 @@ struct StepOnCpu : Step {
     }
   }
 };
+
+/// A step uses all its states, or all but the last.
+template <class Step, class T>
+void take_step(const Step& step, const StepOperands& operands, Index begin, Index end) {
+  constexpr int most = Step::max_states;
+  if (operands.states() == most) return Step::template run_with<T, most>(step, operands, begin, end);
+  Step::template run_with<T, most - 1>(step, operands, begin, end);
+}
 
 using AdamStep = StepOnCpu<portable::AdamStep>;
 using SgdStep = StepOnCpu<portable::SgdStep>;

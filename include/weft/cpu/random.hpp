@@ -17,13 +17,14 @@ using portable::WordFor;
 using portable::words_per_group;
 
 /// Writes group number `group` of the stream that begins at `start`: 256 bytes.
-[[gnu::noinline]] inline void random_group(const Generator& start, Index group, void* out) {
+template <class Word>
+[[gnu::noinline]] void random_group(const Generator& start, Index group, Word* out) {
   using Wide = Vec<std::uint64_t>;
   const std::uint64_t first = start.offset() + static_cast<std::uint64_t>(group) * blocks_per_group;
   for (int block = 0; block < blocks_per_group; block += Wide::size) {
     const auto bits = philox(start.seed(), (iota<std::uint64_t>() + (first + block)).raw);
     for (int word = 0; word < 4; ++word) {
-      store(static_cast<std::uint32_t*>(out) + word * blocks_per_group + block,
+      store(reinterpret_cast<std::uint32_t*>(out) + word * blocks_per_group + block,
             convert<std::uint32_t>(Wide(bits.word[word])));
     }
   }
@@ -77,7 +78,8 @@ void fill_normal(Generator& generator, T* out, Index count, Compute<T> mean, Com
 }
 
 /// True with the given probability.
-[[gnu::noinline]] inline void fill_bernoulli(Generator& generator, bool* out, Index count, double probability) {
+template <std::same_as<bool> Flag>
+[[gnu::noinline]] void fill_bernoulli(Generator& generator, Flag* out, Index count, double probability) {
   const portable::Chance chance(probability);
   draw_words<std::uint32_t>(generator, count, [=](const std::uint32_t* words, Index first, Index size) {
     for (Index at = 0; at < size; at += lanes<std::uint32_t>) {

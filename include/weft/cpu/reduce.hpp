@@ -51,7 +51,7 @@ struct ReducePass {
 template <class Combine, class In, class Total>
 class Reducer {
  public:
-  [[gnu::noinline]] static void run(const ReducePass& pass) {
+  [[gnu::always_inline]] static void run(const ReducePass& pass) {
     if (pass.inner == 1 && pass.length <= longest_scalar_run) return reduce_short_runs(pass);
     const Index strips = ceil_div(pass.inner, strip_width);
     const Index work = smaller(pass.length, pass.block_length) * smaller(pass.inner, strip_width);
@@ -124,6 +124,11 @@ class Reducer {
   }
 };
 
+template <class Combine, class In, class Total>
+void reduce_pass(const ReducePass& pass) {
+  Reducer<Combine, In, Total>::run(pass);
+}
+
 struct ReduceKernels {
   /// Reads the input's type. Later passes read totals.
   void (*first)(const ReducePass&);
@@ -132,7 +137,7 @@ struct ReduceKernels {
 };
 
 template <class Combine, class In, class Total>
-inline constexpr ReduceKernels reduce_kernels{Reducer<Combine, In, Total>::run, Reducer<Combine, Total, Total>::run,
+inline constexpr ReduceKernels reduce_kernels{reduce_pass<Combine, In, Total>, reduce_pass<Combine, Total, Total>,
                                               sizeof(Total)};
 
 /// Reduces a row-major array of `shape` to one of `kept`, which has a 1 for each axis that goes.

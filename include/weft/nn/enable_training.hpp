@@ -17,7 +17,7 @@ inline constinit std::atomic<StepKernel<Step>> step_kernels[4] = {};
 
 template <class Step, Floating T>
 void enable_step() {
-  step_kernels<Step>[static_cast<int>(dtype_of<T>)].store(Step::template run<T>, std::memory_order_relaxed);
+  step_kernels<Step>[static_cast<int>(dtype_of<T>)].store(kernels::take_step<Step, T>, std::memory_order_relaxed);
 }
 
 template <Floating T>

@@ -2,13 +2,11 @@
 
 #include <utility>
 
+#include "weft/fwd.hpp"
 #include "weft/tensor/in_place.hpp"
 #include "weft/tensor/tensor_base.hpp"
 
 namespace weft {
-
-template <Element T = float, LayoutPolicy Layout = contiguous>
-class Tensor;
 
 /// A handle to a tensor of any element type and layout, for code that must not care: optimizers, files, collectives.
 class AnyTensor : public TensorBase {

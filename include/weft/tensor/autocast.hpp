@@ -17,10 +17,8 @@ class Autocast {
 
  public:
   [[nodiscard]] explicit Autocast(bool enabled = true) : previous_(detail::modes.autocast) {
-    if constexpr (std::same_as<Narrow, bf16>) {
-      detail::modes.autocast = enabled ? &detail::kernels::autocast_kernels<Narrow> : nullptr;
-    } else if constexpr (std::same_as<Narrow, f16>) {
-      detail::modes.autocast = enabled ? &detail::kernels::rounding_kernels<Narrow> : nullptr;
+    if constexpr (detail::Half<Narrow>) {
+      detail::modes.autocast = enabled ? detail::kernels::autocast_kernels<Narrow>() : nullptr;
     }
   }
   Autocast(const Autocast&) = delete;
@@ -38,7 +36,7 @@ namespace detail {
 /// How a product of tensors that hold T rounds its operands, or null if it does not.
 template <class T>
 const AutocastKernels* rounding_for() {
-  if constexpr (std::same_as<T, bf16>) return &kernels::autocast_kernels<T>;
+  if constexpr (std::same_as<T, bf16>) return kernels::autocast_kernels<T>();
   return std::same_as<T, float> ? modes.autocast : nullptr;
 }
 

@@ -20,7 +20,7 @@ norms::PerChannel<T> per_channel(const DynTensor<T>& values, const Shape& shape)
 }
 
 template <class T>
-[[gnu::noinline]] norms::FusedNorm<T> fused_norm_job(const GroupNorm& norm, const DynTensor<T>& x,
+[[gnu::noinline]] norms::FusedNorm<T> fused_norm_job(const GroupNorm& norm, bool activates, const DynTensor<T>& x,
                                                      const Absent<T>& weight, const Absent<T>& bias,
                                                      const DynTensor<T>& scale, const DynTensor<T>& shift) {
   const NormSizes sizes = channel_sizes(GroupNorm::name, x.shape());
@@ -29,6 +29,8 @@ template <class T>
           norm.groups,
           norm.eps,
           x.data(),
+          x.layout() == LayoutKind::channels_last,
+          activates,
           per_channel(weight, matrix),
           per_channel(bias, matrix),
           per_channel(scale, x.shape()),
@@ -55,12 +57,10 @@ struct FusedGroupNormGradient {
     Gradients found{fresh<T>(x.shape(), x.layout()), fresh<C>(channels), fresh<C>(channels), fresh<C>(pooled),
                     fresh<C>(pooled)};
     if (!modes.device.is_cpu()) return found;
-    const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::backward
-                                                                : norms::FusedTiles<T, contiguous, Silu>::backward;
     const auto& [of_x, of_weight, of_bias, of_scale, of_shift] = found;
-    norms::fused_group_norm_backward<T>(
-        choose(activates, grad.layout() == LayoutKind::channels_last),
-        fused_norm_job(norm, x, weight, bias, scale, shift), grad.data(), moments_data(moments),
+    norms::fused_group_norm_backward<T, Silu>(
+        fused_norm_job(norm, activates, x, weight, bias, scale, shift), grad.data(),
+        grad.layout() == LayoutKind::channels_last, moments_data(moments),
         {of_x.data(), of_weight.data(), of_bias.data(), of_scale.data(), of_shift.data()});
     return found;
   }
@@ -90,10 +90,8 @@ struct FusedGroupNorm {
     const DynTensor<T> y = fresh<T>(x.shape(), x.layout());
     const DynTensor<double> moments = fresh<double>({x.size(0), norm.groups, 2});
     if (modes.device.is_cpu()) {
-      const auto choose = x.layout() == LayoutKind::channels_last ? norms::FusedTiles<T, channels_last, Silu>::forward
-                                                                  : norms::FusedTiles<T, contiguous, Silu>::forward;
-      norms::fused_group_norm_forward<T>(choose(activates), fused_norm_job(norm, x, weight, bias, scale, shift),
-                                         y.data(), moments_data(moments));
+      norms::fused_group_norm_forward<T, Silu>(fused_norm_job(norm, activates, x, weight, bias, scale, shift), y.data(),
+                                               moments_data(moments));
     }
     return {y, moments, shift.defined() ? DynTensor<T>(dense_copy(body(shift), LayoutKind::contiguous)) : shift};
   }

@@ -27,6 +27,7 @@ struct FusedNorm {
   Index groups;
   double eps;
   const T* input;
+  bool is_channels_last, activates;
   PerChannel<Compute<T>> weight, bias;
   PerChannel<T> scale, shift;
 };
@@ -130,8 +131,11 @@ class FusedTiles {
 };
 
 /// For an input that has elements.
-template <class T>
-void fused_group_norm_forward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, T* output, Moments* moments) {
+template <class T, class Activation>
+void fused_group_norm_forward(const FusedNorm<T>& norm, T* output, Moments* moments) {
+  const TileKernels<T> kernels = norm.is_channels_last
+                                     ? FusedTiles<T, channels_last, Activation>::forward(norm.activates)
+                                     : FusedTiles<T, contiguous, Activation>::forward(norm.activates);
   const SampleParameters<T> own(norm);
   group_norm_forward(kernels, norm.sizes, norm.groups,
                      {norm.input, own.weights.data(), own.biases.data(), norm.eps, output, moments},
@@ -156,9 +160,12 @@ template <class T>
   }
 }
 
-template <class T>
-[[gnu::noinline]] void fused_group_norm_backward(const TileKernels<T>& kernels, const FusedNorm<T>& norm, const T* grad,
+template <class T, class Activation>
+[[gnu::noinline]] void fused_group_norm_backward(const FusedNorm<T>& norm, const T* grad, bool grad_is_channels_last,
                                                  const Moments* moments, const FusedNormGradients<T>& gradients) {
+  const auto choose = norm.is_channels_last ? FusedTiles<T, channels_last, Activation>::backward
+                                            : FusedTiles<T, contiguous, Activation>::backward;
+  const TileKernels<T> kernels = choose(norm.activates, grad_is_channels_last);
   const SampleParameters<T> own(norm);
   const SlabPlan plan(norm.sizes, 1, norm.sizes.channels / norm.groups,
                       kernels.input_is_channels_last || kernels.grad_is_channels_last);

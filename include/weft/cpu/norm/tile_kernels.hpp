@@ -197,9 +197,18 @@ struct TileKernels {
 };
 
 template <class T, class InputLayout, class GradLayout>
+void sum_pair(const Tile<T>& tile) {
+  sum_tile(InputLayout{}, GradLayout{}, tile);
+}
+
+template <class T, class InputLayout, class GradLayout>
+void write_pair(const Tile<T>& tile) {
+  write_tile(InputLayout{}, GradLayout{}, tile);
+}
+
+template <class T, class InputLayout, class GradLayout>
 inline constexpr TileKernels<T> tile_kernels = {
-    [](const Tile<T>& tile) { sum_tile(InputLayout{}, GradLayout{}, tile); },
-    [](const Tile<T>& tile) { write_tile(InputLayout{}, GradLayout{}, tile); },
+    sum_pair<T, InputLayout, GradLayout>, write_pair<T, InputLayout, GradLayout>,
     std::same_as<InputLayout, channels_last>, std::same_as<GradLayout, channels_last>};
 
 }  // namespace norms
