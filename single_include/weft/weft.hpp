@@ -26529,6 +26529,10 @@ void plan_transform(InPlacePlan<>& plan, const std::string& name, const Tensor<T
            gradient);
 }
 
+// Named, because clang 19 crashes on a nested requirement in a generic lambda.
+template <class X>
+concept HoldsFloats = Floating<typename X::value_type>;
+
 template <class Plan = InPlacePlan<>>
 struct Mover {
   [[gnu::noinline]] void tensor(const Trail& trail, const TensorBase& x) {
@@ -26562,7 +26566,7 @@ void transform_parameters(const M& module, F&& f, const TransformOptions& option
   detail::InPlacePlan<> plan("transform_parameters");
   detail::walk_tensors(module, [&]<class X>(const detail::Trail& trail, const X& tensor) {
     static_assert(TensorLike<X>, "weft::transform_parameters: it needs typed tensors, so pass the module itself.");
-    if constexpr (requires { requires Floating<typename X::value_type>; }) {
+    if constexpr (detail::HoldsFloats<X>) {
       if (detail::ParameterHandle<X> || options.buffers)
         detail::plan_transform(plan, to_string(trail), tensor, f, options);
     }
