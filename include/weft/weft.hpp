@@ -14,6 +14,7 @@
 
 #include "weft/core/fields.hpp"
 #include "weft/core/generator.hpp"
+#include "weft/core/mistakes.hpp"
 
 #include "weft/cpu/build_info.hpp"
 #include "weft/cpu/features.hpp"

@@ -1071,6 +1071,83 @@ constexpr std::uint64_t branch_seed(const Generator& source, std::uint64_t index
 }  // namespace detail
 }  // namespace weft
 
+// ---- weft/core/mistakes.hpp
+#include <concepts>
+#include <type_traits>
+
+// ---- weft/core/mistakes.hpp
+// The compile errors that many ops share, written to be short. weft.hpp includes this directly, since a compiler prints
+// the chain of includes. Each assertion is on a plain bool, since a compiler explains a concept term by term. Each
+// function gives false on a mistake, so that its caller can skip the code that would cause further errors.
+namespace weft::detail {
+
+template <class T, class... Others>
+constexpr bool require_same_elements() {
+  constexpr bool same = (std::same_as<T, Others> && ...);
+  static_assert(same, "weft: the tensors hold different element types. Convert one with cast<T>(x).");
+  return same;
+}
+
+template <class T>
+constexpr bool require_floating() {
+  constexpr bool floating = Floating<T>;
+  static_assert(floating, "weft: this op needs floating elements. Convert the tensor with cast<float>(x).");
+  return floating;
+}
+
+template <class T, class... Others>
+constexpr bool require_arithmetic() {
+  constexpr bool same = (std::same_as<T, Others> && ...), numbers = !same || Numeric<T>;
+  static_assert(same, "weft: the tensors hold different element types. Convert one with cast<T>(x).");
+  static_assert(numbers, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
+  return same && numbers;
+}
+
+template <class T>
+constexpr bool require_true_division() {
+  constexpr bool floating = Floating<T>;
+  static_assert(floating, "weft: / needs floating elements. Use cast<float>(x), or floor_divide.");
+  return floating;
+}
+
+template <class I, class Layout>
+constexpr bool require_index() {
+  constexpr bool holds_i64 = std::same_as<I, i64>, plain = !WrapperLayout<Layout>;
+  static_assert(holds_i64, "weft: an index tensor holds int64_t. Convert it with cast<int64_t>(x).");
+  static_assert(plain, "weft: an index tensor cannot be a wrapper. Use unwrap, or to_layout<contiguous>.");
+  return holds_i64 && plain;
+}
+
+/// For an op that reads the elements of a tensor to find the size of its result.
+template <class Layout>
+constexpr bool require_one_size() {
+  constexpr bool plain = !WrappedResults<Layout>;
+  static_assert(plain,
+                "weft: the result's size depends on this tensor's values, so it cannot be a wrapper. Use unwrap.");
+  return plain;
+}
+
+/// For a type that traversal does not enter. M is named in the error, and makes it come once for all visitors.
+template <class M, bool holds_no_tensors>
+constexpr void require_module() {
+  static_assert(holds_no_tensors,
+                "weft: expected a module: a struct with WEFT_FIELDS or WEFT_MODULE, or a container of them. List the "
+                "struct's members inside it, as in WEFT_FIELDS(Net, conv, head).");
+}
+
+/// The same for a member of a module.
+template <class Member, bool holds_no_parameters>
+constexpr void require_visible_parameters() {
+  static_assert(holds_no_parameters,
+                "weft: this member may hold parameters that traversal cannot see. Give its type WEFT_FIELDS.");
+}
+
+/// The element type to carry on with after mixing T and U, which the code that follows is likelier to accept.
+template <class T, class U>
+using LikelierElement = std::conditional_t<Floating<T> || !Floating<U>, T, U>;
+
+}  // namespace weft::detail
+
 // ---- weft/cpu/build_info.hpp
 #include <iosfwd>
 #include <string_view>
@@ -5748,7 +5825,8 @@ namespace weft {
 /// each op's backward works as its forward did. `Autocast<bf16> exact(false);` turns it off again for an inner scope.
 template <class Narrow>
 class Autocast {
-  static_assert(detail::Half<Narrow>, "weft::Autocast rounds to bf16 or f16 only.");
+  static_assert(std::is_same_v<Narrow, bf16> || std::is_same_v<Narrow, f16>,
+                "weft::Autocast rounds to bf16 or f16 only.");
 
  public:
   [[nodiscard]] explicit Autocast(bool enabled = true) : previous_(detail::modes.autocast) {
@@ -5835,6 +5913,43 @@ namespace weft::detail {
 /// Its address tells a type from all others.
 template <class X>
 inline constexpr char type_id = 0;
+
+}  // namespace weft::detail
+
+// ---- weft/tensor/advice.hpp
+#include <concepts>
+
+// ---- weft/tensor/advice.hpp
+// Parameter types of overloads that exist only to be refused, named so that the compiler's error says what to do. A
+// static_assert would make std::is_assignable and `requires` true, and a deleted constructor leaves them false. Such an
+// operator= is a template, so that it loses to a real one which also needs a conversion. Compilers quote the deleted
+// line, with its comment.
+namespace weft::detail {
+
+template <class T>
+struct convert_it_with_to_layout {
+  template <class Layout>
+  convert_it_with_to_layout(const Tensor<T, Layout>&) = delete;  // x = to_layout_of(x, y), or a new `auto` variable
+};
+
+template <class U, class T>
+concept OtherThan = !std::same_as<U, T>;
+
+template <class T>
+struct convert_it_with_cast {
+  template <OtherThan<T> U, class Layout>
+  convert_it_with_cast(const Tensor<U, Layout>&) = delete;  // as in cast<float>(y)
+};
+
+struct write_to_a_view_with_copy_or_fill {
+  write_to_a_view_with_copy_or_fill(const auto&) = delete;  // x[0].copy_(y), x[0].fill_(1), index_put_(x, mask, 0)
+};
+
+struct make_a_Parameter_or_write_with_copy {
+  make_a_Parameter_or_write_with_copy(const TensorBase&) = delete;  // p = Parameter<P>(x), or p.copy_(x) under NoGrad
+};
+
+struct read_its_value_with_item {};
 
 }  // namespace weft::detail
 
@@ -6786,6 +6901,11 @@ template <class From, class To>
 concept Forgets =
     !std::same_as<From, To> && !WrapperLayout<From> && (std::same_as<To, strided> || std::same_as<To, any_layout>);
 
+/// Not a concept, which clang would explain at length.
+template <class From, class To>
+inline constexpr bool converts_without_to_layout = Forgets<From, To> ||
+                                                   (std::same_as<From, any_layout> && PackedLayout<To>);
+
 /// `tensor` labelled as `layout`, which it must lie as. The result has the same place in the graph.
 [[gnu::noinline]] inline Ref<Body> relabel(const TensorBase& tensor, LayoutKind layout, const Strides& strides,
                                            std::string_view name) {
@@ -6840,12 +6960,12 @@ class Tensor : public TensorBase {
 
   Tensor() = default;
   explicit Tensor(detail::Ref<detail::Body> body) : TensorBase(std::move(body)) {}
-  template <detail::Forgets<Layout> From>
-  Tensor(const Tensor<T, From>& other) : TensorBase(other) {}
-  /// Puts a run-time layout back into the type. Throws if the tensor has another.
-  template <std::same_as<any_layout> From>
-  requires PackedLayout<Layout>
-  explicit Tensor(const Tensor<T, From>& other) : TensorBase(detail::body_in<Layout>(other)) {}
+  /// Forgets the layout, for `strided` or `any_layout`. Explicitly, it puts a run-time layout back into the type, and
+  /// throws if the tensor has another.
+  template <class From>
+  requires detail::converts_without_to_layout<From, Layout>
+  explicit(PackedLayout<Layout>) Tensor(const Tensor<T, From>& other)  // other layouts need to_layout
+      : TensorBase(detail::body_in<Layout>(other)) {}
 
   // Assignment rebinds the handle, so on a temporary such as `x[0]` it would do nothing. That is what copy_ is for.
   Tensor(const Tensor&) = default;
@@ -6853,6 +6973,21 @@ class Tensor : public TensorBase {
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
   ~Tensor() = default;
+
+  // Mistakes, which do not compile.
+  template <class = void>
+  Tensor& operator=(detail::convert_it_with_to_layout<T>) &;
+  template <class = void>
+  Tensor& operator=(detail::convert_it_with_cast<T>) &;
+  template <class = void>
+  Tensor& operator=(detail::write_to_a_view_with_copy_or_fill) &&;
+  Tensor copy_(detail::convert_it_with_cast<T>) const;
+#ifdef __clang__  // g++ would take an unavailable function for one that can be called
+  __attribute__((unavailable("weft: read its value with item()"))) explicit operator bool() const;
+#else
+  template <class Instead = detail::read_its_value_with_item>
+  explicit operator bool() const = delete;  // x.item(), any(x).item() or all(x).item(); x.defined() for an absent one
+#endif
 
   /// The element at index 0, 0... Others are found through strides(). Autograd does not see writes through it.
   T* data() const {
@@ -6914,8 +7049,9 @@ class Tensor : public TensorBase {
 
   /// Makes a leaf collect gradients, or stop.
   Tensor requires_grad_(bool required = true) const {
-    static_assert(Floating<T>, "weft::requires_grad_: only floating tensors have gradients. Use cast<float> first.");
-    if constexpr (Floating<T>) detail::set_requires_grad(detail::body(*this), required, detail::gradient_ops<T>());
+    constexpr bool floating = Floating<T>;
+    static_assert(floating, "weft::requires_grad_: only floating tensors have gradients. Use cast<float> first.");
+    if constexpr (floating) detail::set_requires_grad(detail::body(*this), required, detail::gradient_ops<T>());
     return *this;
   }
 
@@ -8898,8 +9034,9 @@ class Owned : public Tensor<T, Layout> {
   template <class From>
   explicit Owned(const Tensor<T, From>& value) : Owned(Ref(new Identity(own(value)))) {}
 
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
+  // Compilers quote these lines, with their comments, when a module is copied.
+  Owned(const Owned&) = delete;             // pass a module by reference, std::move it, or clone(module)
+  Owned& operator=(const Owned&) = delete;  // use std::move, clone(module) or tie_weights(target, source)
   Owned(Owned&&) noexcept = default;
   Owned& operator=(Owned&&) & noexcept = default;
   ~Owned() = default;
@@ -8927,7 +9064,8 @@ class Owned : public Tensor<T, Layout> {
 /// `tie_weights` say which is meant. A default-constructed one is absent, such as the bias of a layer that has none.
 template <class P = float>
 class Parameter : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
-  static_assert(Floating<ElementOf<P>>, "weft: a Parameter holds floating elements. Use a Buffer for integers.");
+  static_assert(is_floating(dtype_of<ElementOf<P>>),
+                "weft: a Parameter holds floating elements. Use a Buffer for integers.");
 
  public:
   Parameter() = default;
@@ -8939,6 +9077,10 @@ class Parameter : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
   explicit Parameter(detail::Ref<detail::Identity> identity) : Parameter::Owned(std::move(identity)) {}
   Parameter(detail::Ref<detail::Identity> identity, detail::Ref<detail::Body> next)
       : Parameter::Owned(std::move(identity), std::move(next)) {}
+
+  // A mistake, which does not compile.
+  template <class = void>
+  Parameter& operator=(detail::make_a_Parameter_or_write_with_copy);
 };
 
 /// A tensor that belongs to a module's state but is not trained, such as a running mean.
@@ -9527,7 +9669,7 @@ struct Affine {
 
 template <class T, class L>
 Tensor<T, DenseOf<L>> affine(const Tensor<T, L>& x, Compute<T> scale, Compute<T> shift = Affine<T>::no_shift) {
-  static_assert(Numeric<T>, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
+  require_arithmetic<T>();
   return dispatch<Tensor<T, DenseOf<L>>>(Affine<T>{{scale, shift}, kind(x)}, x);
 }
 
@@ -10075,7 +10217,7 @@ inline Vec<T, N> atan(Vec<T, N> x) {
 #include <utility>
 
 // ---- weft/ops/operands.hpp
-// Checks on element types, and numbers that stand in for tensors.
+// Numbers that stand in for tensors.
 namespace weft::detail {
 
 template <class X>
@@ -10094,27 +10236,6 @@ struct FirstElement<First, Rest...> {
 /// The element type of the first tensor.
 template <class... X>
 using ElementAmong = typename FirstElement<X...>::type;
-
-template <class T, class... Others>
-constexpr bool require_same_elements() {
-  constexpr bool same = (std::same_as<T, Others> && ...);
-  static_assert(same, "weft: the tensors hold different element types. Convert one with cast<T>(x).");
-  return same;
-}
-
-template <class T>
-constexpr bool require_floating() {
-  static_assert(Floating<T>, "weft: this op needs floating elements. Convert the tensor with cast<float>(x).");
-  return Floating<T>;
-}
-
-/// For an op that reads the elements of a tensor to find the size of its result.
-template <class Layout>
-constexpr bool require_one_size() {
-  static_assert(!WrappedResults<Layout>,
-                "weft: the result's size depends on this tensor's values, so it cannot be a wrapper. Use unwrap.");
-  return !WrappedResults<Layout>;
-}
 
 /// `value` as a T, for floating T in the precision that T is computed in. An integer must fit.
 template <class T, Scalar S>
@@ -10787,18 +10908,6 @@ struct NumberOver {
   auto backward(const auto& grad, const auto& x) const { return -grad * (number / x / x); }
 };
 
-template <class T, class... Others>
-constexpr bool require_arithmetic() {
-  static_assert(Numeric<T>, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
-  return require_same_elements<T, Others...>() && Numeric<T>;
-}
-
-template <class T>
-constexpr bool require_true_division() {
-  static_assert(Floating<T>, "weft: / needs floating elements. Use cast<float>(x), or floor_divide.");
-  return Floating<T>;
-}
-
 /// A 16-bit tensor is multiplied by the reciprocal, so that the divisor need not be rounded to 16 bits.
 template <class T, class B>
 concept DividesByReciprocal = Half<T> && Scalar<B>;
@@ -10821,7 +10930,7 @@ auto operator+(const A& a, const B& b) {
   } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return detail::pointwise_call<T>(detail::Add{}, a, b);
   } else {
-    return Tensor<T>();
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -10833,9 +10942,10 @@ auto operator-(const A& a, const B& b) {
     return detail::affine(b, static_cast<detail::Compute<T>>(-1), detail::scalar_as<T>("sub", a));
   } else if constexpr (Scalar<B>) {
     return detail::affine(a, 1, static_cast<detail::Compute<T>>(-detail::scalar_as<T>("sub", b)));
-  } else {
-    detail::require_arithmetic<T>();
+  } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return elementwise(detail::Sub{}, a, b);
+  } else {
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -10847,9 +10957,10 @@ auto operator*(const A& a, const B& b) {
     return b * a;
   } else if constexpr (Scalar<B>) {
     return detail::affine(a, detail::scalar_as<T>("mul", b));
-  } else {
-    detail::require_arithmetic<T>();
+  } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return elementwise(detail::Mul{}, a, b);
+  } else {
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -10858,7 +10969,7 @@ requires detail::Operands<A, B>
 auto operator/(const A& a, const B& b) {
   using T = detail::ElementAmong<A, B>;
   if constexpr (!detail::require_true_division<T>()) {
-    return Tensor<T>();
+    return Tensor<float>();
   } else if constexpr (detail::DividesByReciprocal<T, B>) {
     return a * (1 / static_cast<double>(b));
   } else if constexpr (detail::Half<T> && Scalar<A>) {
@@ -12303,6 +12414,7 @@ struct JoinedLayout<std::vector<X>> {
   using element = typename X::value_type;
   using type = DenseOf<typename X::layout_type>;
   using operand = OperandLayout<typename X::layout_type>;
+  static constexpr bool require_alike() { return true; }
 };
 template <class... X>
 struct JoinedLayout<std::tuple<X...>> {
@@ -12310,7 +12422,9 @@ struct JoinedLayout<std::tuple<X...>> {
   using type = DenseOf<typename std::remove_cvref_t<X>::layout_type...>;
   /// The op takes a list of one type, so plain parts among wrappers are wrapped.
   using operand = WrapperOr<any_layout, type>;
-  static_assert(require_same_elements<typename std::remove_cvref_t<X>::value_type...>());
+  static constexpr bool require_alike() {
+    return require_same_elements<typename std::remove_cvref_t<X>::value_type...>();
+  }
 };
 
 template <bool stacks, class Parts>
@@ -12320,10 +12434,12 @@ auto join_bundle(const Parts& parts, Index axis) {
   using Operand = typename JoinedLayout<Parts>::operand;
   std::vector<Tensor<T, Operand>> list;
   LayoutKind layout = LayoutKind::contiguous;
-  Bundle<Parts>::each(parts, [&](const auto& part) {
-    list.push_back(to_layout<Operand>(part));
-    if (!stacks) layout = dense_kind(layout, kind(part));
-  });
+  if constexpr (JoinedLayout<Parts>::require_alike()) {
+    Bundle<Parts>::each(parts, [&](const auto& part) {
+      list.push_back(to_layout<Operand>(part));
+      if (!stacks) layout = dense_kind(layout, kind(part));
+    });
+  }
   return Tensor<T, std::conditional_t<stacks, StaticOr<contiguous, Layout>, Layout>>(join(list, axis, stacks, layout));
 }
 
@@ -12337,6 +12453,8 @@ template <class T>
 struct MixedPart {
   template <class L>
   MixedPart(const Tensor<T, L>& x) : tensor(x), layout(kind(x)) {}
+  template <class U, class L>
+  MixedPart(const Tensor<U, L>&) = delete;  // cast the parts to one element type, and name it as in cat<double>
 
   DynTensor<T> tensor;
   LayoutKind layout;
@@ -13495,8 +13613,10 @@ namespace detail {
 
 template <class T, class... Others>
 constexpr bool require_products() {
-  static_assert(Numeric<T>, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
-  return require_same_elements<T, Others...>() && Numeric<T>;
+  constexpr bool numbers = Numeric<T>;
+  static_assert(numbers, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
+  if constexpr (numbers) return require_same_elements<T, Others...>();
+  return false;
 }
 
 template <class T, class A, class U, class B>
@@ -18819,10 +18939,11 @@ template <bool transposed, class T, class L, class W, class B>
   return to_dense(reshape(batch, batch.shape().erased(0)), layout);
 }
 
+/// After a mistake, the result has the weight's element type, so that the layers that follow do not repeat the error.
 template <bool transposed, class T, class L, class Weight, class Bias = Tensor<T>>
-ResultOf<T, DenseOf<L>, Weight, Bias> convolve(const ConvCall& call, const Tensor<T, L>& x, const Weight& weight,
-                                               const Bias& bias = {}) {
-  if constexpr (require_floating<T>() &&
+ResultOf<typename Weight::value_type, DenseOf<L>, Weight, Bias> convolve(const ConvCall& call, const Tensor<T, L>& x,
+                                                                         const Weight& weight, const Bias& bias = {}) {
+  if constexpr (require_floating<typename Weight::value_type>() &&
                 require_same_elements<T, typename Weight::value_type, typename Bias::value_type>()) {
     return ResultOf<T, DenseOf<L>, Weight, Bias>(
         convolve_any<transposed>(call, dense_kind(kind(x)), as_operand(x), as_operand(weight), as_operand(bias)));
@@ -19277,14 +19398,6 @@ struct Indexing {
 // Picking slices along an axis and adding them back, which are each other's derivative.
 namespace weft {
 namespace detail {
-
-template <class I, class Layout>
-constexpr bool require_index() {
-  static_assert(std::same_as<I, i64>, "weft: an index tensor holds int64_t. Convert it with cast<int64_t>(x).");
-  static_assert(!WrapperLayout<Layout>,
-                "weft: an index tensor cannot be a wrapper. Use unwrap, or to_layout<contiguous>.");
-  return std::same_as<I, i64> && !WrapperLayout<Layout>;
-}
 
 /// Throws unless all of a dense tensor of ids lie in [first, end). For ids on a GPU, the next synchronisation does.
 [[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
@@ -19904,7 +20017,8 @@ template <class T, class L, class M, class W>
 [[gnu::noinline]] LossOf<T, L, M, W> loss_of_probabilities(const Tensor<T, L>& input, int axis,
                                                            const Tensor<T, M>& target,
                                                            const CrossEntropyOptions<T, W>& options) {
-  check_target("cross_entropy", input, target);
+  check_shape("cross_entropy", "target", target.shape(), input.shape(),
+              "A floating target holds a probability for each class. For labels, use cast<int64_t>(target).");
   if (options.ignore_index >= 0) {
     fail("cross_entropy",
          {"'ignore_index' is ", options.ignore_index, ", expected none, as 'target' holds probabilities."});
@@ -22973,10 +23087,9 @@ struct Linear {
 /// x (..., in) times the transpose of weight (out, in), plus bias (out), gives a contiguous (..., out). An undefined
 /// bias means none.
 template <Element T, LayoutPolicy Layout, TensorLike Weight, TensorLike Bias = Tensor<T>>
-detail::ResultOf<T, detail::StaticOr<contiguous, Layout>, Weight, Bias> linear(const Tensor<T, Layout>& x,
-                                                                               const Weight& weight,
-                                                                               const Bias& bias = {}) {
-  if constexpr (detail::require_floating<T>() &&
+detail::ResultOf<typename Weight::value_type, detail::StaticOr<contiguous, Layout>, Weight, Bias> linear(
+    const Tensor<T, Layout>& x, const Weight& weight, const Bias& bias = {}) {
+  if constexpr (detail::require_floating<typename Weight::value_type>() &&
                 detail::require_same_elements<T, typename Weight::value_type, typename Bias::value_type>()) {
     using Result = Tensor<T, detail::StaticOr<contiguous, Layout>>;
     return dispatch<Result>(detail::checked_linear(x.shape(), weight.shape(), bias), x, weight, bias);
@@ -25630,6 +25743,19 @@ template <class X>
 concept Traversable =
     TensorHandle<X> || Reflected<X> || OptionalLike<X> || OwningPointer<X> || TupleLike<X> || MapLike<X> || ListLike<X>;
 
+/// Whatever holds a Parameter can be moved but not copied.
+template <class X>
+concept MoveOnly = std::is_move_constructible_v<X> && !std::is_copy_constructible_v<X>;
+
+template <class X>
+concept InheritsFields = requires {
+  typename X::hana_accessors_impl;
+};
+
+template <class X>
+concept MayHideParameters =
+    !Traversable<X> && (MoveOnly<std::remove_cv_t<X>> || std::is_abstract_v<X> || InheritsFields<X>);
+
 /// An item of a list that names its fields as if they belonged to the list's owner, with a suffix to tell the items
 /// apart: "lstm.weight_ih_l0" in place of "lstm.weights.0.weight_ih".
 template <class X>
@@ -25688,21 +25814,62 @@ void walk(X& x, const Trail& trail, Visitor& visitor) {
     Index position = 0;
     for (auto& item : x) walk(item, {&trail, {}, position++}, visitor);
   } else {
-    // Whatever holds a Parameter can be moved but not copied.
-    using Plain = std::remove_cv_t<X>;
-    constexpr bool move_only = std::is_move_constructible_v<Plain> && !std::is_copy_constructible_v<Plain>;
-    static_assert(
-        !move_only && !std::is_abstract_v<Plain> && !requires { typename X::hana_accessors_impl; },
-        "weft: this member may hold parameters that traversal cannot see. Give its type WEFT_FIELDS.");
+    require_visible_parameters<std::remove_cv_t<X>, !MayHideParameters<X>>();
   }
   if constexpr (requires { visitor.leave(x); }) visitor.leave(x);
 }
 
+/// The first type that the walk would refuse among X, its fields, their items and so on, or void. Found ahead of the
+/// walk, it is reported without a frame for each level of the model. `depth` is for a type that holds itself.
+template <class X, int depth = 8>
+struct Refused {
+  using type = std::conditional_t<MayHideParameters<X>, std::remove_cv_t<X>, void>;
+};
+
+template <class... X>
+struct FirstNotVoid : std::type_identity<void> {};
+template <class X, class... Rest>
+struct FirstNotVoid<X, Rest...> : std::conditional_t<std::is_void_v<X>, FirstNotVoid<Rest...>, std::type_identity<X>> {
+};
+
+template <class X, int depth>
+concept SearchedByField = (depth > 0) && Reflected<X> && !TensorHandle<X>;
+template <class X, int depth>
+concept SearchedByItem = (depth > 0) && ListLike<X> && !Reflected<X> && !TensorHandle<X> && !OptionalLike<X> &&
+                         !OwningPointer<X>;
+
+template <class X, int depth>
+requires SearchedByField<X, depth>
+struct Refused<X, depth> {
+  using S = std::remove_cv_t<X>;
+  template <std::size_t k>
+  using Field = std::remove_reference_t<decltype(std::declval<X&>().*member_pointer<S, k>)>;
+  template <std::size_t... k>
+  static FirstNotVoid<
+      std::conditional_t<lists_in_order<S, k...>() && lists_every_member<S, FieldType<S, k>...>(), void, S>,
+      typename Refused<Field<k>, depth - 1>::type...>
+      search(std::index_sequence<k...>);
+
+  using type = typename decltype(search(std::make_index_sequence<field_count<S>>{}))::type;
+};
+
+template <class X, int depth>
+requires SearchedByItem<X, depth>
+struct Refused<X, depth> : Refused<std::remove_reference_t<decltype(*std::declval<X&>().begin())>, depth - 1> {
+};
+
 template <class M, class Visitor>
 void walk_module(M& module, Visitor&& visitor) {
-  static_assert(Traversable<M> || (std::is_class_v<M> && std::is_trivially_copyable_v<M>),
-                "weft: expected a module: a struct with WEFT_FIELDS or WEFT_MODULE, or a container of them.");
-  if constexpr (Traversable<M>) walk(module, {}, visitor);
+  using Fault = typename Refused<M>::type;
+  if constexpr (!Traversable<M>) {
+    require_module<std::remove_cv_t<M>, std::is_class_v<M> && std::is_trivially_copyable_v<M>>();
+  } else if constexpr (std::is_void_v<Fault>) {
+    walk(module, {}, visitor);
+  } else if constexpr (Reflected<Fault>) {
+    checked_positions<Fault>(std::make_index_sequence<field_count<Fault>>{});
+  } else {
+    require_visible_parameters<Fault, false>();
+  }
 }
 
 template <class F>
@@ -26207,7 +26374,7 @@ class Recaster {
 template <class Change, class M, class Refine = Unrefined>
 auto recast(std::string_view op, M&& module, Refine refine = {}) {
   using From = std::remove_cvref_t<M>;
-  static_assert(std::same_as<M, From>,
+  static_assert(std::is_same_v<M, From>,
                 "weft: cast and to_layout take a module over, so pass std::move(module), or clone(module) to keep it.");
   static_assert(!Reflected<From> || std::is_copy_constructible_v<From> ||
                     !std::same_as<Rebound<From, ToElement<float>>, Rebound<From, ToElement<double>>>,
@@ -26230,7 +26397,7 @@ concept NoTensor = !TensorHandle<std::remove_cvref_t<M>>;
 /// throws, `module` is as it was; otherwise its tensors are undefined.
 template <Element T, detail::NoTensor M>
 [[nodiscard]] auto cast(M&& module) {
-  static_assert(Floating<T>, "weft::cast: a module can only be cast to a floating type.");
+  static_assert(is_floating(dtype_of<T>), "weft::cast: a module can only be cast to a floating type.");
   return detail::recast<detail::ToElement<std::conditional_t<Floating<T>, T, float>>>("cast", std::forward<M>(module));
 }
 

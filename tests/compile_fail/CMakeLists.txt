@@ -1,6 +1,7 @@
-# Each source here must not compile, and its first error must hold the text of its first line, `// expect: <text>`.
+# Each source here must not compile, and must get a short error that says what to do: see expect_error.cmake.
 
-set(compile "${CMAKE_CXX_COMPILER}" -std=c++20 -pthread "-I${PROJECT_SOURCE_DIR}/include"
+# g++ 12 forgets a precompiled header's diagnostic pragmas, so the one in WEFT_FIELDS is repeated here.
+set(compile "${CMAKE_CXX_COMPILER}" -std=c++20 -pthread -Wno-invalid-offsetof "-I${PROJECT_SOURCE_DIR}/include"
             "-I$<JOIN:$<TARGET_PROPERTY:Boost::headers,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
 set(prefix "${CMAKE_CURRENT_BINARY_DIR}/prefix.hpp")
 file(CONFIGURE OUTPUT "${prefix}" CONTENT "#include <weft/weft.hpp>\n")
@@ -14,6 +15,6 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_test(NAME compile_fail/${name}
            COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${source}" "-DCOMPILE=${compile};-include;${prefix}"
-                   -P "${CMAKE_CURRENT_SOURCE_DIR}/expect_error.cmake")
+                   "-DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID}" -P "${CMAKE_CURRENT_SOURCE_DIR}/expect_error.cmake")
   set_tests_properties(compile_fail/${name} PROPERTIES TIMEOUT 120 LABELS compile_fail)
 endforeach()

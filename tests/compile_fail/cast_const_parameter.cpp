@@ -1,4 +1,5 @@
 // expect: a const Parameter or Buffer cannot change its type
+// clang lines: 35
 #include <memory>
 #include <weft/weft.hpp>
 using namespace weft;

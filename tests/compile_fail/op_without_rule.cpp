@@ -1,4 +1,5 @@
 // expect: the_subclass_has_no_rule_for_this_op() [with TheOp = Sum; TheSubclass = OnlyPointwise]
+// clang: the_subclass_has_no_rule_for_this_op
 #include "weft/weft.hpp"
 
 struct OnlyPointwise {

@@ -144,7 +144,7 @@ class Recaster {
 template <class Change, class M, class Refine = Unrefined>
 auto recast(std::string_view op, M&& module, Refine refine = {}) {
   using From = std::remove_cvref_t<M>;
-  static_assert(std::same_as<M, From>,
+  static_assert(std::is_same_v<M, From>,
                 "weft: cast and to_layout take a module over, so pass std::move(module), or clone(module) to keep it.");
   static_assert(!Reflected<From> || std::is_copy_constructible_v<From> ||
                     !std::same_as<Rebound<From, ToElement<float>>, Rebound<From, ToElement<double>>>,
@@ -167,7 +167,7 @@ concept NoTensor = !TensorHandle<std::remove_cvref_t<M>>;
 /// throws, `module` is as it was; otherwise its tensors are undefined.
 template <Element T, detail::NoTensor M>
 [[nodiscard]] auto cast(M&& module) {
-  static_assert(Floating<T>, "weft::cast: a module can only be cast to a floating type.");
+  static_assert(is_floating(dtype_of<T>), "weft::cast: a module can only be cast to a floating type.");
   return detail::recast<detail::ToElement<std::conditional_t<Floating<T>, T, float>>>("cast", std::forward<M>(module));
 }
 

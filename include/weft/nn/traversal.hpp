@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "weft/core/fields.hpp"
+#include "weft/core/mistakes.hpp"
 #include "weft/tensor/parameter.hpp"
 
 // One walk over a module and all that it holds. Containers are known by what they can do, so that their headers need
@@ -63,6 +64,19 @@ concept ListLike = !MapLike<X> && !TupleLike<X> && std::is_class_v<typename X::v
 template <class X>
 concept Traversable =
     TensorHandle<X> || Reflected<X> || OptionalLike<X> || OwningPointer<X> || TupleLike<X> || MapLike<X> || ListLike<X>;
+
+/// Whatever holds a Parameter can be moved but not copied.
+template <class X>
+concept MoveOnly = std::is_move_constructible_v<X> && !std::is_copy_constructible_v<X>;
+
+template <class X>
+concept InheritsFields = requires {
+  typename X::hana_accessors_impl;
+};
+
+template <class X>
+concept MayHideParameters =
+    !Traversable<X> && (MoveOnly<std::remove_cv_t<X>> || std::is_abstract_v<X> || InheritsFields<X>);
 
 /// An item of a list that names its fields as if they belonged to the list's owner, with a suffix to tell the items
 /// apart: "lstm.weight_ih_l0" in place of "lstm.weights.0.weight_ih".
@@ -122,21 +136,62 @@ void walk(X& x, const Trail& trail, Visitor& visitor) {
     Index position = 0;
     for (auto& item : x) walk(item, {&trail, {}, position++}, visitor);
   } else {
-    // Whatever holds a Parameter can be moved but not copied.
-    using Plain = std::remove_cv_t<X>;
-    constexpr bool move_only = std::is_move_constructible_v<Plain> && !std::is_copy_constructible_v<Plain>;
-    static_assert(
-        !move_only && !std::is_abstract_v<Plain> && !requires { typename X::hana_accessors_impl; },
-        "weft: this member may hold parameters that traversal cannot see. Give its type WEFT_FIELDS.");
+    require_visible_parameters<std::remove_cv_t<X>, !MayHideParameters<X>>();
   }
   if constexpr (requires { visitor.leave(x); }) visitor.leave(x);
 }
 
+/// The first type that the walk would refuse among X, its fields, their items and so on, or void. Found ahead of the
+/// walk, it is reported without a frame for each level of the model. `depth` is for a type that holds itself.
+template <class X, int depth = 8>
+struct Refused {
+  using type = std::conditional_t<MayHideParameters<X>, std::remove_cv_t<X>, void>;
+};
+
+template <class... X>
+struct FirstNotVoid : std::type_identity<void> {};
+template <class X, class... Rest>
+struct FirstNotVoid<X, Rest...> : std::conditional_t<std::is_void_v<X>, FirstNotVoid<Rest...>, std::type_identity<X>> {
+};
+
+template <class X, int depth>
+concept SearchedByField = (depth > 0) && Reflected<X> && !TensorHandle<X>;
+template <class X, int depth>
+concept SearchedByItem = (depth > 0) && ListLike<X> && !Reflected<X> && !TensorHandle<X> && !OptionalLike<X> &&
+                         !OwningPointer<X>;
+
+template <class X, int depth>
+requires SearchedByField<X, depth>
+struct Refused<X, depth> {
+  using S = std::remove_cv_t<X>;
+  template <std::size_t k>
+  using Field = std::remove_reference_t<decltype(std::declval<X&>().*member_pointer<S, k>)>;
+  template <std::size_t... k>
+  static FirstNotVoid<
+      std::conditional_t<lists_in_order<S, k...>() && lists_every_member<S, FieldType<S, k>...>(), void, S>,
+      typename Refused<Field<k>, depth - 1>::type...>
+      search(std::index_sequence<k...>);
+
+  using type = typename decltype(search(std::make_index_sequence<field_count<S>>{}))::type;
+};
+
+template <class X, int depth>
+requires SearchedByItem<X, depth>
+struct Refused<X, depth> : Refused<std::remove_reference_t<decltype(*std::declval<X&>().begin())>, depth - 1> {
+};
+
 template <class M, class Visitor>
 void walk_module(M& module, Visitor&& visitor) {
-  static_assert(Traversable<M> || (std::is_class_v<M> && std::is_trivially_copyable_v<M>),
-                "weft: expected a module: a struct with WEFT_FIELDS or WEFT_MODULE, or a container of them.");
-  if constexpr (Traversable<M>) walk(module, {}, visitor);
+  using Fault = typename Refused<M>::type;
+  if constexpr (!Traversable<M>) {
+    require_module<std::remove_cv_t<M>, std::is_class_v<M> && std::is_trivially_copyable_v<M>>();
+  } else if constexpr (std::is_void_v<Fault>) {
+    walk(module, {}, visitor);
+  } else if constexpr (Reflected<Fault>) {
+    checked_positions<Fault>(std::make_index_sequence<field_count<Fault>>{});
+  } else {
+    require_visible_parameters<Fault, false>();
+  }
 }
 
 template <class F>

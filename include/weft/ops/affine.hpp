@@ -33,7 +33,7 @@ struct Affine {
 
 template <class T, class L>
 Tensor<T, DenseOf<L>> affine(const Tensor<T, L>& x, Compute<T> scale, Compute<T> shift = Affine<T>::no_shift) {
-  static_assert(Numeric<T>, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
+  require_arithmetic<T>();
   return dispatch<Tensor<T, DenseOf<L>>>(Affine<T>{{scale, shift}, kind(x)}, x);
 }
 

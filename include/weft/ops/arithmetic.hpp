@@ -47,18 +47,6 @@ struct NumberOver {
   auto backward(const auto& grad, const auto& x) const { return -grad * (number / x / x); }
 };
 
-template <class T, class... Others>
-constexpr bool require_arithmetic() {
-  static_assert(Numeric<T>, "weft: a bool tensor has no arithmetic. Convert it with cast<float>(x).");
-  return require_same_elements<T, Others...>() && Numeric<T>;
-}
-
-template <class T>
-constexpr bool require_true_division() {
-  static_assert(Floating<T>, "weft: / needs floating elements. Use cast<float>(x), or floor_divide.");
-  return Floating<T>;
-}
-
 /// A 16-bit tensor is multiplied by the reciprocal, so that the divisor need not be rounded to 16 bits.
 template <class T, class B>
 concept DividesByReciprocal = Half<T> && Scalar<B>;
@@ -81,7 +69,7 @@ auto operator+(const A& a, const B& b) {
   } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return detail::pointwise_call<T>(detail::Add{}, a, b);
   } else {
-    return Tensor<T>();
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -93,9 +81,10 @@ auto operator-(const A& a, const B& b) {
     return detail::affine(b, static_cast<detail::Compute<T>>(-1), detail::scalar_as<T>("sub", a));
   } else if constexpr (Scalar<B>) {
     return detail::affine(a, 1, static_cast<detail::Compute<T>>(-detail::scalar_as<T>("sub", b)));
-  } else {
-    detail::require_arithmetic<T>();
+  } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return elementwise(detail::Sub{}, a, b);
+  } else {
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -107,9 +96,10 @@ auto operator*(const A& a, const B& b) {
     return b * a;
   } else if constexpr (Scalar<B>) {
     return detail::affine(a, detail::scalar_as<T>("mul", b));
-  } else {
-    detail::require_arithmetic<T>();
+  } else if constexpr (detail::require_arithmetic<T, typename B::value_type>()) {
     return elementwise(detail::Mul{}, a, b);
+  } else {
+    return Tensor<detail::LikelierElement<T, typename B::value_type>>();
   }
 }
 
@@ -118,7 +108,7 @@ requires detail::Operands<A, B>
 auto operator/(const A& a, const B& b) {
   using T = detail::ElementAmong<A, B>;
   if constexpr (!detail::require_true_division<T>()) {
-    return Tensor<T>();
+    return Tensor<float>();
   } else if constexpr (detail::DividesByReciprocal<T, B>) {
     return a * (1 / static_cast<double>(b));
   } else if constexpr (detail::Half<T> && Scalar<A>) {

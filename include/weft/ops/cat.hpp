@@ -72,6 +72,7 @@ struct JoinedLayout<std::vector<X>> {
   using element = typename X::value_type;
   using type = DenseOf<typename X::layout_type>;
   using operand = OperandLayout<typename X::layout_type>;
+  static constexpr bool require_alike() { return true; }
 };
 template <class... X>
 struct JoinedLayout<std::tuple<X...>> {
@@ -79,7 +80,9 @@ struct JoinedLayout<std::tuple<X...>> {
   using type = DenseOf<typename std::remove_cvref_t<X>::layout_type...>;
   /// The op takes a list of one type, so plain parts among wrappers are wrapped.
   using operand = WrapperOr<any_layout, type>;
-  static_assert(require_same_elements<typename std::remove_cvref_t<X>::value_type...>());
+  static constexpr bool require_alike() {
+    return require_same_elements<typename std::remove_cvref_t<X>::value_type...>();
+  }
 };
 
 template <bool stacks, class Parts>
@@ -89,10 +92,12 @@ auto join_bundle(const Parts& parts, Index axis) {
   using Operand = typename JoinedLayout<Parts>::operand;
   std::vector<Tensor<T, Operand>> list;
   LayoutKind layout = LayoutKind::contiguous;
-  Bundle<Parts>::each(parts, [&](const auto& part) {
-    list.push_back(to_layout<Operand>(part));
-    if (!stacks) layout = dense_kind(layout, kind(part));
-  });
+  if constexpr (JoinedLayout<Parts>::require_alike()) {
+    Bundle<Parts>::each(parts, [&](const auto& part) {
+      list.push_back(to_layout<Operand>(part));
+      if (!stacks) layout = dense_kind(layout, kind(part));
+    });
+  }
   return Tensor<T, std::conditional_t<stacks, StaticOr<contiguous, Layout>, Layout>>(join(list, axis, stacks, layout));
 }
 
@@ -106,6 +111,8 @@ template <class T>
 struct MixedPart {
   template <class L>
   MixedPart(const Tensor<T, L>& x) : tensor(x), layout(kind(x)) {}
+  template <class U, class L>
+  MixedPart(const Tensor<U, L>&) = delete;  // cast the parts to one element type, and name it as in cat<double>
 
   DynTensor<T> tensor;
   LayoutKind layout;

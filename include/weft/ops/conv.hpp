@@ -163,10 +163,11 @@ template <bool transposed, class T, class L, class W, class B>
   return to_dense(reshape(batch, batch.shape().erased(0)), layout);
 }
 
+/// After a mistake, the result has the weight's element type, so that the layers that follow do not repeat the error.
 template <bool transposed, class T, class L, class Weight, class Bias = Tensor<T>>
-ResultOf<T, DenseOf<L>, Weight, Bias> convolve(const ConvCall& call, const Tensor<T, L>& x, const Weight& weight,
-                                               const Bias& bias = {}) {
-  if constexpr (require_floating<T>() &&
+ResultOf<typename Weight::value_type, DenseOf<L>, Weight, Bias> convolve(const ConvCall& call, const Tensor<T, L>& x,
+                                                                         const Weight& weight, const Bias& bias = {}) {
+  if constexpr (require_floating<typename Weight::value_type>() &&
                 require_same_elements<T, typename Weight::value_type, typename Bias::value_type>()) {
     return ResultOf<T, DenseOf<L>, Weight, Bias>(
         convolve_any<transposed>(call, dense_kind(kind(x)), as_operand(x), as_operand(weight), as_operand(bias)));

@@ -218,7 +218,8 @@ template <class T, class L, class M, class W>
 [[gnu::noinline]] LossOf<T, L, M, W> loss_of_probabilities(const Tensor<T, L>& input, int axis,
                                                            const Tensor<T, M>& target,
                                                            const CrossEntropyOptions<T, W>& options) {
-  check_target("cross_entropy", input, target);
+  check_shape("cross_entropy", "target", target.shape(), input.shape(),
+              "A floating target holds a probability for each class. For labels, use cast<int64_t>(target).");
   if (options.ignore_index >= 0) {
     fail("cross_entropy",
          {"'ignore_index' is ", options.ignore_index, ", expected none, as 'target' holds probabilities."});

@@ -11,14 +11,6 @@
 namespace weft {
 namespace detail {
 
-template <class I, class Layout>
-constexpr bool require_index() {
-  static_assert(std::same_as<I, i64>, "weft: an index tensor holds int64_t. Convert it with cast<int64_t>(x).");
-  static_assert(!WrapperLayout<Layout>,
-                "weft: an index tensor cannot be a wrapper. Use unwrap, or to_layout<contiguous>.");
-  return std::same_as<I, i64> && !WrapperLayout<Layout>;
-}
-
 /// Throws unless all of a dense tensor of ids lie in [first, end). For ids on a GPU, the next synchronisation does.
 [[gnu::noinline]] inline void check_ids(std::string_view op, std::string_view argument, const Body& ids, Index first,
                                         Index end) {

@@ -55,10 +55,9 @@ struct Linear {
 /// x (..., in) times the transpose of weight (out, in), plus bias (out), gives a contiguous (..., out). An undefined
 /// bias means none.
 template <Element T, LayoutPolicy Layout, TensorLike Weight, TensorLike Bias = Tensor<T>>
-detail::ResultOf<T, detail::StaticOr<contiguous, Layout>, Weight, Bias> linear(const Tensor<T, Layout>& x,
-                                                                               const Weight& weight,
-                                                                               const Bias& bias = {}) {
-  if constexpr (detail::require_floating<T>() &&
+detail::ResultOf<typename Weight::value_type, detail::StaticOr<contiguous, Layout>, Weight, Bias> linear(
+    const Tensor<T, Layout>& x, const Weight& weight, const Bias& bias = {}) {
+  if constexpr (detail::require_floating<typename Weight::value_type>() &&
                 detail::require_same_elements<T, typename Weight::value_type, typename Bias::value_type>()) {
     using Result = Tensor<T, detail::StaticOr<contiguous, Layout>>;
     return dispatch<Result>(detail::checked_linear(x.shape(), weight.shape(), bias), x, weight, bias);

@@ -53,8 +53,10 @@ namespace detail {
 
 template <class T, class... Others>
 constexpr bool require_products() {
-  static_assert(Numeric<T>, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
-  return require_same_elements<T, Others...>() && Numeric<T>;
+  constexpr bool numbers = Numeric<T>;
+  static_assert(numbers, "weft: a bool tensor has no products. Convert it with cast<float>(x).");
+  if constexpr (numbers) return require_same_elements<T, Others...>();
+  return false;
 }
 
 template <class T, class A, class U, class B>

@@ -5,9 +5,10 @@
 #include <type_traits>
 #include <utility>
 
+#include "weft/core/mistakes.hpp"
 #include "weft/tensor/op.hpp"
 
-// Checks on element types, and numbers that stand in for tensors.
+// Numbers that stand in for tensors.
 namespace weft::detail {
 
 template <class X>
@@ -26,27 +27,6 @@ struct FirstElement<First, Rest...> {
 /// The element type of the first tensor.
 template <class... X>
 using ElementAmong = typename FirstElement<X...>::type;
-
-template <class T, class... Others>
-constexpr bool require_same_elements() {
-  constexpr bool same = (std::same_as<T, Others> && ...);
-  static_assert(same, "weft: the tensors hold different element types. Convert one with cast<T>(x).");
-  return same;
-}
-
-template <class T>
-constexpr bool require_floating() {
-  static_assert(Floating<T>, "weft: this op needs floating elements. Convert the tensor with cast<float>(x).");
-  return Floating<T>;
-}
-
-/// For an op that reads the elements of a tensor to find the size of its result.
-template <class Layout>
-constexpr bool require_one_size() {
-  static_assert(!WrappedResults<Layout>,
-                "weft: the result's size depends on this tensor's values, so it cannot be a wrapper. Use unwrap.");
-  return !WrappedResults<Layout>;
-}
 
 /// `value` as a T, for floating T in the precision that T is computed in. An integer must fit.
 template <class T, Scalar S>

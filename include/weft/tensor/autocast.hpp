@@ -13,7 +13,8 @@ namespace weft {
 /// each op's backward works as its forward did. `Autocast<bf16> exact(false);` turns it off again for an inner scope.
 template <class Narrow>
 class Autocast {
-  static_assert(detail::Half<Narrow>, "weft::Autocast rounds to bf16 or f16 only.");
+  static_assert(std::is_same_v<Narrow, bf16> || std::is_same_v<Narrow, f16>,
+                "weft::Autocast rounds to bf16 or f16 only.");
 
  public:
   [[nodiscard]] explicit Autocast(bool enabled = true) : previous_(detail::modes.autocast) {

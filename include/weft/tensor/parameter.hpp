@@ -71,8 +71,9 @@ class Owned : public Tensor<T, Layout> {
   template <class From>
   explicit Owned(const Tensor<T, From>& value) : Owned(Ref(new Identity(own(value)))) {}
 
-  Owned(const Owned&) = delete;
-  Owned& operator=(const Owned&) = delete;
+  // Compilers quote these lines, with their comments, when a module is copied.
+  Owned(const Owned&) = delete;             // pass a module by reference, std::move it, or clone(module)
+  Owned& operator=(const Owned&) = delete;  // use std::move, clone(module) or tie_weights(target, source)
   Owned(Owned&&) noexcept = default;
   Owned& operator=(Owned&&) & noexcept = default;
   ~Owned() = default;
@@ -100,7 +101,8 @@ class Owned : public Tensor<T, Layout> {
 /// `tie_weights` say which is meant. A default-constructed one is absent, such as the bias of a layer that has none.
 template <class P = float>
 class Parameter : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
-  static_assert(Floating<ElementOf<P>>, "weft: a Parameter holds floating elements. Use a Buffer for integers.");
+  static_assert(is_floating(dtype_of<ElementOf<P>>),
+                "weft: a Parameter holds floating elements. Use a Buffer for integers.");
 
  public:
   Parameter() = default;
@@ -112,6 +114,10 @@ class Parameter : public detail::Owned<ElementOf<P>, LayoutOf<P>> {
   explicit Parameter(detail::Ref<detail::Identity> identity) : Parameter::Owned(std::move(identity)) {}
   Parameter(detail::Ref<detail::Identity> identity, detail::Ref<detail::Body> next)
       : Parameter::Owned(std::move(identity), std::move(next)) {}
+
+  // A mistake, which does not compile.
+  template <class = void>
+  Parameter& operator=(detail::make_a_Parameter_or_write_with_copy);
 };
 
 /// A tensor that belongs to a module's state but is not trained, such as a running mean.

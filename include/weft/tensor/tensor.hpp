@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weft/core/type_id.hpp"
+#include "weft/tensor/advice.hpp"
 #include "weft/tensor/any_tensor.hpp"
 #include "weft/tensor/engine.hpp"
 
@@ -31,6 +32,11 @@ Tensor<T, L> as_plain_tensor(const Tensor<T, L>&);
 template <class From, class To>
 concept Forgets =
     !std::same_as<From, To> && !WrapperLayout<From> && (std::same_as<To, strided> || std::same_as<To, any_layout>);
+
+/// Not a concept, which clang would explain at length.
+template <class From, class To>
+inline constexpr bool converts_without_to_layout = Forgets<From, To> ||
+                                                   (std::same_as<From, any_layout> && PackedLayout<To>);
 
 /// `tensor` labelled as `layout`, which it must lie as. The result has the same place in the graph.
 [[gnu::noinline]] inline Ref<Body> relabel(const TensorBase& tensor, LayoutKind layout, const Strides& strides,
@@ -86,12 +92,12 @@ class Tensor : public TensorBase {
 
   Tensor() = default;
   explicit Tensor(detail::Ref<detail::Body> body) : TensorBase(std::move(body)) {}
-  template <detail::Forgets<Layout> From>
-  Tensor(const Tensor<T, From>& other) : TensorBase(other) {}
-  /// Puts a run-time layout back into the type. Throws if the tensor has another.
-  template <std::same_as<any_layout> From>
-  requires PackedLayout<Layout>
-  explicit Tensor(const Tensor<T, From>& other) : TensorBase(detail::body_in<Layout>(other)) {}
+  /// Forgets the layout, for `strided` or `any_layout`. Explicitly, it puts a run-time layout back into the type, and
+  /// throws if the tensor has another.
+  template <class From>
+  requires detail::converts_without_to_layout<From, Layout>
+  explicit(PackedLayout<Layout>) Tensor(const Tensor<T, From>& other)  // other layouts need to_layout
+      : TensorBase(detail::body_in<Layout>(other)) {}
 
   // Assignment rebinds the handle, so on a temporary such as `x[0]` it would do nothing. That is what copy_ is for.
   Tensor(const Tensor&) = default;
@@ -99,6 +105,21 @@ class Tensor : public TensorBase {
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
   ~Tensor() = default;
+
+  // Mistakes, which do not compile.
+  template <class = void>
+  Tensor& operator=(detail::convert_it_with_to_layout<T>) &;
+  template <class = void>
+  Tensor& operator=(detail::convert_it_with_cast<T>) &;
+  template <class = void>
+  Tensor& operator=(detail::write_to_a_view_with_copy_or_fill) &&;
+  Tensor copy_(detail::convert_it_with_cast<T>) const;
+#ifdef __clang__  // g++ would take an unavailable function for one that can be called
+  __attribute__((unavailable("weft: read its value with item()"))) explicit operator bool() const;
+#else
+  template <class Instead = detail::read_its_value_with_item>
+  explicit operator bool() const = delete;  // x.item(), any(x).item() or all(x).item(); x.defined() for an absent one
+#endif
 
   /// The element at index 0, 0... Others are found through strides(). Autograd does not see writes through it.
   T* data() const {
@@ -160,8 +181,9 @@ class Tensor : public TensorBase {
 
   /// Makes a leaf collect gradients, or stop.
   Tensor requires_grad_(bool required = true) const {
-    static_assert(Floating<T>, "weft::requires_grad_: only floating tensors have gradients. Use cast<float> first.");
-    if constexpr (Floating<T>) detail::set_requires_grad(detail::body(*this), required, detail::gradient_ops<T>());
+    constexpr bool floating = Floating<T>;
+    static_assert(floating, "weft::requires_grad_: only floating tensors have gradients. Use cast<float> first.");
+    if constexpr (floating) detail::set_requires_grad(detail::body(*this), required, detail::gradient_ops<T>());
     return *this;
   }
 
