@@ -12,6 +12,7 @@ TOKEN = re.compile(
       | (?P<mark>::|->|<<|<=|==|&&|\|\||\S)""",
     re.VERBOSE | re.DOTALL,
 )
+SPECIFIERS = {"decltype", "alignas", "explicit", "__attribute__"}
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
@@ -120,7 +121,7 @@ def read_declaration(tokens: list[Token], at: int, found: Declaration) -> int:
             end = position + 1
             break
         has_value = has_value or text == "="
-        if text == "(" and found.kind == "variable" and not has_value and previous not in ("decltype", "alignas"):
+        if text == "(" and found.kind == "variable" and not has_value and previous not in SPECIFIERS:
             found.kind, found.name = "function", previous
         if text in (":", "try") and found.kind == "function":
             head_end = head_end or position
@@ -169,6 +170,8 @@ def read_scope(tokens: list[Token], is_public: bool = True) -> list[Declaration]
             at += 1
         elif token.text in ("public", "protected", "private"):
             is_public, at = token.text == "public", at + 2
+        elif token.text == "static_assert" or token.text.startswith("WEFT_"):
+            at = after_group(tokens, at + 1) if tokens[at + 1].text == "(" else at + 1
         elif token.kind == "directive" or token.text == ";":
             if comment and (macro := re.match(r"#define ((\w+)(\(.*?\))?)", token.text)):
                 found.kind, found.name, found.head = "macro", macro[2], tokenize(macro[1])

@@ -148,7 +148,8 @@ class Signatures:
         )
         is_friend = "friend" in words(found.head)
         is_copy = found.name == "operator=" or re.match(rf"\((const )?{re.escape(found.name)}&", rest)
-        if is_copy or "delete" in deduced or (indent and UNSPECIFIED in (result + rest if is_friend else rest)):
+        is_refused = {"delete", "unavailable"} & set(words(found.head))
+        if is_copy or is_refused or (indent and UNSPECIFIED in (result + rest if is_friend else rest)):
             return []
         result = "auto" if UNSPECIFIED in result else result
         rest = re.sub(r" = (default|0)$", "", rest)
@@ -207,10 +208,7 @@ class Signatures:
         """The declaration under `name`, with its comment. It is empty if it is not for users."""
         is_member, parts = bool(indent), split(found.head, "=")
         is_declared_only = not is_member and not found.has_body and found.name in self.defined
-        is_statement = found.kind == "function" and found.name.startswith(("static_assert", "WEFT_"))
-        if is_statement or "::" in found.name:
-            return []
-        if is_declared_only and found.kind in ("class", "function"):
+        if "::" in found.name or (is_declared_only and found.kind in ("class", "function")):
             return []
         if found.kind == "class":
             lines = self.class_lines(found, name, indent)
