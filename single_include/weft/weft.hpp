@@ -11932,7 +11932,9 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   const Index extent = checked_extent(shape, strides);
   if (data == nullptr && extent != 0) fail("from_blob", {"'data' is null, expected memory for shape ", shape, "."});
   Ref<Body> result(new Body);
-  result->storage = Ref(new Storage(data, static_cast<std::size_t>(extent * size_of(dtype))));
+  // An empty std::vector gives null, which to a kernel means that there is no operand.
+  const auto bytes = static_cast<std::size_t>(extent * size_of(dtype));
+  result->storage = Ref(data == nullptr ? new Storage(bytes) : new Storage(data, bytes));
   result->shape = shape;
   result->strides = strides;
   result->dtype = dtype;
@@ -12878,7 +12880,8 @@ struct ProductShape {
 
 }  // namespace weft::detail
 
-// ---- weft/cpu/gemm.hpp
+// ---- weft/cpu/gemm_plan.hpp
+// A matrix product, and the way round and the blocks in which it is worked out.
 namespace weft::detail::kernels {
 inline namespace WEFT_ISA {
 
@@ -12958,6 +12961,16 @@ template <class Real>
   const bool streams = p.rows <= few_rows && p.b.native() && p.b.column_stride == 1 && p.columns > block_depth;
   return {p, turned, false, streams ? shallow_depth : pairs_for(p.a, p.b) ? 2 * block_depth : block_depth};
 }
+
+}  // namespace gemm_parts
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/gemm_packing.hpp
+// Brings a product's operands into the form that register tiles read, where they are not in it already.
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace gemm_parts {
 
 /// How many steps a tile takes over `depth`.
 template <class Real>
@@ -13050,6 +13063,15 @@ Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, cons
   pairs ? pairs->pair_columns(a, packed, pitch, rows, depth) : a.read(packed, pitch, rows, depth);
   return {packed, pitch, 1};
 }
+
+}  // namespace gemm_parts
+}  // namespace WEFT_ISA
+}  // namespace weft::detail::kernels
+
+// ---- weft/cpu/gemm.hpp
+namespace weft::detail::kernels {
+inline namespace WEFT_ISA {
+namespace gemm_parts {
 
 /// One block of depth, into sums whose rows lie `pitch` apart.
 template <class Real>

@@ -73,12 +73,13 @@ class Passes {
   /// Returns all four results, end to end.
   std::vector<T> run() {
     const auto factor = [&](const std::vector<T>& values, const Indexer& at) {
-      return ConvInput<Compute<T>>(values.data(), at.layout).rounded(rounded_ ? autocast_kernels<bf16>() : nullptr);
+      return ConvInput<Compute<T>>(test::data_of(values), at.layout)
+          .rounded(rounded_ ? autocast_kernels<bf16>() : nullptr);
     };
     const auto x = factor(x_, x_at_), w = factor(w_, w_at_), dy = factor(dy_, y_at_);
-    conv_forward<Compute<T>>(shape_, x, w, bias_.data(), {y_.data(), y_at_.layout});
-    conv_input_gradient<Compute<T>>(shape_, dy, w, {}, {dx_.data(), x_at_.layout});
-    conv_weight_gradient<Compute<T>>(shape_, x, dy, {dw_.data(), w_at_.layout}, db_.data());
+    conv_forward<Compute<T>>(shape_, x, w, test::data_of(bias_), {test::data_of(y_), y_at_.layout});
+    conv_input_gradient<Compute<T>>(shape_, dy, w, {}, {test::data_of(dx_), x_at_.layout});
+    conv_weight_gradient<Compute<T>>(shape_, x, dy, {test::data_of(dw_), w_at_.layout}, test::data_of(db_));
     std::vector<T> all;
     for (const auto* result : {&y_, &dx_, &dw_, &db_}) all.insert(all.end(), result->begin(), result->end());
     return all;

@@ -54,16 +54,17 @@ std::vector<T> checked_product(const Case& c, bool rounded) {
   Gemm<Compute<T>> product{c.rows,
                            c.columns,
                            c.depth,
-                           {result.values.data(), result.row_stride, result.column_stride},
-                           {a.values.data(), a.row_stride, a.column_stride},
-                           {b.values.data(), b.row_stride, b.column_stride}};
+                           {test::data_of(result.values), result.row_stride, result.column_stride},
+                           {test::data_of(a.values), a.row_stride, a.column_stride},
+                           {test::data_of(b.values), b.row_stride, b.column_stride}};
   if (rounded) {
     product.a = product.a.rounded(autocast_kernels<bf16>());
     product.b = product.b.rounded(autocast_kernels<bf16>());
   }
   if (c.addend == Addend::per_column) product.addend = {bias.data(), 0, 1};
   if (c.addend == Addend::per_row) product.addend = {bias.data(), 1, 0};
-  if (c.addend == Addend::itself) product.addend = {result.values.data(), result.row_stride, result.column_stride};
+  if (c.addend == Addend::itself)
+    product.addend = {test::data_of(result.values), result.row_stride, result.column_stride};
   gemm(product, {{c.count}, {a.stride}, {b.stride}, {result.stride}});
 
   std::vector<double> expected(before.values.begin(), before.values.end());

@@ -123,4 +123,11 @@ TEST_CASE("dropout zeroes its share, scales the rest, and has derivatives to mat
   CHECK(gradgradcheck(repeatable, randn<double>({6}).requires_grad_(), {.check_forward_ad = true}));
 }
 
+TEST_CASE("from_blob takes the null pointer of an empty vector, and kernels never see it", "[creation]") {
+  std::vector<float> none;
+  const auto x = from_blob(none.data(), {3, 0});
+  CHECK(x.data() != nullptr);
+  CHECK(matmul(x, from_blob(none.data(), {0, 2})).to_vector() == std::vector<float>(6, 0));
+}
+
 }  // namespace weft::creation_test

@@ -39,6 +39,13 @@ class KernelData {
   std::uint64_t state_;
 };
 
+/// Like a tensor's data, this is not null even if there are no elements.
+template <class Vector>
+auto* data_of(Vector& values) {
+  static typename Vector::value_type none;
+  return values.empty() ? &none : values.data();
+}
+
 /// An operand's value as a kernel takes it.
 template <class T>
 double as_factor(T value, bool rounded) {

@@ -93,7 +93,9 @@ Tensor<T> tensor_from(const Values& values, const Shape& shape) {
   const Index extent = checked_extent(shape, strides);
   if (data == nullptr && extent != 0) fail("from_blob", {"'data' is null, expected memory for shape ", shape, "."});
   Ref<Body> result(new Body);
-  result->storage = Ref(new Storage(data, static_cast<std::size_t>(extent * size_of(dtype))));
+  // An empty std::vector gives null, which to a kernel means that there is no operand.
+  const auto bytes = static_cast<std::size_t>(extent * size_of(dtype));
+  result->storage = Ref(data == nullptr ? new Storage(bytes) : new Storage(data, bytes));
   result->shape = shape;
   result->strides = strides;
   result->dtype = dtype;
