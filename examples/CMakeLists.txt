@@ -36,6 +36,12 @@ else()
   endforeach()
 endif()
 
+find_package(Eigen3 QUIET NO_MODULE)
+if(NOT TARGET Eigen3::Eigen)
+  list(REMOVE_ITEM mains eigen/main.cpp)
+  add_custom_target(eigen COMMAND "${CMAKE_COMMAND}" -E echo "eigen needs Eigen 3." COMMAND "${CMAKE_COMMAND}" -E false)
+endif()
+
 add_custom_target(examples)
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH name)
