@@ -26,6 +26,7 @@ target_compile_features(weft INTERFACE cxx_std_20)
 target_include_directories(weft INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(weft INTERFACE Threads::Threads Boost::headers)
 include(tools/cmake/weft-mpi.cmake)
+include(tools/cmake/weft-dlpack.cmake)
 
 if(WEFT_INSTALL)
   include(tools/cmake/install.cmake)

@@ -22,7 +22,7 @@ else()
 endif()
 
 add_library(test_settings INTERFACE)
-target_link_libraries(test_settings INTERFACE weft_program Catch2::Catch2)
+target_link_libraries(test_settings INTERFACE weft_program Catch2::Catch2 $<TARGET_NAME_IF_EXISTS:weft_dlpack>)
 target_include_directories(test_settings INTERFACE . "${PROJECT_SOURCE_DIR}/examples")
 target_compile_definitions(test_settings INTERFACE "WEFT_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\""
                                                    "WEFT_TEST_EXAMPLES=\"${PROJECT_BINARY_DIR}/examples\"")

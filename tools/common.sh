@@ -9,7 +9,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
 build_packages=(g++ cmake ninja-build ccache libboost-dev)
 # shellcheck disable=SC2034
 example_packages=("${build_packages[@]}" libcli11-dev zlib1g-dev libstb-dev nlohmann-json3-dev libutf8proc-dev
-  libcurl4-openssl-dev)
+  libcurl4-openssl-dev libeigen3-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin)
 
 say() { printf '%s\n' "$*" >&2; }
@@ -45,7 +45,7 @@ install_packages() {
 }
 
 # The tests run the GPU's kernels on Thrust's host back end. A CUDA toolkit has Thrust already.
-test_packages=("${example_packages[@]}" "${mpi_packages[@]}" catch2)
+test_packages=("${example_packages[@]}" "${mpi_packages[@]}" catch2 libdlpack-dev)
 thrust_dir=/usr/include
 for candidate in /usr/local/cuda/include{,/cccl}; do
   [[ ! -f $candidate/thrust/version.h ]] || thrust_dir=$candidate

@@ -115,6 +115,7 @@
 #include "weft/optim/schedule.hpp"
 #include "weft/optim/sgd.hpp"
 
+#include "weft/io/dlpack.hpp"
 #include "weft/io/npy.hpp"
 #include "weft/io/safetensors.hpp"
 

@@ -15,6 +15,7 @@ install(TARGETS weft EXPORT weft-targets INCLUDES DESTINATION "${CMAKE_INSTALL_I
 install(EXPORT weft-targets NAMESPACE weft:: DESTINATION "${package_dir}")
 install(FILES "${PROJECT_BINARY_DIR}/weft-config-version.cmake"
               tools/cmake/weft-config.cmake
+              tools/cmake/weft-dlpack.cmake
               tools/cmake/weft-mpi.cmake
               tools/cmake/weft-needs.cmake
         DESTINATION "${package_dir}")

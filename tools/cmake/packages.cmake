@@ -14,7 +14,7 @@ set(CPACK_DEBIAN_PACKAGE_NAME libweft-dev)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libboost-dev (>= 1.74)")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ (>= 4:12) | clang (>= 1:14)")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake (>= 3.21), libopenmpi-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake (>= 3.21), libdlpack-dev, libopenmpi-dev")
 
 # Only the CUDA unit is compiled. Without it, one package serves every machine.
 if(NOT WEFT_CUDA)

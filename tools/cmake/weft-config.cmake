@@ -12,6 +12,7 @@ endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weft-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/weft-mpi.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/weft-dlpack.cmake")
 
 if(TARGET weft::mpi)
   set(weft_mpi_FOUND TRUE)
@@ -25,6 +26,13 @@ if("portable" IN_LIST weft_FIND_COMPONENTS)
     add_subdirectory("${CMAKE_CURRENT_LIST_DIR}/portable" "${CMAKE_BINARY_DIR}/weft-portable" EXCLUDE_FROM_ALL)
   endif()
   set(weft_portable_FOUND TRUE)
+endif()
+
+if(TARGET weft::dlpack)
+  set(weft_dlpack_FOUND TRUE)
+elseif(weft_FIND_REQUIRED_dlpack)
+  set(weft_FOUND FALSE)
+  set(weft_NOT_FOUND_MESSAGE "weft::dlpack needs dlpack/dlpack.h: Debian's libdlpack-dev, or set WEFT_DLPACK_DIR.")
 endif()
 
 if("cuda" IN_LIST weft_FIND_COMPONENTS)
