@@ -20,7 +20,7 @@ void check_type(const FileFolder& folder, const std::string& code) {
   std::vector<T> expected(24);
   for (int k = 0; k < 24; ++k) expected[k] = static_cast<T>(k);
   if constexpr (std::is_integral_v<Stored>) {
-    expected[0] = std::numeric_limits<Stored>::min();
+    expected[0] = T{std::numeric_limits<Stored>::min()};
     expected[23] = sizeof(Stored) == 8 ? std::numeric_limits<T>::max() : std::numeric_limits<Stored>::max();
   }
   for (const char* ending : {".npy", "-big-fortran.npy"}) {
