@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "common/messages.hpp"
@@ -59,7 +60,8 @@ Orientation orientation_in(std::string_view exif) {
   constexpr std::size_t orientation_tag = 0x112, entry_size = 12;
   const auto number = [&](std::size_t at, int count) { return number_at(exif, at, count, exif.starts_with("MM")); };
   const std::size_t directory = number(4, 4);
-  for (std::size_t k = 0; k < number(directory, 2); ++k) {
+  const std::size_t entries = std::min(number(directory, 2), exif.size() / entry_size + 1);
+  for (std::size_t k = 0; k < entries; ++k) {
     const std::size_t entry = directory + 2 + k * entry_size, code = number(entry + 8, 2);
     if (number(entry, 2) != orientation_tag || code < 1 || code > 8) continue;
     return {code >= 5, code == 2 || code == 3 || code >= 7, code == 3 || code == 4 || code == 6 || code == 7};
