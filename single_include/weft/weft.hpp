@@ -30591,6 +30591,7 @@ class ReplacementFile : public File {
 
 // ---- weft/io/file_format.hpp
 // Tells what a file is by how it begins, so that a loader that is given the wrong kind can say what to do.
+// These are templates so that only programs that read files compile them.
 namespace weft::detail {
 
 enum class FileFormat : std::uint8_t { unknown, safetensors, npy, json, foreign };
@@ -30604,7 +30605,8 @@ struct Recognised {
   const char* advice = "";
 };
 
-inline Recognised recognise_binary(std::string_view head) {
+template <class Lazy = void>
+Recognised recognise_binary(std::string_view head) {
   using enum FileFormat;
   const auto has = [&](const char* part) { return head.find(part) != std::string_view::npos; };
   const char* const unpickle =
@@ -30631,7 +30633,8 @@ inline Recognised recognise_binary(std::string_view head) {
   return {};
 }
 
-inline Recognised recognise_text(std::string_view head) {
+template <class Lazy = void>
+Recognised recognise_text(std::string_view head) {
   using enum FileFormat;
   for (const char letter : head) {
     if (static_cast<unsigned char>(letter) < '\t') return {};
@@ -30655,7 +30658,8 @@ inline Recognised recognise_text(std::string_view head) {
   return {foreign, "plain text", "It may be the error that a download gave: read it."};
 }
 
-inline Recognised recognise(const InputFile& file) {
+template <class Lazy = void>
+Recognised recognise(const InputFile& file) {
   const std::string start = file.text(0, smaller(file.size(), 512));
   const std::string_view head = start;
   // This comes first, as a header's length can look like any other format's mark: 640 begins as a pickle does.
@@ -30663,14 +30667,15 @@ inline Recognised recognise(const InputFile& file) {
       std::string_view("{ \t\r\n").find(head[8]) != std::string_view::npos) {
     return {FileFormat::safetensors, "a safetensors file", "Use load_safetensors."};
   }
-  const Recognised binary = recognise_binary(head);
-  return binary.format != FileFormat::unknown ? binary : recognise_text(head);
+  const Recognised binary = recognise_binary<Lazy>(head);
+  return binary.format != FileFormat::unknown ? binary : recognise_text<Lazy>(head);
 }
 
 /// Throws if `file` is empty, or is known to be something other than `expected`, which is called `name`.
-inline void check_format(const InputFile& file, FileFormat expected, std::string_view name) {
+template <class Lazy = void>
+void check_format(const InputFile& file, FileFormat expected, std::string_view name) {
   if (file.size() == 0) file.reject({"is empty, not ", name, ".\nIt was truncated or never written: get it again."});
-  const Recognised found = recognise(file);
+  const Recognised found = recognise<Lazy>(file);
   if (found.format == expected || found.format == FileFormat::unknown) return;
   file.reject({"is ", found.name, ", not ", name, ".\n", found.advice});
 }
@@ -31033,7 +31038,7 @@ class NpyReader {
  public:
   /// Checks the whole header, and that the array fits the file.
   explicit NpyReader(const FileName& path) : file_("load_npy", path) {
-    check_format(file_, FileFormat::npy, "a .npy file");
+    check_format<Lazy>(file_, FileFormat::npy, "a .npy file");
     const std::string text = read_header();
     const NpyHeader<Lazy> header(file_, text);
     elements_ = header.elements;
@@ -31199,6 +31204,7 @@ inline std::string json_string(std::string_view text) {
 }
 
 /// Reads JSON whose structure the caller knows. It builds no tree.
+template <class Lazy = void>
 class JsonReader {
  public:
   static constexpr int max_nesting = 64;
@@ -31479,7 +31485,7 @@ class SafetensorsReader {
   SafetensorsReader(std::string_view op, const FileName& path) : file_(op, path) {
     const std::string header = read_header();
     const std::string context = concat({"'", path.text, "' has a damaged header"});
-    JsonReader json(op, context, header);
+    JsonReader<Lazy> json(op, context, header);
     bool has_metadata = false;
     json.object([&](const std::string& name) {
       if (name != metadata_key) return read_entry(json, name);
@@ -31535,7 +31541,7 @@ class SafetensorsReader {
   };
 
   std::string read_header() {
-    check_format(file_, FileFormat::safetensors, "a safetensors file");
+    check_format<Lazy>(file_, FileFormat::safetensors, "a safetensors file");
     std::uint64_t length = 0;
     if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
     file_.read(&length, 0, sizeof length);
@@ -31559,7 +31565,7 @@ class SafetensorsReader {
                   ", expected F32, F64, BF16, F16, F8_E4M3, F8_E5M2, BOOL, or one of I8 to I64 and U8 to U64."});
   }
 
-  Shape read_numbers(JsonReader& json, const std::string& name) const {
+  Shape read_numbers(JsonReader<Lazy>& json, const std::string& name) const {
     Shape numbers;
     json.array([&] {
       if (numbers.rank() == max_rank) file_.reject({"gives '", name, "' more than ", max_rank, " axes or offsets."});
@@ -31568,7 +31574,7 @@ class SafetensorsReader {
     return numbers;
   }
 
-  void read_entry(JsonReader& json, const std::string& name) {
+  void read_entry(JsonReader<Lazy>& json, const std::string& name) {
     add_entry(file_, names, name, {});
     StoredElements<Lazy> stored = {};
     Shape offsets;
@@ -31625,20 +31631,21 @@ inline constexpr Index max_shards = 99'999;
 /// Whether to read `path` as an index. A safetensors file may have any name.
 template <class Lazy = void>
 bool names_an_index(std::string_view op, const FileName& path) {
-  return path.text.ends_with(".json") && recognise(InputFile(op, path)).format != FileFormat::safetensors;
+  return path.text.ends_with(".json") && recognise<Lazy>(InputFile(op, path)).format != FileFormat::safetensors;
 }
 
 template <class Notes = Metadata>
 class ShardIndex {
  public:
   ShardIndex(std::string_view op, const FileName& path) : file_(op, path) {
-    check_format(file_, FileFormat::json, "an index of safetensors shards");
+    check_format<Once<Notes>>(file_, FileFormat::json, "an index of safetensors shards");
     if (file_.size() > max_header_bytes) {
       file_.reject({"has ", file_.size(), " bytes, expected an index of at most ", max_header_bytes, "."});
     }
     const std::string text = file_.text(0, file_.size());
     const std::string context = concat({"'", path.text, "' is a damaged index"});
-    JsonReader json(op, context, std::string_view(text).substr(text.starts_with(utf8_mark) ? utf8_mark.size() : 0));
+    JsonReader<Once<Notes>> json(op, context,
+                                 std::string_view(text).substr(text.starts_with(utf8_mark) ? utf8_mark.size() : 0));
     Notes keys;
     json.object([&](const std::string& key) {
       add_entry(file_, keys, key, {});

@@ -8,6 +8,7 @@
 #include "weft/io/file.hpp"
 
 // Tells what a file is by how it begins, so that a loader that is given the wrong kind can say what to do.
+// These are templates so that only programs that read files compile them.
 namespace weft::detail {
 
 enum class FileFormat : std::uint8_t { unknown, safetensors, npy, json, foreign };
@@ -21,7 +22,8 @@ struct Recognised {
   const char* advice = "";
 };
 
-inline Recognised recognise_binary(std::string_view head) {
+template <class Lazy = void>
+Recognised recognise_binary(std::string_view head) {
   using enum FileFormat;
   const auto has = [&](const char* part) { return head.find(part) != std::string_view::npos; };
   const char* const unpickle =
@@ -48,7 +50,8 @@ inline Recognised recognise_binary(std::string_view head) {
   return {};
 }
 
-inline Recognised recognise_text(std::string_view head) {
+template <class Lazy = void>
+Recognised recognise_text(std::string_view head) {
   using enum FileFormat;
   for (const char letter : head) {
     if (static_cast<unsigned char>(letter) < '\t') return {};
@@ -72,7 +75,8 @@ inline Recognised recognise_text(std::string_view head) {
   return {foreign, "plain text", "It may be the error that a download gave: read it."};
 }
 
-inline Recognised recognise(const InputFile& file) {
+template <class Lazy = void>
+Recognised recognise(const InputFile& file) {
   const std::string start = file.text(0, smaller(file.size(), 512));
   const std::string_view head = start;
   // This comes first, as a header's length can look like any other format's mark: 640 begins as a pickle does.
@@ -80,14 +84,15 @@ inline Recognised recognise(const InputFile& file) {
       std::string_view("{ \t\r\n").find(head[8]) != std::string_view::npos) {
     return {FileFormat::safetensors, "a safetensors file", "Use load_safetensors."};
   }
-  const Recognised binary = recognise_binary(head);
-  return binary.format != FileFormat::unknown ? binary : recognise_text(head);
+  const Recognised binary = recognise_binary<Lazy>(head);
+  return binary.format != FileFormat::unknown ? binary : recognise_text<Lazy>(head);
 }
 
 /// Throws if `file` is empty, or is known to be something other than `expected`, which is called `name`.
-inline void check_format(const InputFile& file, FileFormat expected, std::string_view name) {
+template <class Lazy = void>
+void check_format(const InputFile& file, FileFormat expected, std::string_view name) {
   if (file.size() == 0) file.reject({"is empty, not ", name, ".\nIt was truncated or never written: get it again."});
-  const Recognised found = recognise(file);
+  const Recognised found = recognise<Lazy>(file);
   if (found.format == expected || found.format == FileFormat::unknown) return;
   file.reject({"is ", found.name, ", not ", name, ".\n", found.advice});
 }

@@ -44,6 +44,7 @@ inline std::string json_string(std::string_view text) {
 }
 
 /// Reads JSON whose structure the caller knows. It builds no tree.
+template <class Lazy = void>
 class JsonReader {
  public:
   static constexpr int max_nesting = 64;

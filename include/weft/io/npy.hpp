@@ -20,7 +20,7 @@ class NpyReader {
  public:
   /// Checks the whole header, and that the array fits the file.
   explicit NpyReader(const FileName& path) : file_("load_npy", path) {
-    check_format(file_, FileFormat::npy, "a .npy file");
+    check_format<Lazy>(file_, FileFormat::npy, "a .npy file");
     const std::string text = read_header();
     const NpyHeader<Lazy> header(file_, text);
     elements_ = header.elements;

@@ -17,20 +17,21 @@ inline constexpr Index max_shards = 99'999;
 /// Whether to read `path` as an index. A safetensors file may have any name.
 template <class Lazy = void>
 bool names_an_index(std::string_view op, const FileName& path) {
-  return path.text.ends_with(".json") && recognise(InputFile(op, path)).format != FileFormat::safetensors;
+  return path.text.ends_with(".json") && recognise<Lazy>(InputFile(op, path)).format != FileFormat::safetensors;
 }
 
 template <class Notes = Metadata>
 class ShardIndex {
  public:
   ShardIndex(std::string_view op, const FileName& path) : file_(op, path) {
-    check_format(file_, FileFormat::json, "an index of safetensors shards");
+    check_format<Once<Notes>>(file_, FileFormat::json, "an index of safetensors shards");
     if (file_.size() > max_header_bytes) {
       file_.reject({"has ", file_.size(), " bytes, expected an index of at most ", max_header_bytes, "."});
     }
     const std::string text = file_.text(0, file_.size());
     const std::string context = concat({"'", path.text, "' is a damaged index"});
-    JsonReader json(op, context, std::string_view(text).substr(text.starts_with(utf8_mark) ? utf8_mark.size() : 0));
+    JsonReader<Once<Notes>> json(op, context,
+                                 std::string_view(text).substr(text.starts_with(utf8_mark) ? utf8_mark.size() : 0));
     Notes keys;
     json.object([&](const std::string& key) {
       add_entry(file_, keys, key, {});

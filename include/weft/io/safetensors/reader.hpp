@@ -23,7 +23,7 @@ class SafetensorsReader {
   SafetensorsReader(std::string_view op, const FileName& path) : file_(op, path) {
     const std::string header = read_header();
     const std::string context = concat({"'", path.text, "' has a damaged header"});
-    JsonReader json(op, context, header);
+    JsonReader<Lazy> json(op, context, header);
     bool has_metadata = false;
     json.object([&](const std::string& name) {
       if (name != metadata_key) return read_entry(json, name);
@@ -79,7 +79,7 @@ class SafetensorsReader {
   };
 
   std::string read_header() {
-    check_format(file_, FileFormat::safetensors, "a safetensors file");
+    check_format<Lazy>(file_, FileFormat::safetensors, "a safetensors file");
     std::uint64_t length = 0;
     if (file_.size() < 8) file_.reject({"is truncated: it has ", file_.size(), " bytes, expected at least 8."});
     file_.read(&length, 0, sizeof length);
@@ -103,7 +103,7 @@ class SafetensorsReader {
                   ", expected F32, F64, BF16, F16, F8_E4M3, F8_E5M2, BOOL, or one of I8 to I64 and U8 to U64."});
   }
 
-  Shape read_numbers(JsonReader& json, const std::string& name) const {
+  Shape read_numbers(JsonReader<Lazy>& json, const std::string& name) const {
     Shape numbers;
     json.array([&] {
       if (numbers.rank() == max_rank) file_.reject({"gives '", name, "' more than ", max_rank, " axes or offsets."});
@@ -112,7 +112,7 @@ class SafetensorsReader {
     return numbers;
   }
 
-  void read_entry(JsonReader& json, const std::string& name) {
+  void read_entry(JsonReader<Lazy>& json, const std::string& name) {
     add_entry(file_, names, name, {});
     StoredElements<Lazy> stored = {};
     Shape offsets;
