@@ -8,6 +8,7 @@ enable_testing()
 function(list_settings result)
   get_cmake_property(names VARIABLES)
   list(FILTER names INCLUDE REGEX "^(CMAKE_|CPACK_|BUILD_)")
+  list(FILTER names EXCLUDE REGEX "_DEPRECATED$") # CMake 4 warns when these are read
   list(REMOVE_DUPLICATES names)
   foreach(name IN LISTS names)
     list(APPEND settings "${name}=${${name}}")
