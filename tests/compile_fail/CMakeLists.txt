@@ -15,6 +15,7 @@ foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_test(NAME compile_fail/${name}
            COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${source}" "-DCOMPILE=${compile};-include;${prefix}"
-                   "-DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID}" -P "${CMAKE_CURRENT_SOURCE_DIR}/expect_error.cmake")
+                   "-DCOMPILER=${CMAKE_CXX_COMPILER_ID}-${CMAKE_CXX_COMPILER_VERSION}"
+                   -P "${CMAKE_CURRENT_SOURCE_DIR}/expect_error.cmake")
   set_tests_properties(compile_fail/${name} PROPERTIES TIMEOUT 120 LABELS compile_fail)
 endforeach()

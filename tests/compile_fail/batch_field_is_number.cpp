@@ -1,4 +1,5 @@
 // expect: this field cannot hold a batch
+// new g++ lines: 65
 #include <weft/weft.hpp>
 using namespace weft;
 

@@ -1,4 +1,5 @@
 // expect: a const Parameter or Buffer cannot change its type
+// new g++ lines: 55
 // clang lines: 35
 #include <memory>
 #include <weft/weft.hpp>

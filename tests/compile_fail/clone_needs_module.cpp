@@ -1,4 +1,5 @@
 // expect: needs WEFT_MODULE in place of WEFT_FIELDS
+// new g++ lines: 35
 #include <weft/weft.hpp>
 using namespace weft;
 

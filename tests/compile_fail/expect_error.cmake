@@ -1,10 +1,11 @@
-# cmake -DSOURCE=<file> -DCOMPILE=<command> -DCOMPILER_ID=<GNU or Clang> -P expect_error.cmake
+# cmake -DSOURCE=<file> -DCOMPILE=<command> -DCOMPILER=<GNU or Clang>-<version> -P expect_error.cmake
 #
 # The source must fail to compile, in under 25 lines of output. Its first lines say what else must hold:
 #   // expect: TEXT      the first error holds TEXT
 #   // clang: TEXT       or this, under clang
 #   // note: TEXT        the output holds TEXT somewhere
 #   // clang lines: N    another limit under clang, which spends three lines on each level of templates
+#   // new g++ lines: N  and under g++ 14 and later, which do too
 
 file(READ "${SOURCE}" text)
 if(NOT text MATCHES "^// expect: ([^\n]+)")
@@ -12,11 +13,15 @@ if(NOT text MATCHES "^// expect: ([^\n]+)")
 endif()
 set(expected "${CMAKE_MATCH_1}")
 set(limit 25)
-if(COMPILER_ID MATCHES "Clang")
+if(COMPILER MATCHES "Clang")
   if(text MATCHES "\n// clang: ([^\n]+)")
     set(expected "${CMAKE_MATCH_1}")
   endif()
   if(text MATCHES "\n// clang lines: ([0-9]+)")
+    set(limit "${CMAKE_MATCH_1}")
+  endif()
+elseif(COMPILER MATCHES "^GNU-([0-9]+)" AND CMAKE_MATCH_1 GREATER_EQUAL 14)
+  if(text MATCHES "\n// new g\\+\\+ lines: ([0-9]+)")
     set(limit "${CMAKE_MATCH_1}")
   endif()
 endif()

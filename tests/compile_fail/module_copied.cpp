@@ -1,4 +1,5 @@
 // expect: deleted
+// new g++ lines: 35
 // note: pass a module by reference, std::move it, or clone(module)
 #include <weft/weft.hpp>
 using namespace weft;

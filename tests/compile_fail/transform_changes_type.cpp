@@ -1,4 +1,5 @@
 // expect: must return a tensor of the element type that it was given
+// new g++ lines: 65
 // clang lines: 35
 #include <weft/weft.hpp>
 using namespace weft;

@@ -1,4 +1,5 @@
 // expect: must be a field of Parts itself
+// new g++ lines: 40
 #include <vector>
 #include <weft/weft.hpp>
 using namespace weft;

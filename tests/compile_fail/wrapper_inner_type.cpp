@@ -1,4 +1,5 @@
 // expect: holds either T, or one fixed type
+// new g++ lines: 40
 #include <type_traits>
 #include <weft/weft.hpp>
 using namespace weft;

@@ -35,11 +35,12 @@ class FirstSight {
 template <class M, class F>
 void walk_parameters(M& module, const F& f) {
   FirstSight<> is_new;
-  walk_tensors(module, [&]<class X>(const Trail& trail, X& tensor) {
+  const auto visit = [&]<class X>(const Trail& trail, X& tensor) {
     if constexpr (ParameterHandle<X>) {
       if (is_new(tensor)) f(trail, tensor);
     }
-  });
+  };
+  walk_tensors(module, visit);  // on one line, which an error quotes
 }
 
 template <class Handle>

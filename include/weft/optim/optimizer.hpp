@@ -56,10 +56,11 @@ class Optimizer {
   requires(!std::derived_from<M, Optimizer>) explicit Optimizer(const M& module, const Options& options = {}) {
     Rule::check(options);
     groups_.emplace(0, options);
-    walk_parameters(module, [&](const Trail& trail, const auto& parameter) {
+    const auto take = [&](const Trail& trail, const auto& parameter) {
       visit_element_of(parameter, []<class T>(T) { enable_step<Step, T>(); });
       follow(trail, identity_of(parameter));
-    });
+    };
+    walk_parameters(module, take);  // on one line, which an error quotes
     if (slots_.empty()) fail_without_parameters(Rule::name);
   }
   Optimizer(const Optimizer&) = delete;
