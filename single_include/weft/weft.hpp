@@ -27203,11 +27203,12 @@ class FirstSight {
 template <class M, class F>
 void walk_parameters(M& module, const F& f) {
   FirstSight<> is_new;
-  walk_tensors(module, [&]<class X>(const Trail& trail, X& tensor) {
+  const auto visit = [&]<class X>(const Trail& trail, X& tensor) {
     if constexpr (ParameterHandle<X>) {
       if (is_new(tensor)) f(trail, tensor);
     }
-  });
+  };
+  walk_tensors(module, visit);  // on one line, which an error quotes
 }
 
 template <class Handle>
@@ -28796,10 +28797,11 @@ class Optimizer {
   requires(!std::derived_from<M, Optimizer>) explicit Optimizer(const M& module, const Options& options = {}) {
     Rule::check(options);
     groups_.emplace(0, options);
-    walk_parameters(module, [&](const Trail& trail, const auto& parameter) {
+    const auto take = [&](const Trail& trail, const auto& parameter) {
       visit_element_of(parameter, []<class T>(T) { enable_step<Step, T>(); });
       follow(trail, identity_of(parameter));
-    });
+    };
+    walk_parameters(module, take);  // on one line, which an error quotes
     if (slots_.empty()) fail_without_parameters(Rule::name);
   }
   Optimizer(const Optimizer&) = delete;
