@@ -85,7 +85,28 @@ TEST_CASE("a sharded save that fails or is killed after its first shard leaves t
   CHECK(folder.loaded() == Values{1, 1});
   folder.save(3);
   CHECK(folder.loaded() == Values{3, 3});
-  CHECK(!fs::exists(folder.path / "model-00001-of-00002.1.safetensors"));
+  CHECK(bytes_of(folder.index).find(first_name) != std::string::npos);
+  CHECK(!fs::exists(folder.path / "model-00001-of-00002.2.safetensors"));
+}
+
+TEST_CASE("a sharded save leaves alone the shards of an index that was renamed") {
+  const Folder folder;
+  const fs::path best = folder.path / "best.safetensors.index.json";
+  folder.save(1);
+  fs::rename(folder.index, best);
+  CHECK(with_small_disk(SIG_IGN, [&] { folder.save(2, 1000); }) == 0);
+  for (const int value : {3, 4}) folder.save(value);
+  CHECK((folder.loaded() == Values{4, 4} && folder.files() == 6));
+  fs::rename(best, folder.index);
+  CHECK(folder.loaded() == Values{1, 1});
+}
+
+TEST_CASE("new shards get the permissions of the old ones") {
+  const Folder folder;
+  folder.save(1);
+  for (const std::string& name : folder.names()) fs::permissions(folder.path / name, fs::perms(0600));
+  folder.save(2);
+  for (const std::string& name : folder.names()) CHECK(fs::status(folder.path / name).permissions() == fs::perms(0600));
 }
 
 TEST_CASE("a load never gives a mix of shards while two processes save them") {

@@ -73,7 +73,9 @@ class InputFile : public File {
     descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // or a pipe would wait for a writer
     struct stat status = {};
     require(descriptor_ >= 0 && ::fstat(descriptor_, &status) == 0, "opened");
-    if (!S_ISREG(status.st_mode)) reject({"is not a regular file."});
+    if (!S_ISREG(status.st_mode)) {
+      reject({"is not a regular file.", S_ISDIR(status.st_mode) ? "\nIt is a folder: name the file in it." : ""});
+    }
     size_ = status.st_size;
   }
 
@@ -141,7 +143,7 @@ class ReplacementFile : public File {
       descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
     } while (descriptor_ < 0 && errno == EEXIST);
     require(descriptor_ >= 0, "written");
-    if (exists) ::fchmod(descriptor_, old.st_mode & 0777);
+    take_permissions_of(path_);
   }
   ReplacementFile(const ReplacementFile&) = delete;
   ReplacementFile& operator=(const ReplacementFile&) = delete;
@@ -156,6 +158,12 @@ class ReplacementFile : public File {
       require(put >= 0 || errno == EINTR, "written");
       done += larger(put, 0);
     }
+  }
+
+  /// Lets those read it who may read the file at `path`, if there is one.
+  void take_permissions_of(const std::string& path) const {
+    struct stat model = {};
+    if (::stat(path.c_str(), &model) == 0) ::fchmod(descriptor_, model.st_mode & 0777);
   }
 
   void commit() {

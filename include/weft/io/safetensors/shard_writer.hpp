@@ -16,8 +16,8 @@
 
 namespace weft::detail {
 
-/// Replacing the index is the one step that changes what loads, so no shard is touched while the index names it. Where
-/// the old shards have the names that the new ones should, those go by spare names until the old ones are out of use.
+/// Replacing the index is the one step that changes what loads, so no shard is touched while the index names it. Nor is
+/// any other file, which a copy of an index may name. New shards go by spare names until theirs are free.
 template <class Dict, class Notes>
 class ShardWriter {
  public:
@@ -46,7 +46,8 @@ class ShardWriter {
       // One that is named otherwise may be part of another model too.
       if (is_named_as_shard(entry.first)) ::unlink((folder_ + entry.first).c_str());
     }
-    if (spare != 0) take_usual_names(spare);
+    old_.clear();
+    if (spare != 0 && !is_in_use(0)) take_usual_names(spare);
   }
 
  private:
@@ -108,7 +109,7 @@ class ShardWriter {
 
   bool is_in_use(int spare) const {
     for (std::size_t k = 0; k < shards_.size(); ++k) {
-      if (old_.contains(name_of(k, spare))) return true;
+      if (old_.contains(name_of(k, spare)) || exists(path_of(k, spare))) return true;
     }
     return false;
   }
@@ -118,10 +119,11 @@ class ShardWriter {
   }
 
   void write_under(int spare) const {
+    const std::string predecessor = old_.empty() ? "" : folder_ + old_.begin()->first;
     std::size_t done = 0;
     try {
       for (; done < shards_.size(); ++done) {
-        write_safetensors(op, path_of(done, spare), shards_[done], metadata_, Links::replaced);
+        write_safetensors(op, path_of(done, spare), shards_[done], metadata_, Links::replaced, predecessor);
       }
       write_index(spare);
     } catch (...) {
@@ -132,7 +134,6 @@ class ShardWriter {
 
   /// The save is whole already. Without hard links, or room for another index, it keeps its spare names.
   void take_usual_names(int spare) const {
-    remove_shards(shards_.size(), 0);
     for (std::size_t k = 0; k < shards_.size(); ++k) {
       if (::link(path_of(k, spare).c_str(), path_of(k, 0).c_str()) != 0) return remove_shards(k, 0);
     }

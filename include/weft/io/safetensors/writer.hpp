@@ -66,10 +66,12 @@ std::string safetensors_header(std::string_view op, const Dict& tensors, const N
 
 template <class Dict, class Notes>
 [[gnu::noinline]] void write_safetensors(std::string_view op, const FileName& path, const Dict& tensors,
-                                         const Notes& metadata, Links links = Links::followed) {
+                                         const Notes& metadata, Links links = Links::followed,
+                                         const std::string& predecessor = {}) {
   const std::string header = safetensors_header(op, tensors, metadata);
   const auto length = static_cast<Index>(header.size());
   ReplacementFile file(op, path, links);
+  file.take_permissions_of(predecessor);
   file.write(&length, sizeof length);
   file.write(header.data(), length);
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
