@@ -34,7 +34,7 @@ inline constexpr const char* tokenizer_files[] = {"vocab.txt", "tokenizer.json",
 /// `lower_case` has it lower-case text even if the tokenizer's own files do not.
 Pretrained open_pretrained(const std::string& source, bool lower_case = false);
 
-/// model.safetensors, or its shards.
+/// model.safetensors, or its shards, which are read one by one since they may hold more than their index lists.
 std::vector<std::filesystem::path> weight_files(const std::string& source);
 
 /// The config.json of the same encoder under another head: a classifier's if there are `labels`, or else a masked LM's.

@@ -4,9 +4,16 @@
 
 #include "support/catch.hpp"
 #include "support/checks.hpp"
+#include "weft/compile/compile.hpp"
+#include "weft/nn/linear.hpp"
 #include "weft/nn/load_state_dict.hpp"
 #include "weft/ops/creation.hpp"
+#include "weft/ops/reduction.hpp"
 #include "weft/ops/slice.hpp"
+#include "weft/optim/average.hpp"
+#include "weft/optim/clip.hpp"
+#include "weft/optim/sgd.hpp"
+#include "weft/tensor/swap.hpp"
 
 #ifdef WEFT_DLPACK
 namespace weft::dlpack_test {
@@ -124,6 +131,49 @@ TEST_CASE("from_dlpack gives back once what it refuses") {
   refuses("device type 8", [](DLTensor& t) { t.device.device_type = kDLMetal; });
   refuses("weft::cuda", [](DLTensor& t) { t.device.device_type = kDLCUDA; });
   CHECK(fails_naming("null", [] { from_dlpack(static_cast<DLManagedTensor*>(nullptr)); }));
+}
+
+TEST_CASE("a compiled function reads and writes a tensor that is lent when an uncompiled one would") {
+  const Tensor<float> x = ones({4});
+  DLManagedTensor* const lent = to_dlpack(x);
+  auto* const theirs = static_cast<float*>(lent->dl_tensor.data);
+  float seen = 0;
+  auto f = compile([&](const Tensor<float>& step) {
+    const Tensor<float> doubled = x * 2;
+    theirs[0] = 100;
+    x += step * 2;
+    seen = theirs[1];
+    return doubled;
+  });
+  CHECK(values(f(ones({4}))) == Values(4, 2));
+  CHECK((seen == 3 && values(x) == Values{102, 3, 3, 3}));
+  lent->deleter(lent);
+  CHECK(!detail::body(x).storage->borrowed());
+}
+
+TEST_CASE("load_state_dict exchanges tensors that are given through other storages") {
+  const Tensor<float> a = full({2}, 1), b = full({2}, 2);
+  load_state_dict(StateDict{{"a", a}, {"b", b}}, {{"a", from_dlpack(to_dlpack(b))}, {"b", from_dlpack(to_dlpack(a))}});
+  CHECK((values(a) == Values{2, 2} && values(b) == Values{1, 1}));
+  load_state_dict(StateDict{{"a", from_blob(a.data(), {2})}, {"b", from_blob(b.data(), {2})}}, {{"a", b}, {"b", a}});
+  CHECK((values(a) == Values{1, 1} && values(b) == Values{2, 2}));
+}
+
+TEST_CASE("training does not write to memory that was lent as read-only") {
+  Producer<> producer;
+  const auto lend_read_only = [&] {
+    return detail::dlpack::adopt(detail::dlpack::Loan(&producer.managed), true).as<float>().detach();
+  };
+  const nn::Linear<float> layer(3, 2, {.bias = false}), other(3, 2, {.bias = false});
+  swap_tensors(layer.weight, lend_read_only().requires_grad_());
+  sum(layer(ones({1, 3}))).backward();
+  optim::SGD optimizer(layer, {.lr = 1});
+  CHECK(fails_naming("read-only", [&] { optimizer.step(); }));
+  CHECK(optimizer.state_dict().at("weight.step").as<i64>().item() == 0);
+  CHECK(fails_naming("read-only", [&] { optim::update_average(layer, other, 0.5); }));
+  other.weight.set_grad(lend_read_only());
+  CHECK(fails_naming("read-only", [&] { clip_grad_value_(other, 1); }));
+  CHECK(values(layer.weight) == Values{0, 1, 2, 3, 4, 5});
 }
 
 #ifdef DLPACK_FLAG_BITMASK_READ_ONLY

@@ -69,7 +69,8 @@ class Recording final : public Recorder {
   bool defer_write(const MapKernels* formula, const void* function, const Body& target, HeldTensors inputs) override {
     bool involved = is_touched(*target.storage);
     for (const TensorBase* input : inputs) involved |= body(*input).storage->is_pending();
-    if (!involved || !modes.recording || !target.storage->owned() || !can_defer(formula, target, inputs)) {
+    const bool ours_alone = target.storage->owned() && !target.storage->borrowed();
+    if (!involved || !modes.recording || !ours_alone || !can_defer(formula, target, inputs)) {
       before_write(formula != nullptr ? formula->name : "copy_", *target.storage);
       return false;
     }

@@ -68,7 +68,9 @@ class Storage : public Counted {
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
   /// Whether its memory may be reached without it: through another storage, or from outside weft.
-  bool borrowed() const { return !owned_ && !unshared_ && data_ != nullptr; }
+  bool borrowed() const { return ((!owned_ && !unshared_) || loans_ != 0) && data_ != nullptr; }
+  /// Counts those outside weft who hold its address.
+  void add_loans(int count) { loans_ += count; }
   bool read_only() const { return read_only_; }
   bool pinned() const { return pinned_; }
   Device device() const { return device_; }
@@ -77,8 +79,12 @@ class Storage : public Counted {
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   /// Comes before each write, so it is also where memory that must not be written is guarded.
   void bump_version() {
-    if (read_only_) fail_read_only();
+    check_writable();
     version_.fetch_add(1, std::memory_order_relaxed);
+  }
+  /// For a caller that has other things to change before it writes.
+  void check_writable() const {
+    if (read_only_) fail_read_only();
   }
 
   bool is_pending() const { return pending_.load(std::memory_order_acquire); }
@@ -144,6 +150,7 @@ class Storage : public Counted {
   bool pinned_ = false, promised_ = false;
   Device device_;
   std::atomic<bool> pending_{false}, turn_taken_{false};
+  std::atomic<int> loans_{0};
   Ref<Producer> producer_;
   Ref<Storage> backing_;
   std::atomic<std::uint64_t> version_{0};

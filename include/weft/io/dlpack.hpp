@@ -34,7 +34,11 @@ struct Export {
     tensor.shape = shape.begin();
     tensor.strides = strides.begin();
     synchronize(device);  // so that the consumer may use any stream
+    storage->add_loans(1);
   }
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
+  ~Export() { storage->add_loans(-1); }
 
   Managed managed = {};
   Ref<Storage> storage;

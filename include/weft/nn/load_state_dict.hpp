@@ -69,11 +69,9 @@ class Loader {
       if (const Ref<Body> value = take(name, body(target))) plan(name, target, value);
     }
     LoadResult result = report(targets, strict);
-    // What is about to be overwritten is copied first.
+    for (const auto& entry : written_) writes_borrowed_ |= entry.first->borrowed();
     for (Write& write : writes_) {
-      if (written_.contains(write.from->storage.get()) || may_overlap(*write.to, *write.from)) {
-        write.from = dense_copy(*write.from, write.from->layout);
-      }
+      if (is_overwritten(*write.from)) write.from = dense_copy(*write.from, write.from->layout);
     }
     for (const Write& write : writes_) announce_write(op, *write.to);
     for (const auto& entry : written_) entry.first->bump_version();
@@ -90,6 +88,15 @@ class Loader {
     const Body* to;
     Ref<Body> from;
   };
+
+  bool is_overwritten(const Body& source) const {
+    if (written_.contains(source.storage.get())) return true;
+    if (!writes_borrowed_ && !source.storage->borrowed()) return false;
+    for (const Write& write : writes_) {
+      if (may_overlap(*write.to, source)) return true;
+    }
+    return false;
+  }
 
   /// The stored value for `target`, in its element type and subclass. Null if there is none.
   Ref<Body> take(const std::string& name, const Body& target) {
@@ -183,6 +190,7 @@ class Loader {
   /// Wrappers whose attributes come with their values, and what each becomes.
   std::vector<std::pair<Ref<Wrapped>, Ref<Wrapped>>> recoded_;
   std::map<Storage*, bool> written_;
+  bool writes_borrowed_ = false;
   InPlacePlan<> materialised_{op};
 };
 

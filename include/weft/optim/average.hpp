@@ -28,6 +28,7 @@ struct MoveTowards {
   constexpr const char* op = "update_average";
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
+    to->storage->check_writable();
     const Ref<Body> values = packed_values(op, to);
     Ref<Body> current = packed_values(op, from);
     if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);

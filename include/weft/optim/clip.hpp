@@ -148,6 +148,7 @@ class GradientList {
     if (!gradient.defined()) return;
     const Ref<Wrapped>& wrapped = body(gradient).wrapped;
     for_each_part(handle(gradient), {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+      part->storage->check_writable();
       items_.push_back(describe(part));
       if (wrapped && wrapped->spread) items_.back().spread = wrapped;
     });

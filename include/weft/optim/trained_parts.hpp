@@ -45,8 +45,9 @@ inline Index trained_size(const Ref<Body>& parameter) {
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 
-/// Throws now, while nothing has changed, if `part` is a wrapper that write_back would refuse.
+/// Throws now, while nothing has changed, if write_back would refuse `part`.
 inline void check_write_back(std::string_view op, const Body& part, const Ref<Body>& values) {
+  part.storage->check_writable();
   if (!part.wrapped || part.wrapped->takes_plain_values) return;
   check_same_inner(op, *part.wrapped, *part.wrapped->from_plain(values)->wrapped);
   part.wrapped->takes_plain_values = true;

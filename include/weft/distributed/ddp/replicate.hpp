@@ -34,6 +34,7 @@ template <class Item = Ref<Body>>
 class Shipment {
  public:
   void add(const Item& tensor) {
+    tensor->storage->check_writable();
     if (!tensor->wrapped) return items_.push_back(tensor);
     for (const InnerTensor& inner : tensor->wrapped->inner) {
       if (inner.body) add(inner.body);
