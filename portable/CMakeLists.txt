@@ -7,7 +7,8 @@ set(WEFT_PORTABLE_OPTIONS -O2 CACHE STRING "How the kernels of weft::portable ar
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_UNITY_BUILD OFF)
-set(kernel_options ${WEFT_PORTABLE_OPTIONS} -fno-lto -ffunction-sections -fdata-sections)
+# -w, because the warnings that a project asks for are meant for its own sources.
+set(kernel_options ${WEFT_PORTABLE_OPTIONS} -w -fno-lto -ffunction-sections -fdata-sections)
 
 add_library(weft_portable STATIC choose.cpp)
 add_library(weft::portable ALIAS weft_portable)
@@ -52,7 +53,7 @@ endforeach()
 
 add_library(weft_portable_names OBJECT names.cpp)
 target_link_libraries(weft_portable_names PRIVATE weft::weft)
-target_compile_options(weft_portable_names PRIVATE -O0 -fno-lto)
+target_compile_options(weft_portable_names PRIVATE -O0 -w -fno-lto)
 list(JOIN sets "," set_list)
 add_custom_command(OUTPUT jumps.cpp
                    COMMAND "${CMAKE_COMMAND}" "-DNM=${CMAKE_NM}" -DSETS=${set_list} -DFOLDER=.

@@ -4,15 +4,16 @@ project(shipping LANGUAGES CXX)
 
 find_package(weft REQUIRED COMPONENTS portable)
 
-add_executable(shipped main.cpp classifier.cpp)
-target_link_libraries(shipped PRIVATE weft::portable)
+add_library(classifier STATIC classifier.cpp)
+target_link_libraries(classifier PUBLIC "$<BUILD_INTERFACE:weft::portable>" "$<INSTALL_INTERFACE:$<1:weft::portable>>")
+install(TARGETS classifier EXPORT classifier)
+install(EXPORT classifier DESTINATION share/classifier)
 
-# One gradient from the prebuilt kernels, and one from kernels that are compiled in the usual way.
-add_library(plain_gradient OBJECT ../link_part.cpp)
-target_compile_definitions(plain_gradient PRIVATE GRADIENT=baseline_gradient)
-target_link_libraries(plain_gradient PRIVATE weft::weft)
-add_library(portable_gradient OBJECT ../link_part.cpp)
-target_compile_definitions(portable_gradient PRIVATE GRADIENT=native_gradient)
+add_executable(shipped main.cpp)
+target_link_libraries(shipped PRIVATE classifier)
+
+# Two programs, since within one the linker would keep one copy of each op.
+add_executable(portable_gradient gradient.cpp)
 target_link_libraries(portable_gradient PRIVATE weft::portable)
-add_executable(agreement ../link_main.cpp)
-target_link_libraries(agreement PRIVATE portable_gradient plain_gradient)
+add_executable(plain_gradient gradient.cpp)
+target_link_libraries(plain_gradient PRIVATE weft::weft)

@@ -16,6 +16,9 @@
 namespace weft {
 namespace detail {
 
+/// Set at start-up if this CPU is too old for the program: see cpu/features.hpp.
+inline void (*cpu_refusal)(int) = nullptr;
+
 /// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
 class Allocator {
  public:
@@ -97,6 +100,7 @@ class Allocator {
   };
 
   Allocator() {
+    if (cpu_refusal != nullptr) cpu_refusal(0);
     // A child must not inherit the lock from a thread that it does not have.
     const auto unlock = [] { instance().mutex_.unlock(); };
     pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);

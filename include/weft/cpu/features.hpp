@@ -4,8 +4,13 @@
 // source's flags, and is compiled for the oldest CPU whatever those are.
 #if defined(__x86_64__)
 
-#include <cstdio>
+#include <unistd.h>
+
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
+
+#include "weft/core/allocator.hpp"
 
 #define WEFT_FOR_ANY_CPU gnu::target("no-avx,no-bmi,no-bmi2,no-lzcnt")
 #define WEFT_TEXT_OF(macro) #macro
@@ -16,7 +21,7 @@ namespace weft::detail {
 struct CpuFeature {
   const char* name;
   /// Which of the words that `cpuid` gives has its bit.
-  enum Word : unsigned char { leaf_1_ecx, leaf_7_ebx, leaf_7_ecx, leaf_7_1_eax, extended_ecx } word;
+  enum Word : unsigned char { leaf_1_ecx, leaf_7_ebx, leaf_7_ecx, leaf_7_edx, leaf_7_1_eax, extended_ecx } word;
   int bit;
   /// The registers that the system must save for it, as bits of XCR0.
   enum Registers : unsigned char { any = 0, ymm = 0x06, zmm = 0xE6 } registers;
@@ -42,25 +47,28 @@ constexpr CpuFeature cpu_features[] = {
     {"AVX512VL", CpuFeature::leaf_7_ebx, 31, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512VL__)},
     {"AVX512BF16", CpuFeature::leaf_7_1_eax, 5, CpuFeature::zmm, 3, WEFT_IS_ON(__AVX512BF16__)},
     {"AVX512VBMI", CpuFeature::leaf_7_ecx, 1, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VBMI__)},
+    {"AVX512VBMI2", CpuFeature::leaf_7_ecx, 6, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VBMI2__)},
+    {"AVX512VNNI", CpuFeature::leaf_7_ecx, 11, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VNNI__)},
+    {"AVX512FP16", CpuFeature::leaf_7_edx, 23, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512FP16__)},
 };
 
 /// Asked once for all sources, since in a virtual machine each question takes tens of microseconds.
 struct CpuAnswers {
   bool known;
-  unsigned words[5], saved_registers;
+  unsigned words[6], saved_registers;
 };
 inline constinit CpuAnswers cpu_answers = {};
 
-/// Leaves eax, ebx and ecx in `out`.
-[[WEFT_FOR_ANY_CPU]] static inline void ask_cpu(unsigned leaf, unsigned subleaf, unsigned (&out)[3]) {
-  asm volatile("cpuid" : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]) : "a"(leaf), "c"(subleaf) : "edx");
+/// Leaves eax, ebx, ecx and edx in `out`.
+[[WEFT_FOR_ANY_CPU]] static inline void ask_cpu(unsigned leaf, unsigned subleaf, unsigned (&out)[4]) {
+  asm volatile("cpuid" : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]), "=d"(out[3]) : "a"(leaf), "c"(subleaf));
 }
 
 /// For use at start-up, while there is one thread. The compiler's own test knows no CPUs but Intel's and AMD's.
 [[WEFT_FOR_ANY_CPU]] static inline bool cpu_has(const CpuFeature& feature) {
   CpuAnswers& cpu = cpu_answers;
   if (!cpu.known) {
-    unsigned out[3];
+    unsigned out[4];
     ask_cpu(0x80000001, 0, out);
     cpu.words[CpuFeature::extended_ecx] = out[2];
     ask_cpu(1, 0, out);
@@ -71,6 +79,7 @@ inline constinit CpuAnswers cpu_answers = {};
       ask_cpu(7, 0, out);
       cpu.words[CpuFeature::leaf_7_ebx] = out[1];
       cpu.words[CpuFeature::leaf_7_ecx] = out[2];
+      cpu.words[CpuFeature::leaf_7_edx] = out[3];
       if (out[0] >= 1) ask_cpu(7, 1, out);
       cpu.words[CpuFeature::leaf_7_1_eax] = out[0];
     }
@@ -82,18 +91,32 @@ inline constinit CpuAnswers cpu_answers = {};
 
 // Other systems may turn registers on only when they are first used.
 #if defined(__linux__) && defined(__SSE4_2__) && !defined(WEFT_NO_CPU_CHECK)
-/// Runs before the program's own initialisers, where an exception could not be caught.
-[[gnu::constructor(101), WEFT_FOR_ANY_CPU]] static void refuse_too_old_cpu() {
-  bool lacks = false;
+[[WEFT_FOR_ANY_CPU]] static inline void say_at_once(const char* text) {
+  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, text, std::strlen(text));
+}
+
+/// Also a signal's handler. It cannot throw, as the code that would catch may not run here either.
+[[noreturn, WEFT_FOR_ANY_CPU]] static inline void refuse_cpu(int /*signal*/) {
+  const char* lead = "weft: this program was compiled for a newer CPU. This one lacks ";
   for (const CpuFeature& feature : cpu_features) {
     if (!feature.is_used_here || cpu_has(feature)) continue;
-    std::fputs(lacks ? ", " : "weft: this program was compiled for a newer CPU. This one lacks ", stderr);
-    std::fputs(feature.name, stderr);
-    lacks = true;
+    say_at_once(lead);
+    say_at_once(feature.name);
+    lead = ", ";
   }
-  if (!lacks) return;
-  std::fputs(".\nCompile it on this machine, or without -march and linked to weft::portable.\n", stderr);
+  say_at_once(".\nCompile it on this machine, or without -march and linked to weft::portable.\n");
   std::_Exit(EXIT_FAILURE);
+}
+
+/// The refusal waits for the first tensor, or the first instruction that the CPU lacks, because a program may have a
+/// CPU test of its own that keeps it out of this source.
+[[gnu::constructor(101), WEFT_FOR_ANY_CPU]] static void check_cpu() {
+  bool lacks = false;
+  for (const CpuFeature& feature : cpu_features) lacks |= feature.is_used_here && !cpu_has(feature);
+  if (!lacks) return;
+  cpu_refusal = refuse_cpu;
+  struct sigaction present;
+  if (::sigaction(SIGILL, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) std::signal(SIGILL, refuse_cpu);
 }
 #endif
 
