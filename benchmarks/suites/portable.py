@@ -12,11 +12,10 @@ from functools import partial
 
 import torch
 from harness import ROOT, Bench, Figure, check_agreement
+from suites import resnet18
 from torch import Tensor
 from unet_model import UNet
 from unet_training import random_batch
-
-from suites import resnet18
 
 
 def seconds_to_compile(flag: str) -> float:

@@ -7,9 +7,9 @@
 
 namespace weft {
 
-/// How this program was built. Streamed, it reads "weft 0.1.0, avx2 kernels (chosen at start-up), g++ 12.2.0".
+/// How this program was built. Streamed, it reads "weft 0.2.0, avx2 kernels (chosen at start-up), g++ 12.2.0".
 struct BuildInfo {
-  std::string_view version = "0.1.0";
+  std::string_view version = "0.2.0";
   /// The CPU kernels in use: "baseline", "avx2", "avx512", "avx512_bf16" or "neon".
   std::string_view kernels;
   /// Whether they come from weft::portable, rather than from the compiler's flags.

@@ -29,33 +29,35 @@
 
 namespace weft::detail::kernels {
 // The tag keeps apart functions that only return a type from in here.
-inline namespace WEFT_ISA __attribute__((abi_tag)) {
+inline namespace WEFT_ISA __attribute__((abi_tag)) {}
 
-  inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
+inline namespace WEFT_ISA {
+
+inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
 
 #if WEFT_VECTOR_BYTES == 64 || defined(__aarch64__)
-  inline constexpr int vector_registers = 32;
+inline constexpr int vector_registers = 32;
 #else
-  inline constexpr int vector_registers = 16;
+inline constexpr int vector_registers = 16;
 #endif
 
 #if defined(WEFT_CALLS_PORTABLE)
-  inline constexpr bool is_dispatched = true;
+inline constexpr bool is_dispatched = true;
 #else
-  inline constexpr bool is_dispatched = false;
+inline constexpr bool is_dispatched = false;
 #endif
 
-  /// A template, so that it can be prebuilt like the kernels that it names.
-  template <class = void>
-  const char* instruction_set() {
+/// A template, so that it can be prebuilt like the kernels that it names.
+template <class = void>
+const char* instruction_set() {
 #if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
-    return "avx512_bf16";
+  return "avx512_bf16";
 #elif defined(__aarch64__)
-    return "neon";
+  return "neon";
 #else
-    return vector_bytes == 64 ? "avx512" : vector_bytes == 32 ? "avx2" : "baseline";
+  return vector_bytes == 64 ? "avx512" : vector_bytes == 32 ? "avx2" : "baseline";
 #endif
-  }
+}
 
-}  // namespace )
+}  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "weft/core/mistakes.hpp"
 #include "weft/tensor/op.hpp"
 
 namespace weft::detail {
