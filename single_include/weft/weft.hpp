@@ -1182,43 +1182,45 @@ using LikelierElement = std::conditional_t<Floating<T> || !Floating<U>, T, U>;
 
 namespace weft::detail::kernels {
 // The tag keeps apart functions that only return a type from in here.
-inline namespace WEFT_ISA __attribute__((abi_tag)) {
+inline namespace WEFT_ISA __attribute__((abi_tag)) {}
 
-  inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
+inline namespace WEFT_ISA {
+
+inline constexpr int vector_bytes = WEFT_VECTOR_BYTES;
 
 #if WEFT_VECTOR_BYTES == 64 || defined(__aarch64__)
-  inline constexpr int vector_registers = 32;
+inline constexpr int vector_registers = 32;
 #else
-  inline constexpr int vector_registers = 16;
+inline constexpr int vector_registers = 16;
 #endif
 
 #if defined(WEFT_CALLS_PORTABLE)
-  inline constexpr bool is_dispatched = true;
+inline constexpr bool is_dispatched = true;
 #else
-  inline constexpr bool is_dispatched = false;
+inline constexpr bool is_dispatched = false;
 #endif
 
-  /// A template, so that it can be prebuilt like the kernels that it names.
-  template <class = void>
-  const char* instruction_set() {
+/// A template, so that it can be prebuilt like the kernels that it names.
+template <class = void>
+const char* instruction_set() {
 #if WEFT_VECTOR_BYTES == 64 && defined(__AVX512BF16__)
-    return "avx512_bf16";
+  return "avx512_bf16";
 #elif defined(__aarch64__)
-    return "neon";
+  return "neon";
 #else
-    return vector_bytes == 64 ? "avx512" : vector_bytes == 32 ? "avx2" : "baseline";
+  return vector_bytes == 64 ? "avx512" : vector_bytes == 32 ? "avx2" : "baseline";
 #endif
-  }
+}
 
-}  // namespace )
+}  // namespace WEFT_ISA
 }  // namespace weft::detail::kernels
 
 // ---- weft/cpu/build_info.hpp
 namespace weft {
 
-/// How this program was built. Streamed, it reads "weft 0.1.0, avx2 kernels (chosen at start-up), g++ 12.2.0".
+/// How this program was built. Streamed, it reads "weft 0.2.0, avx2 kernels (chosen at start-up), g++ 12.2.0".
 struct BuildInfo {
-  std::string_view version = "0.1.0";
+  std::string_view version = "0.2.0";
   /// The CPU kernels in use: "baseline", "avx2", "avx512", "avx512_bf16" or "neon".
   std::string_view kernels;
   /// Whether they come from weft::portable, rather than from the compiler's flags.
@@ -1247,13 +1249,256 @@ inline BuildInfo build_info() {
 
 }  // namespace weft
 
+// ---- weft/core/allocator.hpp
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+// ---- weft/core/memory_stats.hpp
+#include <cstddef>
+
+namespace weft {
+
+/// Bytes of tensor data and kernel workspace on one device, over all threads.
+struct MemoryStats {
+  std::size_t live_bytes;
+  /// The most that was live since the start, or since reset_peak_memory().
+  std::size_t peak_bytes;
+  /// Freed, and kept for reuse.
+  std::size_t cached_bytes;
+  /// How many blocks were asked of the system rather than found in the cache.
+  std::size_t system_allocations;
+};
+
+}  // namespace weft
+
+// ---- weft/core/sanitizer.hpp
+#include <cstddef>
+
+#if defined(__SANITIZE_ADDRESS__)
+#define WEFT_ADDRESS_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define WEFT_ADDRESS_SANITIZER
+#endif
+#endif
+
+#ifdef WEFT_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
+// What allocators tell AddressSanitizer, which would otherwise see only their whole blocks.
+namespace weft::detail {
+
+#ifdef WEFT_ADDRESS_SANITIZER
+constexpr bool address_sanitized = true;
+
+inline void set_out_of_bounds(const void* first, std::size_t bytes, bool forbidden) {
+  (forbidden ? __asan_poison_memory_region : __asan_unpoison_memory_region)(first, bytes);
+}
+#else
+constexpr bool address_sanitized = false;
+
+inline void set_out_of_bounds(const void* /*first*/, std::size_t /*bytes*/, bool /*forbidden*/) {}
+#endif
+
+}  // namespace weft::detail
+
+// ---- weft/core/allocator.hpp
+namespace weft {
+namespace detail {
+
+/// Set at start-up if this CPU is too old for the program: see cpu/features.hpp.
+inline void (*cpu_refusal)(int) = nullptr;
+
+/// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
+class Allocator {
+ public:
+  static constexpr std::size_t alignment = 64;
+  /// A cached block would hide a use after free from the sanitizer.
+  static constexpr std::size_t default_cache_limit = address_sanitized ? 0 : std::size_t{1} << 30;
+
+  /// Never destroyed, so that global tensors can outlive main.
+  [[gnu::noinline]] static Allocator& instance() {
+    static auto* const allocator = new Allocator;
+    return *allocator;
+  }
+
+  [[gnu::noinline]] void* allocate(std::size_t bytes) {
+    if (bytes > largest_block) fail_allocation(bytes);
+    const SizeClass size = classify(bytes);
+    {
+      const std::lock_guard lock(mutex_);
+      if (free_[size.index] != nullptr) {
+        count_live(bytes);
+        return guard_end(pop(size.index), bytes, true);
+      }
+    }
+    void* block = from_system(size.bytes);
+    if (block == nullptr) {
+      empty_cache();
+      block = from_system(size.bytes);
+    }
+    if (block == nullptr) fail_allocation(bytes);
+    const std::lock_guard lock(mutex_);
+    ++stats_.system_allocations;
+    count_live(bytes);
+    return guard_end(block, bytes, true);
+  }
+
+  [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
+    const SizeClass size = classify(bytes);
+    guard_end(block, bytes, false);
+    const std::lock_guard lock(mutex_);
+    stats_.live_bytes -= bytes;
+    if (size.bytes > cache_limit_) return std::free(block);
+    shrink_to(cache_limit_ - size.bytes);
+    free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
+    stats_.cached_bytes += size.bytes;
+  }
+
+  [[gnu::cold]] void empty_cache() {
+    const std::lock_guard lock(mutex_);
+    shrink_to(0);
+  }
+
+  void set_cache_limit(std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    shrink_to(cache_limit_ = bytes);
+  }
+
+  MemoryStats stats() {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+
+  void reset_peak() {
+    const std::lock_guard lock(mutex_);
+    stats_.peak_bytes = stats_.live_bytes;
+  }
+
+ private:
+  static constexpr int largest_exponent = 62;
+  static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
+  static constexpr int class_count = 4 * (largest_exponent + 1);
+
+  struct FreeBlock {
+    FreeBlock* next;
+    std::size_t bytes;
+  };
+  struct SizeClass {
+    int index;
+    std::size_t bytes;
+  };
+
+  Allocator() {
+    if (cpu_refusal != nullptr) cpu_refusal(0);
+    // A child must not inherit the lock from a thread that it does not have.
+    const auto unlock = [] { instance().mutex_.unlock(); };
+    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  }
+
+  /// Multiples of 64 up to 256 bytes, then four classes to each doubling: 320, 384, 448, 512, 640...
+  static SizeClass classify(std::size_t bytes) {
+    const std::size_t last = bytes == 0 ? 0 : bytes - 1;
+    const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
+    const std::size_t steps = last >> shift;
+    return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
+  }
+
+  /// Lets the sanitizer see an overrun into the room that rounding up has left.
+  static void* guard_end(void* block, std::size_t bytes, bool guarded) {
+    if (address_sanitized) {
+      const std::size_t room = classify(bytes).bytes - bytes;
+      set_out_of_bounds(static_cast<char*>(block) + bytes, room < 1024 ? room : 1024, guarded);
+    }
+    return block;
+  }
+
+  static void* from_system(std::size_t bytes) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    void* block = nullptr;
+    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+    return block;
+  }
+
+  [[noreturn, gnu::cold]] static void fail_allocation(std::size_t bytes) {
+    fail("allocate", {"out of memory: could not get ", bytes, " bytes."});
+  }
+
+  void count_live(std::size_t bytes) {
+    stats_.live_bytes += bytes;
+    if (stats_.live_bytes > stats_.peak_bytes) stats_.peak_bytes = stats_.live_bytes;
+  }
+
+  void* pop(int index) {
+    stats_.cached_bytes -= free_[index]->bytes;
+    return std::exchange(free_[index], free_[index]->next);
+  }
+
+  // Takes from each class in turn, so that sizes which are no longer asked for do not stay for ever.
+  void shrink_to(std::size_t bytes) {
+    for (; stats_.cached_bytes > bytes; next_victim_ = (next_victim_ + 1) % class_count) {
+      if (free_[next_victim_] != nullptr) std::free(pop(next_victim_));
+    }
+  }
+
+  std::mutex mutex_;
+  FreeBlock* free_[class_count] = {};
+  MemoryStats stats_{};
+  std::size_t cache_limit_ = default_cache_limit;
+  int next_victim_ = 0;
+};
+
+/// Uninitialised, 64-byte aligned workspace for a kernel.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(std::int64_t count)
+      : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
+        data_(static_cast<T*>(Allocator::instance().allocate(bytes_))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { Allocator::instance().deallocate(data_, bytes_); }
+
+  T* data() const { return data_; }
+  T& operator[](std::int64_t index) const { return data_[index]; }
+
+ private:
+  std::size_t bytes_;
+  T* data_;
+};
+
+}  // namespace detail
+
+/// Those of the CPU.
+inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
+inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
+/// Hands all cached blocks back to the system.
+inline void empty_cache() { detail::Allocator::instance().empty_cache(); }
+/// The most freed memory that is kept for reuse: 1 GiB unless set.
+inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().set_cache_limit(bytes); }
+
+}  // namespace weft
+
 // ---- weft/cpu/features.hpp
 // What an x86-64 CPU can run, and the check that it can run this source. All here is static, since it depends on the
 // source's flags, and is compiled for the oldest CPU whatever those are.
 #if defined(__x86_64__)
 
-#include <cstdio>
+#include <unistd.h>
+
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #define WEFT_FOR_ANY_CPU gnu::target("no-avx,no-bmi,no-bmi2,no-lzcnt")
 #define WEFT_TEXT_OF(macro) #macro
@@ -1264,7 +1509,7 @@ namespace weft::detail {
 struct CpuFeature {
   const char* name;
   /// Which of the words that `cpuid` gives has its bit.
-  enum Word : unsigned char { leaf_1_ecx, leaf_7_ebx, leaf_7_ecx, leaf_7_1_eax, extended_ecx } word;
+  enum Word : unsigned char { leaf_1_ecx, leaf_7_ebx, leaf_7_ecx, leaf_7_edx, leaf_7_1_eax, extended_ecx } word;
   int bit;
   /// The registers that the system must save for it, as bits of XCR0.
   enum Registers : unsigned char { any = 0, ymm = 0x06, zmm = 0xE6 } registers;
@@ -1290,25 +1535,28 @@ constexpr CpuFeature cpu_features[] = {
     {"AVX512VL", CpuFeature::leaf_7_ebx, 31, CpuFeature::zmm, 2, WEFT_IS_ON(__AVX512VL__)},
     {"AVX512BF16", CpuFeature::leaf_7_1_eax, 5, CpuFeature::zmm, 3, WEFT_IS_ON(__AVX512BF16__)},
     {"AVX512VBMI", CpuFeature::leaf_7_ecx, 1, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VBMI__)},
+    {"AVX512VBMI2", CpuFeature::leaf_7_ecx, 6, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VBMI2__)},
+    {"AVX512VNNI", CpuFeature::leaf_7_ecx, 11, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512VNNI__)},
+    {"AVX512FP16", CpuFeature::leaf_7_edx, 23, CpuFeature::zmm, 4, WEFT_IS_ON(__AVX512FP16__)},
 };
 
 /// Asked once for all sources, since in a virtual machine each question takes tens of microseconds.
 struct CpuAnswers {
   bool known;
-  unsigned words[5], saved_registers;
+  unsigned words[6], saved_registers;
 };
 inline constinit CpuAnswers cpu_answers = {};
 
-/// Leaves eax, ebx and ecx in `out`.
-[[WEFT_FOR_ANY_CPU]] static inline void ask_cpu(unsigned leaf, unsigned subleaf, unsigned (&out)[3]) {
-  asm volatile("cpuid" : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]) : "a"(leaf), "c"(subleaf) : "edx");
+/// Leaves eax, ebx, ecx and edx in `out`.
+[[WEFT_FOR_ANY_CPU]] static inline void ask_cpu(unsigned leaf, unsigned subleaf, unsigned (&out)[4]) {
+  asm volatile("cpuid" : "=a"(out[0]), "=b"(out[1]), "=c"(out[2]), "=d"(out[3]) : "a"(leaf), "c"(subleaf));
 }
 
 /// For use at start-up, while there is one thread. The compiler's own test knows no CPUs but Intel's and AMD's.
 [[WEFT_FOR_ANY_CPU]] static inline bool cpu_has(const CpuFeature& feature) {
   CpuAnswers& cpu = cpu_answers;
   if (!cpu.known) {
-    unsigned out[3];
+    unsigned out[4];
     ask_cpu(0x80000001, 0, out);
     cpu.words[CpuFeature::extended_ecx] = out[2];
     ask_cpu(1, 0, out);
@@ -1319,6 +1567,7 @@ inline constinit CpuAnswers cpu_answers = {};
       ask_cpu(7, 0, out);
       cpu.words[CpuFeature::leaf_7_ebx] = out[1];
       cpu.words[CpuFeature::leaf_7_ecx] = out[2];
+      cpu.words[CpuFeature::leaf_7_edx] = out[3];
       if (out[0] >= 1) ask_cpu(7, 1, out);
       cpu.words[CpuFeature::leaf_7_1_eax] = out[0];
     }
@@ -1330,18 +1579,32 @@ inline constinit CpuAnswers cpu_answers = {};
 
 // Other systems may turn registers on only when they are first used.
 #if defined(__linux__) && defined(__SSE4_2__) && !defined(WEFT_NO_CPU_CHECK)
-/// Runs before the program's own initialisers, where an exception could not be caught.
-[[gnu::constructor(101), WEFT_FOR_ANY_CPU]] static void refuse_too_old_cpu() {
-  bool lacks = false;
+[[WEFT_FOR_ANY_CPU]] static inline void say_at_once(const char* text) {
+  [[maybe_unused]] const auto written = ::write(STDERR_FILENO, text, std::strlen(text));
+}
+
+/// Also a signal's handler. It cannot throw, as the code that would catch may not run here either.
+[[noreturn, WEFT_FOR_ANY_CPU]] static inline void refuse_cpu(int /*signal*/) {
+  const char* lead = "weft: this program was compiled for a newer CPU. This one lacks ";
   for (const CpuFeature& feature : cpu_features) {
     if (!feature.is_used_here || cpu_has(feature)) continue;
-    std::fputs(lacks ? ", " : "weft: this program was compiled for a newer CPU. This one lacks ", stderr);
-    std::fputs(feature.name, stderr);
-    lacks = true;
+    say_at_once(lead);
+    say_at_once(feature.name);
+    lead = ", ";
   }
-  if (!lacks) return;
-  std::fputs(".\nCompile it on this machine, or without -march and linked to weft::portable.\n", stderr);
+  say_at_once(".\nCompile it on this machine, or without -march and linked to weft::portable.\n");
   std::_Exit(EXIT_FAILURE);
+}
+
+/// The refusal waits for the first tensor, or the first instruction that the CPU lacks, because a program may have a
+/// CPU test of its own that keeps it out of this source.
+[[gnu::constructor(101), WEFT_FOR_ANY_CPU]] static void check_cpu() {
+  bool lacks = false;
+  for (const CpuFeature& feature : cpu_features) lacks |= feature.is_used_here && !cpu_has(feature);
+  if (!lacks) return;
+  cpu_refusal = refuse_cpu;
+  struct sigaction present;
+  if (::sigaction(SIGILL, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) std::signal(SIGILL, refuse_cpu);
 }
 #endif
 
@@ -2649,242 +2912,6 @@ template <class Word>
 #include <cstddef>
 #include <utility>
 
-// ---- weft/core/allocator.hpp
-#include <pthread.h>
-#include <sys/mman.h>
-
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-#include <mutex>
-#include <utility>
-
-// ---- weft/core/memory_stats.hpp
-#include <cstddef>
-
-namespace weft {
-
-/// Bytes of tensor data and kernel workspace on one device, over all threads.
-struct MemoryStats {
-  std::size_t live_bytes;
-  /// The most that was live since the start, or since reset_peak_memory().
-  std::size_t peak_bytes;
-  /// Freed, and kept for reuse.
-  std::size_t cached_bytes;
-  /// How many blocks were asked of the system rather than found in the cache.
-  std::size_t system_allocations;
-};
-
-}  // namespace weft
-
-// ---- weft/core/sanitizer.hpp
-#include <cstddef>
-
-#if defined(__SANITIZE_ADDRESS__)
-#define WEFT_ADDRESS_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_ADDRESS_SANITIZER
-#endif
-#endif
-
-#ifdef WEFT_ADDRESS_SANITIZER
-#include <sanitizer/asan_interface.h>
-#endif
-
-// What allocators tell AddressSanitizer, which would otherwise see only their whole blocks.
-namespace weft::detail {
-
-#ifdef WEFT_ADDRESS_SANITIZER
-constexpr bool address_sanitized = true;
-
-inline void set_out_of_bounds(const void* first, std::size_t bytes, bool forbidden) {
-  (forbidden ? __asan_poison_memory_region : __asan_unpoison_memory_region)(first, bytes);
-}
-#else
-constexpr bool address_sanitized = false;
-
-inline void set_out_of_bounds(const void* /*first*/, std::size_t /*bytes*/, bool /*forbidden*/) {}
-#endif
-
-}  // namespace weft::detail
-
-// ---- weft/core/allocator.hpp
-namespace weft {
-namespace detail {
-
-/// Keeps freed blocks by size class, because a fresh block costs a page fault for every 4 KiB that is touched.
-class Allocator {
- public:
-  static constexpr std::size_t alignment = 64;
-  /// A cached block would hide a use after free from the sanitizer.
-  static constexpr std::size_t default_cache_limit = address_sanitized ? 0 : std::size_t{1} << 30;
-
-  /// Never destroyed, so that global tensors can outlive main.
-  [[gnu::noinline]] static Allocator& instance() {
-    static auto* const allocator = new Allocator;
-    return *allocator;
-  }
-
-  [[gnu::noinline]] void* allocate(std::size_t bytes) {
-    if (bytes > largest_block) fail_allocation(bytes);
-    const SizeClass size = classify(bytes);
-    {
-      const std::lock_guard lock(mutex_);
-      if (free_[size.index] != nullptr) {
-        count_live(bytes);
-        return guard_end(pop(size.index), bytes, true);
-      }
-    }
-    void* block = from_system(size.bytes);
-    if (block == nullptr) {
-      empty_cache();
-      block = from_system(size.bytes);
-    }
-    if (block == nullptr) fail_allocation(bytes);
-    const std::lock_guard lock(mutex_);
-    ++stats_.system_allocations;
-    count_live(bytes);
-    return guard_end(block, bytes, true);
-  }
-
-  [[gnu::noinline]] void deallocate(void* block, std::size_t bytes) noexcept {
-    const SizeClass size = classify(bytes);
-    guard_end(block, bytes, false);
-    const std::lock_guard lock(mutex_);
-    stats_.live_bytes -= bytes;
-    if (size.bytes > cache_limit_) return std::free(block);
-    shrink_to(cache_limit_ - size.bytes);
-    free_[size.index] = new (block) FreeBlock{free_[size.index], size.bytes};
-    stats_.cached_bytes += size.bytes;
-  }
-
-  [[gnu::cold]] void empty_cache() {
-    const std::lock_guard lock(mutex_);
-    shrink_to(0);
-  }
-
-  void set_cache_limit(std::size_t bytes) {
-    const std::lock_guard lock(mutex_);
-    shrink_to(cache_limit_ = bytes);
-  }
-
-  MemoryStats stats() {
-    const std::lock_guard lock(mutex_);
-    return stats_;
-  }
-
-  void reset_peak() {
-    const std::lock_guard lock(mutex_);
-    stats_.peak_bytes = stats_.live_bytes;
-  }
-
- private:
-  static constexpr int largest_exponent = 62;
-  static constexpr std::size_t largest_block = std::size_t{1} << largest_exponent;
-  static constexpr int class_count = 4 * (largest_exponent + 1);
-
-  struct FreeBlock {
-    FreeBlock* next;
-    std::size_t bytes;
-  };
-  struct SizeClass {
-    int index;
-    std::size_t bytes;
-  };
-
-  Allocator() {
-    // A child must not inherit the lock from a thread that it does not have.
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
-  }
-
-  /// Multiples of 64 up to 256 bytes, then four classes to each doubling: 320, 384, 448, 512, 640...
-  static SizeClass classify(std::size_t bytes) {
-    const std::size_t last = bytes == 0 ? 0 : bytes - 1;
-    const int shift = last < 256 ? 6 : 61 - __builtin_clzll(last);
-    const std::size_t steps = last >> shift;
-    return {4 * (shift - 6) + static_cast<int>(steps), (steps + 1) << shift};
-  }
-
-  /// Lets the sanitizer see an overrun into the room that rounding up has left.
-  static void* guard_end(void* block, std::size_t bytes, bool guarded) {
-    if (address_sanitized) {
-      const std::size_t room = classify(bytes).bytes - bytes;
-      set_out_of_bounds(static_cast<char*>(block) + bytes, room < 1024 ? room : 1024, guarded);
-    }
-    return block;
-  }
-
-  static void* from_system(std::size_t bytes) {
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    void* block = nullptr;
-    if (posix_memalign(&block, bytes < huge_page ? alignment : huge_page, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= huge_page) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
-    return block;
-  }
-
-  [[noreturn, gnu::cold]] static void fail_allocation(std::size_t bytes) {
-    fail("allocate", {"out of memory: could not get ", bytes, " bytes."});
-  }
-
-  void count_live(std::size_t bytes) {
-    stats_.live_bytes += bytes;
-    if (stats_.live_bytes > stats_.peak_bytes) stats_.peak_bytes = stats_.live_bytes;
-  }
-
-  void* pop(int index) {
-    stats_.cached_bytes -= free_[index]->bytes;
-    return std::exchange(free_[index], free_[index]->next);
-  }
-
-  // Takes from each class in turn, so that sizes which are no longer asked for do not stay for ever.
-  void shrink_to(std::size_t bytes) {
-    for (; stats_.cached_bytes > bytes; next_victim_ = (next_victim_ + 1) % class_count) {
-      if (free_[next_victim_] != nullptr) std::free(pop(next_victim_));
-    }
-  }
-
-  std::mutex mutex_;
-  FreeBlock* free_[class_count] = {};
-  MemoryStats stats_{};
-  std::size_t cache_limit_ = default_cache_limit;
-  int next_victim_ = 0;
-};
-
-/// Uninitialised, 64-byte aligned workspace for a kernel.
-template <class T>
-class Scratch {
- public:
-  explicit Scratch(std::int64_t count)
-      : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
-        data_(static_cast<T*>(Allocator::instance().allocate(bytes_))) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { Allocator::instance().deallocate(data_, bytes_); }
-
-  T* data() const { return data_; }
-  T& operator[](std::int64_t index) const { return data_[index]; }
-
- private:
-  std::size_t bytes_;
-  T* data_;
-};
-
-}  // namespace detail
-
-/// Those of the CPU.
-inline MemoryStats memory_stats() { return detail::Allocator::instance().stats(); }
-inline void reset_peak_memory() { detail::Allocator::instance().reset_peak(); }
-/// Hands all cached blocks back to the system.
-inline void empty_cache() { detail::Allocator::instance().empty_cache(); }
-/// The most freed memory that is kept for reuse: 1 GiB unless set.
-inline void set_cache_limit(std::size_t bytes) { detail::Allocator::instance().set_cache_limit(bytes); }
-
-}  // namespace weft
-
 // ---- weft/cpu/map.hpp
 // Pointwise kernels. Each function compiles to one loop, over rows that are dense or one repeated element; anything
 // else is brought into that form through a buffer.
@@ -3560,7 +3587,9 @@ class Storage : public Counted {
   std::size_t bytes() const { return bytes_; }
   bool owned() const { return owned_; }
   /// Whether its memory may be reached without it: through another storage, or from outside weft.
-  bool borrowed() const { return !owned_ && !unshared_ && data_ != nullptr; }
+  bool borrowed() const { return ((!owned_ && !unshared_) || loans_ != 0) && data_ != nullptr; }
+  /// Counts those outside weft who hold its address.
+  void add_loans(int count) { loans_ += count; }
   bool read_only() const { return read_only_; }
   bool pinned() const { return pinned_; }
   Device device() const { return device_; }
@@ -3569,8 +3598,12 @@ class Storage : public Counted {
   std::uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   /// Comes before each write, so it is also where memory that must not be written is guarded.
   void bump_version() {
-    if (read_only_) fail_read_only();
+    check_writable();
     version_.fetch_add(1, std::memory_order_relaxed);
+  }
+  /// For a caller that has other things to change before it writes.
+  void check_writable() const {
+    if (read_only_) fail_read_only();
   }
 
   bool is_pending() const { return pending_.load(std::memory_order_acquire); }
@@ -3636,6 +3669,7 @@ class Storage : public Counted {
   bool pinned_ = false, promised_ = false;
   Device device_;
   std::atomic<bool> pending_{false}, turn_taken_{false};
+  std::atomic<int> loans_{0};
   Ref<Producer> producer_;
   Ref<Storage> backing_;
   std::atomic<std::uint64_t> version_{0};
@@ -27037,11 +27071,9 @@ class Loader {
       if (const Ref<Body> value = take(name, body(target))) plan(name, target, value);
     }
     LoadResult result = report(targets, strict);
-    // What is about to be overwritten is copied first.
+    for (const auto& entry : written_) writes_borrowed_ |= entry.first->borrowed();
     for (Write& write : writes_) {
-      if (written_.contains(write.from->storage.get()) || may_overlap(*write.to, *write.from)) {
-        write.from = dense_copy(*write.from, write.from->layout);
-      }
+      if (is_overwritten(*write.from)) write.from = dense_copy(*write.from, write.from->layout);
     }
     for (const Write& write : writes_) announce_write(op, *write.to);
     for (const auto& entry : written_) entry.first->bump_version();
@@ -27058,6 +27090,15 @@ class Loader {
     const Body* to;
     Ref<Body> from;
   };
+
+  bool is_overwritten(const Body& source) const {
+    if (written_.contains(source.storage.get())) return true;
+    if (!writes_borrowed_ && !source.storage->borrowed()) return false;
+    for (const Write& write : writes_) {
+      if (may_overlap(*write.to, source)) return true;
+    }
+    return false;
+  }
 
   /// The stored value for `target`, in its element type and subclass. Null if there is none.
   Ref<Body> take(const std::string& name, const Body& target) {
@@ -27151,6 +27192,7 @@ class Loader {
   /// Wrappers whose attributes come with their values, and what each becomes.
   std::vector<std::pair<Ref<Wrapped>, Ref<Wrapped>>> recoded_;
   std::map<Storage*, bool> written_;
+  bool writes_borrowed_ = false;
   InPlacePlan<> materialised_{op};
 };
 
@@ -28639,8 +28681,9 @@ inline Index trained_size(const Ref<Body>& parameter) {
   return part->layout == LayoutKind::strided ? dense_copy(*part, LayoutKind::contiguous) : part;
 }
 
-/// Throws now, while nothing has changed, if `part` is a wrapper that write_back would refuse.
+/// Throws now, while nothing has changed, if write_back would refuse `part`.
 inline void check_write_back(std::string_view op, const Body& part, const Ref<Body>& values) {
+  part.storage->check_writable();
   if (!part.wrapped || part.wrapped->takes_plain_values) return;
   check_same_inner(op, *part.wrapped, *part.wrapped->from_plain(values)->wrapped);
   part.wrapped->takes_plain_values = true;
@@ -29119,6 +29162,7 @@ struct MoveTowards {
   constexpr const char* op = "update_average";
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
+    to->storage->check_writable();
     const Ref<Body> values = packed_values(op, to);
     Ref<Body> current = packed_values(op, from);
     if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);
@@ -29426,6 +29470,7 @@ class GradientList {
     if (!gradient.defined()) return;
     const Ref<Wrapped>& wrapped = body(gradient).wrapped;
     for_each_part(handle(gradient), {}, [&](const Trail&, const Ref<Body>& part, const Ref<Body>&) {
+      part->storage->check_writable();
       items_.push_back(describe(part));
       if (wrapped && wrapped->spread) items_.back().spread = wrapped;
     });
@@ -30220,7 +30265,11 @@ struct Export {
     tensor.shape = shape.begin();
     tensor.strides = strides.begin();
     synchronize(device);  // so that the consumer may use any stream
+    storage->add_loans(1);
   }
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
+  ~Export() { storage->add_loans(-1); }
 
   Managed managed = {};
   Ref<Storage> storage;
@@ -30484,7 +30533,9 @@ class InputFile : public File {
     descriptor_ = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // or a pipe would wait for a writer
     struct stat status = {};
     require(descriptor_ >= 0 && ::fstat(descriptor_, &status) == 0, "opened");
-    if (!S_ISREG(status.st_mode)) reject({"is not a regular file."});
+    if (!S_ISREG(status.st_mode)) {
+      reject({"is not a regular file.", S_ISDIR(status.st_mode) ? "\nIt is a folder: name the file in it." : ""});
+    }
     size_ = status.st_size;
   }
 
@@ -30552,7 +30603,7 @@ class ReplacementFile : public File {
       descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
     } while (descriptor_ < 0 && errno == EEXIST);
     require(descriptor_ >= 0, "written");
-    if (exists) ::fchmod(descriptor_, old.st_mode & 0777);
+    take_permissions_of(path_);
   }
   ReplacementFile(const ReplacementFile&) = delete;
   ReplacementFile& operator=(const ReplacementFile&) = delete;
@@ -30567,6 +30618,12 @@ class ReplacementFile : public File {
       require(put >= 0 || errno == EINTR, "written");
       done += larger(put, 0);
     }
+  }
+
+  /// Lets those read it who may read the file at `path`, if there is one.
+  void take_permissions_of(const std::string& path) const {
+    struct stat model = {};
+    if (::stat(path.c_str(), &model) == 0) ::fchmod(descriptor_, model.st_mode & 0777);
   }
 
   void commit() {
@@ -31806,10 +31863,12 @@ std::string safetensors_header(std::string_view op, const Dict& tensors, const N
 
 template <class Dict, class Notes>
 [[gnu::noinline]] void write_safetensors(std::string_view op, const FileName& path, const Dict& tensors,
-                                         const Notes& metadata, Links links = Links::followed) {
+                                         const Notes& metadata, Links links = Links::followed,
+                                         const std::string& predecessor = {}) {
   const std::string header = safetensors_header(op, tensors, metadata);
   const auto length = static_cast<Index>(header.size());
   ReplacementFile file(op, path, links);
+  file.take_permissions_of(predecessor);
   file.write(&length, sizeof length);
   file.write(header.data(), length);
   in_file_order(tensors, [&](const std::string& /*name*/, const AnyTensor& tensor) {
@@ -31823,8 +31882,8 @@ template <class Dict, class Notes>
 // ---- weft/io/safetensors/shard_writer.hpp
 namespace weft::detail {
 
-/// Replacing the index is the one step that changes what loads, so no shard is touched while the index names it. Where
-/// the old shards have the names that the new ones should, those go by spare names until the old ones are out of use.
+/// Replacing the index is the one step that changes what loads, so no shard is touched while the index names it. Nor is
+/// any other file, which a copy of an index may name. New shards go by spare names until theirs are free.
 template <class Dict, class Notes>
 class ShardWriter {
  public:
@@ -31853,7 +31912,8 @@ class ShardWriter {
       // One that is named otherwise may be part of another model too.
       if (is_named_as_shard(entry.first)) ::unlink((folder_ + entry.first).c_str());
     }
-    if (spare != 0) take_usual_names(spare);
+    old_.clear();
+    if (spare != 0 && !is_in_use(0)) take_usual_names(spare);
   }
 
  private:
@@ -31915,7 +31975,7 @@ class ShardWriter {
 
   bool is_in_use(int spare) const {
     for (std::size_t k = 0; k < shards_.size(); ++k) {
-      if (old_.contains(name_of(k, spare))) return true;
+      if (old_.contains(name_of(k, spare)) || exists(path_of(k, spare))) return true;
     }
     return false;
   }
@@ -31925,10 +31985,11 @@ class ShardWriter {
   }
 
   void write_under(int spare) const {
+    const std::string predecessor = old_.empty() ? "" : folder_ + old_.begin()->first;
     std::size_t done = 0;
     try {
       for (; done < shards_.size(); ++done) {
-        write_safetensors(op, path_of(done, spare), shards_[done], metadata_, Links::replaced);
+        write_safetensors(op, path_of(done, spare), shards_[done], metadata_, Links::replaced, predecessor);
       }
       write_index(spare);
     } catch (...) {
@@ -31939,7 +32000,6 @@ class ShardWriter {
 
   /// The save is whole already. Without hard links, or room for another index, it keeps its spare names.
   void take_usual_names(int spare) const {
-    remove_shards(shards_.size(), 0);
     for (std::size_t k = 0; k < shards_.size(); ++k) {
       if (::link(path_of(k, spare).c_str(), path_of(k, 0).c_str()) != 0) return remove_shards(k, 0);
     }
@@ -35832,6 +35892,7 @@ template <class Item = Ref<Body>>
 class Shipment {
  public:
   void add(const Item& tensor) {
+    tensor->storage->check_writable();
     if (!tensor->wrapped) return items_.push_back(tensor);
     for (const InnerTensor& inner : tensor->wrapped->inner) {
       if (inner.body) add(inner.body);
@@ -42277,7 +42338,8 @@ class Recording final : public Recorder {
   bool defer_write(const MapKernels* formula, const void* function, const Body& target, HeldTensors inputs) override {
     bool involved = is_touched(*target.storage);
     for (const TensorBase* input : inputs) involved |= body(*input).storage->is_pending();
-    if (!involved || !modes.recording || !target.storage->owned() || !can_defer(formula, target, inputs)) {
+    const bool ours_alone = target.storage->owned() && !target.storage->borrowed();
+    if (!involved || !modes.recording || !ours_alone || !can_defer(formula, target, inputs)) {
       before_write(formula != nullptr ? formula->name : "copy_", *target.storage);
       return false;
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "weft/core/allocator.hpp"
+
 // What an x86-64 CPU can run, and the check that it can run this source. All here is static, since it depends on the
 // source's flags, and is compiled for the oldest CPU whatever those are.
 #if defined(__x86_64__)
@@ -9,8 +11,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-
-#include "weft/core/allocator.hpp"
 
 #define WEFT_FOR_ANY_CPU gnu::target("no-avx,no-bmi,no-bmi2,no-lzcnt")
 #define WEFT_TEXT_OF(macro) #macro
