@@ -4,7 +4,7 @@
 #define WEFT_NAME(number) WEFT_JOIN(kernel_, number)
 #define WEFT_PREBUILT(...)                           \
   extern template decltype(__VA_ARGS__) __VA_ARGS__; \
-  auto* WEFT_NAME(__COUNTER__) = &__VA_ARGS__;
+  [[gnu::used]] static auto* const WEFT_NAME(__COUNTER__) = &__VA_ARGS__;
 
 #include "weft/portable/formula_list.hpp"
 #include "weft/portable/kernel_list.hpp"

@@ -12,8 +12,8 @@ from functools import partial
 
 import torch
 from harness import ROOT, Bench, Figure, check_agreement
-from suites import resnet18
 from torch import Tensor
+from torchvision.models import resnet18
 from unet_model import UNet
 from unet_training import random_batch
 
@@ -40,10 +40,7 @@ def run(bench: Bench) -> Iterator[Figure]:
 
     unet = UNet().state_dict(prefix="model.") | random_batch()
     yield from race("unet", unet, ["f32", "f32 compiled", "bf16 compiled"], repeats=7)
-    pictures = {
-        "images": torch.randn(resnet18.BATCH, 3, resnet18.SIDE, resnet18.SIDE),
-        "labels": torch.randint(1000, (resnet18.BATCH,)),
-    }
-    yield from race("resnet18", resnet18.resnet18().state_dict(prefix="model.") | pictures, ["f32"], repeats=2)
+    pictures = {"images": torch.randn(16, 3, 224, 224), "labels": torch.randint(1000, (16,))}
+    yield from race("resnet18", resnet18().state_dict(prefix="model.") | pictures, ["f32"], repeats=2)
     compilers = [partial(seconds_to_compile, flag) for flag in ("-DWEFT_PORTABLE", "-march=native")]
     yield bench.race("portable/build", "s", compilers[0], compilers[1:], rounds=1)
