@@ -42,7 +42,9 @@ WordPiece::WordPiece(std::vector<std::string> vocabulary, WordPieceOptions optio
     const auto found = ids_.find(points);
     if (found == ids_.end()) fail("the vocabulary has no '", token.spelling, "'.");
     const Pattern pattern{token.normalised ? normalise(points) : points, found->second};
-    if (!pattern.points.empty()) (token.normalised ? as_normalised_ : as_written_).push_back(pattern);
+    auto& patterns = token.normalised ? as_normalised_ : as_written_;
+    const auto is_shorter = [&](const Pattern& other) { return other.points.size() < pattern.points.size(); };
+    if (!pattern.points.empty()) patterns.insert(std::ranges::find_if(patterns, is_shorter), pattern);
     return pattern.id;
   };
   pad = keep_whole({options_.pad});
@@ -51,9 +53,6 @@ WordPiece::WordPiece(std::vector<std::string> vocabulary, WordPieceOptions optio
   end = keep_whole({options_.end});
   mask = keep_whole({options_.mask});
   for (const WholeToken& token : options_.added) keep_whole(token);
-  for (auto* patterns : {&as_written_, &as_normalised_}) {
-    std::ranges::stable_sort(*patterns, std::greater(), [](const Pattern& pattern) { return pattern.points.size(); });
-  }
 }
 
 void WordPiece::pick_out(const std::vector<Pattern>& patterns, std::u32string_view points, Ids& ids,

@@ -43228,10 +43228,12 @@ class BasicProfiler {
  private:
   Rows sorted(const List<ProfileRow>& given) const {
     const std::lock_guard lock(log_->mutex);
-    Rows rows(given.begin(), given.end());
-    std::stable_sort(rows.begin(), rows.end(), [](const ProfileRow& a, const ProfileRow& b) {
+    const auto is_slower = [](const ProfileRow& a, const ProfileRow& b) {
       return a.forward.seconds + a.backward.seconds > b.forward.seconds + b.backward.seconds;
-    });
+    };
+    // Not stable_sort: clang 19 warns about that of libstdc++ 12.
+    Rows rows;
+    for (const ProfileRow& row : given) rows.insert(std::upper_bound(rows.begin(), rows.end(), row, is_slower), row);
     return rows;
   }
 
