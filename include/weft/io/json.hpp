@@ -7,6 +7,7 @@
 
 #include "weft/core/function_ref.hpp"
 #include "weft/core/shape.hpp"
+#include "weft/io/text_cursor.hpp"
 
 namespace weft::detail {
 
@@ -45,13 +46,13 @@ inline std::string json_string(std::string_view text) {
 
 /// Reads JSON whose structure the caller knows. It builds no tree.
 template <class Lazy = void>
-class JsonReader {
+class JsonReader : TextCursor {
  public:
   static constexpr int max_nesting = 64;
 
   /// `context` opens each error message.
   JsonReader(std::string_view op, std::string_view context, std::string_view text)
-      : op_(op), context_(context), text_(text) {
+      : TextCursor(text), op_(op), context_(context) {
     if (!is_utf8(text)) fail(op_, {context_, ": expected UTF-8."});
   }
 
@@ -128,19 +129,6 @@ class JsonReader {
   }
 
  private:
-  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-
-  void skip_spaces() {
-    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
-  }
-
-  bool accept(std::string_view token) {
-    skip_spaces();
-    const bool found = text_.substr(at_).starts_with(token);
-    if (found) at_ += token.size();
-    return found;
-  }
-
   void expect(std::string_view token) {
     if (!accept(token)) reject(concat({"'", token, "'"}));
   }
@@ -208,8 +196,7 @@ class JsonReader {
     while (more-- > 0) text += static_cast<char>(0x80U | (code >> (6 * more) & 0x3FU));
   }
 
-  std::string_view op_, context_, text_;
-  std::size_t at_ = 0;
+  std::string_view op_, context_;
 };
 
 }  // namespace weft::detail

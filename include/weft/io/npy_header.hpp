@@ -7,6 +7,7 @@
 
 #include "weft/io/file.hpp"
 #include "weft/io/stored_elements.hpp"
+#include "weft/io/text_cursor.hpp"
 
 // The header of a .npy file is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 namespace weft::detail {
@@ -25,10 +26,10 @@ inline constexpr StoredType npy_types[] = {{"f4", 4, DType::f32},
                                            {"u8", 8, DType::i64, Coding::u64}};
 
 template <class Lazy = void>
-class NpyHeader {
+class NpyHeader : TextCursor {
  public:
   /// `file` is for the messages.
-  NpyHeader(const File& file, std::string_view text) : file_(file), text_(text) {
+  NpyHeader(const File& file, std::string_view text) : TextCursor(text), file_(file) {
     bool has_type = false, has_order = false, has_shape = false;
     expect("{");
     for (bool more = !accept("}"); more; more = goes_on_before("}")) {
@@ -59,19 +60,6 @@ class NpyHeader {
 
   [[noreturn]] void reject(std::string_view expected) const {
     file_.reject({"has a damaged header: expected ", expected, " at byte ", at_, "."});
-  }
-
-  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-
-  void skip_spaces() {
-    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
-  }
-
-  bool accept(std::string_view token) {
-    skip_spaces();
-    const bool found = text_.substr(at_).starts_with(token);
-    if (found) at_ += token.size();
-    return found;
   }
 
   void expect(std::string_view token) {
@@ -150,8 +138,6 @@ class NpyHeader {
   }
 
   const File& file_;
-  std::string_view text_;
-  std::size_t at_ = 0;
 };
 
 /// The header of a row-major array, padded so that with the `before` bytes in front of it, it ends at a multiple of 64.
