@@ -29162,7 +29162,6 @@ struct MoveTowards {
   constexpr const char* op = "update_average";
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
-    to->storage->check_writable();
     const Ref<Body> values = packed_values(op, to);
     Ref<Body> current = packed_values(op, from);
     if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);
@@ -29170,6 +29169,14 @@ struct MoveTowards {
     write_back(op, *to, *values);
   });
   body(target).storage->bump_version();
+}
+
+template <class Named>
+[[gnu::noinline]] void check_parts_writable(const Named& tensors) {
+  for (const auto& item : tensors) {
+    for_each_part(handle(item.tensor), {},
+                  [](const Trail&, const Ref<Body>& part, const Ref<Body>&) { part->storage->check_writable(); });
+  }
 }
 
 template <class T, class U>
@@ -29204,11 +29211,13 @@ template <class Average, class M>
 void update_average(const Average& average, const M& model, double decay, const AverageOptions& options = {}) {
   constexpr const char* op = "update_average";
   if (!(decay >= 0 && decay <= 1)) detail::fail(op, {"'decay' is ", decay, ", expected 0 to 1."});
-  const auto current = named_parameters(model);
-  detail::check_same_structure(op, named_parameters(average), current);
+  const auto averaged = named_parameters(average), current = named_parameters(model);
+  detail::check_same_structure(op, averaged, current);
+  detail::check_parts_writable(averaged);
   const auto targets = named_buffers(average), sources = named_buffers(model);
   if (options.copy_buffers) {
     detail::check_same_structure(op, targets, sources);
+    detail::check_parts_writable(targets);
     for (std::size_t k = 0; k < targets.size(); ++k) {
       const AnyTensor& target = targets[k].tensor;
       if (is_floating(target.dtype()) && is_floating(sources[k].tensor.dtype())) continue;
@@ -30923,6 +30932,38 @@ void write_elements(const ReplacementFile& file, Body& tensor) {
 
 }  // namespace weft::detail
 
+// ---- weft/io/text_cursor.hpp
+#include <cstddef>
+#include <string_view>
+
+namespace weft::detail {
+
+/// A parser's place in a text whose tokens may have white space between them.
+class TextCursor {
+ protected:
+  explicit TextCursor(std::string_view text) : text_(text) {}
+
+  /// The next byte, or 0 at the end.
+  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
+
+  void skip_spaces() {
+    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
+  }
+
+  /// Moves past `token` if it comes next.
+  bool accept(std::string_view token) {
+    skip_spaces();
+    const bool found = text_.substr(at_).starts_with(token);
+    if (found) at_ += token.size();
+    return found;
+  }
+
+  std::string_view text_;
+  std::size_t at_ = 0;
+};
+
+}  // namespace weft::detail
+
 // ---- weft/io/npy_header.hpp
 // The header of a .npy file is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 namespace weft::detail {
@@ -30941,10 +30982,10 @@ inline constexpr StoredType npy_types[] = {{"f4", 4, DType::f32},
                                            {"u8", 8, DType::i64, Coding::u64}};
 
 template <class Lazy = void>
-class NpyHeader {
+class NpyHeader : TextCursor {
  public:
   /// `file` is for the messages.
-  NpyHeader(const File& file, std::string_view text) : file_(file), text_(text) {
+  NpyHeader(const File& file, std::string_view text) : TextCursor(text), file_(file) {
     bool has_type = false, has_order = false, has_shape = false;
     expect("{");
     for (bool more = !accept("}"); more; more = goes_on_before("}")) {
@@ -30975,19 +31016,6 @@ class NpyHeader {
 
   [[noreturn]] void reject(std::string_view expected) const {
     file_.reject({"has a damaged header: expected ", expected, " at byte ", at_, "."});
-  }
-
-  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-
-  void skip_spaces() {
-    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
-  }
-
-  bool accept(std::string_view token) {
-    skip_spaces();
-    const bool found = text_.substr(at_).starts_with(token);
-    if (found) at_ += token.size();
-    return found;
   }
 
   void expect(std::string_view token) {
@@ -31066,8 +31094,6 @@ class NpyHeader {
   }
 
   const File& file_;
-  std::string_view text_;
-  std::size_t at_ = 0;
 };
 
 /// The header of a row-major array, padded so that with the `before` bytes in front of it, it ends at a multiple of 64.
@@ -31264,13 +31290,13 @@ inline std::string json_string(std::string_view text) {
 
 /// Reads JSON whose structure the caller knows. It builds no tree.
 template <class Lazy = void>
-class JsonReader {
+class JsonReader : TextCursor {
  public:
   static constexpr int max_nesting = 64;
 
   /// `context` opens each error message.
   JsonReader(std::string_view op, std::string_view context, std::string_view text)
-      : op_(op), context_(context), text_(text) {
+      : TextCursor(text), op_(op), context_(context) {
     if (!is_utf8(text)) fail(op_, {context_, ": expected UTF-8."});
   }
 
@@ -31347,19 +31373,6 @@ class JsonReader {
   }
 
  private:
-  char peek() const { return at_ < text_.size() ? text_[at_] : '\0'; }
-
-  void skip_spaces() {
-    while (peek() == ' ' || peek() == '\n' || peek() == '\r' || peek() == '\t') ++at_;
-  }
-
-  bool accept(std::string_view token) {
-    skip_spaces();
-    const bool found = text_.substr(at_).starts_with(token);
-    if (found) at_ += token.size();
-    return found;
-  }
-
   void expect(std::string_view token) {
     if (!accept(token)) reject(concat({"'", token, "'"}));
   }
@@ -31427,8 +31440,7 @@ class JsonReader {
     while (more-- > 0) text += static_cast<char>(0x80U | (code >> (6 * more) & 0x3FU));
   }
 
-  std::string_view op_, context_, text_;
-  std::size_t at_ = 0;
+  std::string_view op_, context_;
 };
 
 }  // namespace weft::detail

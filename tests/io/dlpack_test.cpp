@@ -12,6 +12,7 @@
 #include "weft/ops/slice.hpp"
 #include "weft/optim/average.hpp"
 #include "weft/optim/clip.hpp"
+#include "weft/optim/lbfgs.hpp"
 #include "weft/optim/sgd.hpp"
 #include "weft/tensor/swap.hpp"
 
@@ -139,7 +140,7 @@ TEST_CASE("a compiled function reads and writes a tensor that is lent when an un
   auto* const theirs = static_cast<float*>(lent->dl_tensor.data);
   float seen = 0;
   auto f = compile([&](const Tensor<float>& step) {
-    const Tensor<float> doubled = x * 2;
+    Tensor<float> doubled = x * 2;
     theirs[0] = 100;
     x += step * 2;
     seen = theirs[1];
@@ -159,6 +160,11 @@ TEST_CASE("load_state_dict exchanges tensors that are given through other storag
   CHECK((values(a) == Values{1, 1} && values(b) == Values{2, 2}));
 }
 
+struct TwoLayers {
+  nn::Linear<float> first{3, 2}, second{3, 2};
+  WEFT_FIELDS(TwoLayers, first, second);
+};
+
 TEST_CASE("training does not write to memory that was lent as read-only") {
   Producer<> producer;
   const auto lend_read_only = [&] {
@@ -174,6 +180,21 @@ TEST_CASE("training does not write to memory that was lent as read-only") {
   other.weight.set_grad(lend_read_only());
   CHECK(fails_naming("read-only", [&] { clip_grad_value_(other, 1); }));
   CHECK(values(layer.weight) == Values{0, 1, 2, 3, 4, 5});
+
+  // Nor does it change the parameters that come before such a one.
+  const TwoLayers mixed, followed;
+  swap_tensors(mixed.second.weight, lend_read_only().requires_grad_());
+  const Values before = values(mixed.first.weight);
+  CHECK(fails_naming("read-only", [&] { optim::update_average(mixed, followed, 0.5); }));
+  CHECK(values(mixed.first.weight) == before);
+  optim::LBFGS search(mixed);
+  const auto closure = [&] {
+    auto loss = sum(mixed.first(ones({1, 3})) + mixed.second(ones({1, 3})));
+    loss.backward();
+    return loss;
+  };
+  CHECK(fails_naming("read-only", [&] { search.step(closure); }));
+  CHECK(values(mixed.first.weight) == before);
 }
 
 #ifdef DLPACK_FLAG_BITMASK_READ_ONLY

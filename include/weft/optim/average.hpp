@@ -28,7 +28,6 @@ struct MoveTowards {
   constexpr const char* op = "update_average";
   for_each_part(handle(target), handle(source), [&](const Trail& trail, const Ref<Body>& to, const Ref<Body>& from) {
     if (!from) fail(op, {"only one of the wrappers has '", trail, "'."});
-    to->storage->check_writable();
     const Ref<Body> values = packed_values(op, to);
     Ref<Body> current = packed_values(op, from);
     if (device_of(*current) != device_of(*values)) current = placed_on(*current, device_of(*values), true);
@@ -36,6 +35,14 @@ struct MoveTowards {
     write_back(op, *to, *values);
   });
   body(target).storage->bump_version();
+}
+
+template <class Named>
+[[gnu::noinline]] void check_parts_writable(const Named& tensors) {
+  for (const auto& item : tensors) {
+    for_each_part(handle(item.tensor), {},
+                  [](const Trail&, const Ref<Body>& part, const Ref<Body>&) { part->storage->check_writable(); });
+  }
 }
 
 template <class T, class U>
@@ -70,11 +77,13 @@ template <class Average, class M>
 void update_average(const Average& average, const M& model, double decay, const AverageOptions& options = {}) {
   constexpr const char* op = "update_average";
   if (!(decay >= 0 && decay <= 1)) detail::fail(op, {"'decay' is ", decay, ", expected 0 to 1."});
-  const auto current = named_parameters(model);
-  detail::check_same_structure(op, named_parameters(average), current);
+  const auto averaged = named_parameters(average), current = named_parameters(model);
+  detail::check_same_structure(op, averaged, current);
+  detail::check_parts_writable(averaged);
   const auto targets = named_buffers(average), sources = named_buffers(model);
   if (options.copy_buffers) {
     detail::check_same_structure(op, targets, sources);
+    detail::check_parts_writable(targets);
     for (std::size_t k = 0; k < targets.size(); ++k) {
       const AnyTensor& target = targets[k].tensor;
       if (is_floating(target.dtype()) && is_floating(sources[k].tensor.dtype())) continue;
