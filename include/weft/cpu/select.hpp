@@ -16,7 +16,7 @@ struct Selection {
   Index outer, length, inner;
   const i64* ids;
   Index count;
-  /// An id that stands for a slice of zeros, or -1.
+  /// The id that stands for a slice of zeros. It is the only one that may be negative.
   Index skipped;
 };
 
@@ -49,18 +49,17 @@ template <class T>
         const Index row = outer * s.count, stop = smaller(s.count, end - row);
         const T* const from = table + outer * s.length;
         const i64* const ids = s.ids;
-        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = from[ids[k]];
+        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = ids[k] < 0 ? T() : from[ids[k]];
       }
     });
   }
   parallel_for(s.outer * s.count, grain_for(s.inner + 4), [=](Index begin, Index end) {
     const auto bytes = static_cast<std::size_t>(s.inner) * sizeof(T);
     for (Index at = begin, outer = begin / s.count, k = begin % s.count; at < end; ++at) {
-      const T* const from = table + (outer * s.length + s.ids[k]) * s.inner;
       if (s.ids[k] == s.skipped) {
         __builtin_memset(static_cast<void*>(picked + at * s.inner), 0, bytes);
       } else {
-        __builtin_memcpy(picked + at * s.inner, from, bytes);
+        __builtin_memcpy(picked + at * s.inner, table + (outer * s.length + s.ids[k]) * s.inner, bytes);
       }
       if (++k == s.count) k = 0, ++outer;
     }
