@@ -35,12 +35,15 @@ if(launcher MATCHES "Open MPI|OpenRTE")
   file(CONFIGURE OUTPUT with_mpi.cpp CONTENT "#include <weft/distributed/group/mpi_transport.hpp>\n")
   add_executable(test_mpi "${CMAKE_CURRENT_BINARY_DIR}/with_mpi.cpp")
   target_link_libraries(test_mpi PRIVATE group_suite catch_main weft_program weft::mpi)
-  add_test(NAME mpi COMMAND ${mpirun} -n 4 $<TARGET_FILE:test_mpi>)
+  # Catch2 3 would shuffle the tests, differently on each rank.
+  add_test(NAME mpi COMMAND ${mpirun} -n 4 $<TARGET_FILE:test_mpi> --order decl)
 
   add_executable(mpirun_job mpirun/job.cpp)
   target_link_libraries(mpirun_job PRIVATE weft_program weft::mpi)
   add_test(NAME mpirun COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun/scenarios.sh" $<TARGET_FILE:mpirun_job> ${mpirun})
   add_dependencies(test_distributed test_mpi mpirun_job)
+  # Open MPI leaks from plug-ins that it has unloaded by then, so no suppression can name them.
+  set_tests_properties(mpi mpirun PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
 else()
   foreach(name mpi mpirun)
     add_test(NAME ${name} COMMAND sh -c "echo 'This test needs Open MPI.' && exit 77")

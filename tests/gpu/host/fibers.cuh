@@ -53,14 +53,17 @@ class Fibers {
   // swapcontext makes a system call, as longjmp does under a sanitizer. The compiler's own jumps do not.
   using Point = void* [5];
 
-  [[gnu::noinline, gnu::no_sanitize_address]] static void jump(Point& to) { __builtin_longjmp(to, 1); }
+  [[noreturn, gnu::noinline, gnu::no_sanitize_address]] static void jump(Point& to) { __builtin_longjmp(to, 1); }
 
   [[gnu::noinline, gnu::no_sanitize_address]] static void pass(Point& from, Point& to) {
     if (__builtin_setjmp(from) == 0) jump(to);
   }
 
   [[gnu::noinline, gnu::no_sanitize_address]] void enter(const ucontext_t& start) {
-    if (__builtin_setjmp(scheduler_) == 0) setcontext(&start);
+    if (__builtin_setjmp(scheduler_) != 0) return;
+    setcontext(&start);
+    // This also keeps clang from a tail call, which would give up the frame that the fiber jumps back to.
+    pretend::require(false, "setcontext failed");
   }
 
   [[gnu::no_sanitize_address]] static void serve() {
