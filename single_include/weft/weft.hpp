@@ -1748,6 +1748,7 @@ class Claim {
 #include <cstdint>
 #include <cstdio>
 #include <string>
+#include <utility>
 
 // ---- weft/core/list.hpp
 #include <cstddef>
@@ -1849,7 +1850,7 @@ class List {
 // ---- weft/core/source_lines.hpp
 namespace weft::detail {
 
-/// From addresses of code to lines of source, by binutils' addr2line. It is slow to read a binary's debug information,
+/// From addresses of code to lines of source, by addr2line. It is slow to read a binary's debug information,
 /// so it is run once for all the addresses that are expected in that binary.
 class SourceLines {
  public:
@@ -1895,7 +1896,7 @@ class SourceLines {
     command.push_back(nullptr);
 
     // The lines of each address follow one that repeats it.
-    const std::string output = output_of(command.begin());
+    const std::string output = addr2line_output(command);
     std::size_t at = 0;
     for (Place* place : asked) {
       const std::size_t first = output.find('\n', at);
@@ -1913,6 +1914,16 @@ class SourceLines {
     const void* const code = reinterpret_cast<void*>(address);
     const int found = dladdr1(code, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
     return found != 0 ? object : nullptr;
+  }
+
+  static std::string addr2line_output(List<const char*>& command) {
+#ifdef __clang__
+    // That of binutils can miss where a function was inlined, in clang's DWARF 5.
+    const char* const usual = std::exchange(*command.begin(), "llvm-addr2line");
+    if (std::string output = output_of(command.begin()); !output.empty()) return output;
+    *command.begin() = usual;
+#endif
+    return output_of(command.begin());
   }
 
   static std::string output_of(const char* const* command) {
@@ -1985,7 +1996,8 @@ class CallStack : public Counted {
       for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
         const std::string line = lines.substr(at, end - at);
         if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
-        if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
+        if (is_library(line)) continue;
+        return line.ends_with(":0") ? "" : line.substr(0, line.find(" (discriminator"));
       }
     }
     return {};
@@ -13082,6 +13094,7 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
+  if (depth == 0) return {};
   const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
   if (const Real* const stored =
           pairs && a.column_stride == 1 && depth % 2 == 0 ? stored_pairs(a, a.row_stride) : nullptr) {
@@ -19258,7 +19271,7 @@ struct Selection {
   Index outer, length, inner;
   const i64* ids;
   Index count;
-  /// An id that stands for a slice of zeros, or -1.
+  /// The id that stands for a slice of zeros. It is the only one that may be negative.
   Index skipped;
 };
 
@@ -19291,18 +19304,17 @@ template <class T>
         const Index row = outer * s.count, stop = smaller(s.count, end - row);
         const T* const from = table + outer * s.length;
         const i64* const ids = s.ids;
-        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = from[ids[k]];
+        for (Index k = larger(begin - row, 0); k < stop; ++k) picked[row + k] = ids[k] < 0 ? T() : from[ids[k]];
       }
     });
   }
   parallel_for(s.outer * s.count, grain_for(s.inner + 4), [=](Index begin, Index end) {
     const auto bytes = static_cast<std::size_t>(s.inner) * sizeof(T);
     for (Index at = begin, outer = begin / s.count, k = begin % s.count; at < end; ++at) {
-      const T* const from = table + (outer * s.length + s.ids[k]) * s.inner;
       if (s.ids[k] == s.skipped) {
         __builtin_memset(static_cast<void*>(picked + at * s.inner), 0, bytes);
       } else {
-        __builtin_memcpy(picked + at * s.inner, from, bytes);
+        __builtin_memcpy(picked + at * s.inner, table + (outer * s.length + s.ids[k]) * s.inner, bytes);
       }
       if (++k == s.count) k = 0, ++outer;
     }

@@ -106,7 +106,12 @@ TEST_CASE("dead code is dropped, common subexpressions merge and layout changes 
   CHECK(same(second, matmul(x, w)));
   const std::string text = to_string(fast.report());
   INFO(text);
+#if __has_builtin(__builtin_clear_padding)  // without it, the two products' options may differ in their padding
   CHECK(text.find("common subexpression") != std::string::npos);
+#endif
+  const auto without_options = compile([](const X& t) { return std::tuple(tanh(t), tanh(t)); });
+  CHECK(same(std::get<1>(without_options(x)), tanh(x)));
+  CHECK(to_string(without_options.report()).find("common subexpression") != std::string::npos);
   CHECK(text.find("cancelled layout change") > text.find("dropped:"));
   CHECK(text.find("exp(") > text.find("dropped:"));
   CHECK(fast.report().graphviz().find("input0 -> ") != std::string::npos);

@@ -50,7 +50,8 @@ class CallStack : public Counted {
       for (std::size_t at = 0, end = 0; (end = lines.find('\n', at)) != std::string::npos; at = end + 1) {
         const std::string line = lines.substr(at, end - at);
         if (line.starts_with('?') || line.starts_with(':') || line.find(":?") != std::string::npos) return {};
-        if (!is_library(line)) return line.substr(0, line.find(" (discriminator"));
+        if (is_library(line)) continue;
+        return line.ends_with(":0") ? "" : line.substr(0, line.find(" (discriminator"));
       }
     }
     return {};

@@ -13,13 +13,14 @@
 #include <cstdint>
 #include <cstdio>
 #include <string>
+#include <utility>
 
 #include "weft/core/error.hpp"
 #include "weft/core/list.hpp"
 
 namespace weft::detail {
 
-/// From addresses of code to lines of source, by binutils' addr2line. It is slow to read a binary's debug information,
+/// From addresses of code to lines of source, by addr2line. It is slow to read a binary's debug information,
 /// so it is run once for all the addresses that are expected in that binary.
 class SourceLines {
  public:
@@ -65,7 +66,7 @@ class SourceLines {
     command.push_back(nullptr);
 
     // The lines of each address follow one that repeats it.
-    const std::string output = output_of(command.begin());
+    const std::string output = addr2line_output(command);
     std::size_t at = 0;
     for (Place* place : asked) {
       const std::size_t first = output.find('\n', at);
@@ -83,6 +84,16 @@ class SourceLines {
     const void* const code = reinterpret_cast<void*>(address);
     const int found = dladdr1(code, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
     return found != 0 ? object : nullptr;
+  }
+
+  static std::string addr2line_output(List<const char*>& command) {
+#ifdef __clang__
+    // That of binutils can miss where a function was inlined, in clang's DWARF 5.
+    const char* const usual = std::exchange(*command.begin(), "llvm-addr2line");
+    if (std::string output = output_of(command.begin()); !output.empty()) return output;
+    *command.begin() = usual;
+#endif
+    return output_of(command.begin());
   }
 
   static std::string output_of(const char* const* command) {
