@@ -117,7 +117,8 @@ TEST_CASE("a module on a GPU is saved, and loaded on any device and in any float
   save_safetensors(path, conv);
   const StateDict stored = load_safetensors(path);
   std::filesystem::remove(path);
-  for (const StateDict& state : {stored, state_dict(conv)}) {
+  const StateDict own = state_dict(conv);
+  for (const StateDict& state : {stored, own}) {
     for (const Device device : {cpu, gpu, Device::meta()}) {
       const OnDevice scope(device);
       const nn::Conv2d<double> loaded(2, 3, 2);
