@@ -231,7 +231,7 @@ TEST_CASE("embedding takes ids that are cut by batch", "[dtensor]") {
 TEST_CASE("an embedding of one feature, cut by rows, reads nothing outside its shard", "[dtensor]") {
   CHECK_NOTHROW(dist::spawn(2, [](dist::Group& world) {
     const float first = world.rank() == 0 ? 1 : 3;
-    const auto guarded = tensor<float>({{100.F}, {first}, {first + 1}});
+    const auto guarded = tensor<float>({100, first, first + 1}, {3, 1});
     const Spread table = dist::from_local(narrow(guarded, 0, 1, 2), DeviceMesh(world), {Shard{0}});
     expect(values(embedding(tensor<i64>({3, 0, 2}), table)) == Values{4, 1, 3});
   }));

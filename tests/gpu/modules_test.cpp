@@ -118,12 +118,12 @@ TEST_CASE("a module on a GPU is saved, and loaded on any device and in any float
   const StateDict stored = load_safetensors(path);
   std::filesystem::remove(path);
   const StateDict own = state_dict(conv);
-  for (const StateDict& state : {stored, own}) {
+  for (const StateDict* state : {&stored, &own}) {
     for (const Device device : {cpu, gpu, Device::meta()}) {
       const OnDevice scope(device);
       const nn::Conv2d<double> loaded(2, 3, 2);
-      load_state_dict(loaded, state);
-      CHECK(is_all_on(device.is_meta() ? state.at("weight").device() : device, loaded));
+      load_state_dict(loaded, *state);
+      CHECK(is_all_on(device.is_meta() ? state->at("weight").device() : device, loaded));
       CHECK(difference(snapshot(loaded), want) == "none");
     }
   }
