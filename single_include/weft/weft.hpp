@@ -5279,9 +5279,9 @@ class LazyScratch {
   LazyScratch& operator=(const LazyScratch&) = delete;
   ~LazyScratch() { release(); }
 
-  /// Room for `count` elements. Growing loses the contents.
+  /// Room for `count` elements. Growing loses the contents. It is never null, as kernels offset it at any size.
   T* reserve(Index count) {
-    const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(T);
+    const std::size_t bytes = static_cast<std::size_t>(larger(count, 1)) * sizeof(T);
     if (bytes > bytes_) grow(bytes);
     return data_;
   }
@@ -12010,7 +12010,8 @@ Tensor<T> tensor(const std::vector<T>& values) {
   return detail::tensor_from<T>(values, {values.size()});
 }
 
-/// A matrix from its rows: `tensor<float>({{1, 2}, {3, 4}})`.
+/// A matrix from its rows: `tensor<float>({{1, 2}, {3, 4}})`. C++ finds rows of one value ambiguous, so give a column
+/// as values and a shape.
 template <Element T = float>
 Tensor<T> tensor(std::initializer_list<std::initializer_list<detail::Compute<T>>> rows) {
   const std::size_t columns = rows.size() == 0 ? 0 : rows.begin()->size();
@@ -13094,7 +13095,6 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
-  if (depth == 0) return {};
   const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
   if (const Real* const stored =
           pairs && a.column_stride == 1 && depth % 2 == 0 ? stored_pairs(a, a.row_stride) : nullptr) {

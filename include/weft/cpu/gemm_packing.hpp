@@ -84,7 +84,6 @@ struct Strip {
 template <class Real>
 Strip<Real> pack_strip(const InputMatrix<Real>& a, Index rows, Index depth, const PairKernels<Real>* pairs,
                        LazyScratch<Real>& scratch) {
-  if (depth == 0) return {};
   const bool by_columns = a.row_stride == 1 && a.column_stride != 1;
   if (const Real* const stored =
           pairs && a.column_stride == 1 && depth % 2 == 0 ? stored_pairs(a, a.row_stride) : nullptr) {

@@ -191,9 +191,9 @@ class LazyScratch {
   LazyScratch& operator=(const LazyScratch&) = delete;
   ~LazyScratch() { release(); }
 
-  /// Room for `count` elements. Growing loses the contents.
+  /// Room for `count` elements. Growing loses the contents. It is never null, as kernels offset it at any size.
   T* reserve(Index count) {
-    const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(T);
+    const std::size_t bytes = static_cast<std::size_t>(larger(count, 1)) * sizeof(T);
     if (bytes > bytes_) grow(bytes);
     return data_;
   }

@@ -125,7 +125,8 @@ Tensor<T> tensor(const std::vector<T>& values) {
   return detail::tensor_from<T>(values, {values.size()});
 }
 
-/// A matrix from its rows: `tensor<float>({{1, 2}, {3, 4}})`.
+/// A matrix from its rows: `tensor<float>({{1, 2}, {3, 4}})`. C++ finds rows of one value ambiguous, so give a column
+/// as values and a shape.
 template <Element T = float>
 Tensor<T> tensor(std::initializer_list<std::initializer_list<detail::Compute<T>>> rows) {
   const std::size_t columns = rows.size() == 0 ? 0 : rows.begin()->size();
