@@ -53,7 +53,10 @@ class Fibers {
   // swapcontext makes a system call, as longjmp does under a sanitizer. The compiler's own jumps do not.
   using Point = void* [5];
 
-  [[noreturn, gnu::noinline, gnu::no_sanitize_address]] static void jump(Point& to) { __builtin_longjmp(to, 1); }
+  // ThreadSanitizer would count each call as one more frame, as it never returns.
+  [[noreturn, gnu::noinline, gnu::no_sanitize_address, gnu::no_sanitize_thread]] static void jump(Point& to) {
+    __builtin_longjmp(to, 1);
+  }
 
   [[gnu::noinline, gnu::no_sanitize_address]] static void pass(Point& from, Point& to) {
     if (__builtin_setjmp(from) == 0) jump(to);
