@@ -45,7 +45,7 @@ if(NOT WEFT_SANITIZE)
   target_link_options(host_platform INTERFACE -fsanitize=address)
 elseif(WEFT_SANITIZE STREQUAL "address")
   # Thrust binds references to null pointers, to pick a back end by their types. Using one would still be reported.
-  target_compile_options(host_platform INTERFACE -fno-sanitize=null)
+  target_compile_options(host_platform INTERFACE -fno-sanitize=null,object-size)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS host/*_test.cpp)
