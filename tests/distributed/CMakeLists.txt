@@ -43,7 +43,9 @@ if(launcher MATCHES "Open MPI|OpenRTE")
   add_test(NAME mpirun COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/mpirun/scenarios.sh" $<TARGET_FILE:mpirun_job> ${mpirun})
   add_dependencies(test_distributed test_mpi mpirun_job)
   # Open MPI leaks from plug-ins that it has unloaded by then, so no suppression can name them.
-  set_tests_properties(mpi mpirun PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
+  set(sanitizer_options LSAN_OPTIONS=detect_leaks=0
+                        "TSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/mpirun/tsan.supp'")
+  set_tests_properties(mpi mpirun PROPERTIES ENVIRONMENT "${sanitizer_options}")
 else()
   foreach(name mpi mpirun)
     add_test(NAME ${name} COMMAND sh -c "echo 'This test needs Open MPI.' && exit 77")
