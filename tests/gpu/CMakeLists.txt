@@ -58,3 +58,6 @@ foreach(name gpu gpu_table)
   add_test(NAME ${name} COMMAND test_${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 LABELS gpu)
 endforeach()
+if(WEFT_SANITIZE)
+  set_tests_properties(gpu_table PROPERTIES TIMEOUT 1800) # it can take ten minutes under ThreadSanitizer
+endif()
